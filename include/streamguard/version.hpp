@@ -1,0 +1,18 @@
+#pragma once
+
+#define STREAMGUARD_VERSION_MAJOR 1
+#define STREAMGUARD_VERSION_MINOR 0
+#define STREAMGUARD_VERSION_PATCH 0
+
+/// One number for comparisons: 1.2.3 is 10203.
+#define STREAMGUARD_VERSION \
+  (STREAMGUARD_VERSION_MAJOR * 10000 + STREAMGUARD_VERSION_MINOR * 100 + STREAMGUARD_VERSION_PATCH)
+
+// Every name lives in an inline namespace that changes with the layout of the types, so that plugins built
+// against different releases can share a process without sharing symbols.
+#define STREAMGUARD_BEGIN_NAMESPACE \
+  namespace streamguard {           \
+  inline namespace v1_0 {
+#define STREAMGUARD_END_NAMESPACE \
+  }                               \
+  }
