@@ -1,0 +1,27 @@
+# find_package(streamguard [COMPONENTS hip cuda])
+
+if(CMAKE_VERSION VERSION_LESS 3.21)
+  set(streamguard_FOUND FALSE)
+  set(streamguard_NOT_FOUND_MESSAGE "streamguard needs CMake 3.21 or newer")
+  return()
+endif()
+
+cmake_policy(VERSION 3.21...3.31)
+include("${CMAKE_CURRENT_LIST_DIR}/streamguard-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/streamguard-runtimes.cmake")
+if(streamguard_FIND_QUIETLY OR streamguard_FIND_COMPONENTS)
+  streamguard_find_runtimes(QUIET)
+else()
+  streamguard_find_runtimes()
+endif()
+
+foreach(_streamguard_component IN LISTS streamguard_FIND_COMPONENTS)
+  if(streamguard_FIND_REQUIRED_${_streamguard_component} AND NOT streamguard_${_streamguard_component}_FOUND)
+    set(streamguard_FOUND FALSE)
+    set(streamguard_NOT_FOUND_MESSAGE "${streamguard_${_streamguard_component}_MISSING}")
+    if(NOT streamguard_NOT_FOUND_MESSAGE)
+      set(streamguard_NOT_FOUND_MESSAGE
+        "streamguard has no component '${_streamguard_component}': its components are hip and cuda")
+    endif()
+  endif()
+endforeach()

@@ -1,0 +1,16 @@
+# Each example is one self-contained program, and a test.
+foreach(example provider decode_loop pipeline)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${example}.hip")
+    add_executable(example_${example})
+    set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
+    streamguard_target_kernels(example_${example} ${example}.hip)
+    target_link_libraries(example_${example} PRIVATE streamguard_dev)
+    streamguard_add_run(example_${example} COMMAND example_${example} LABELS examples)
+  endif()
+endforeach()
+
+foreach(host onnxruntime xla)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${host}/CMakeLists.txt")
+    add_subdirectory(${host})
+  endif()
+endforeach()

@@ -1,0 +1,32 @@
+# Catch2 of either major version, and the main function of every test program.
+add_library(catch_main STATIC catch_main.cpp)
+target_include_directories(catch_main PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+# Catch2 v2 is compiled here, which takes long enough without instrumentation.
+target_compile_options(catch_main PRIVATE -fno-sanitize=all -g0)
+if(STREAMGUARD_CATCH2_INCLUDE_DIR)
+  target_include_directories(catch_main SYSTEM PUBLIC "${STREAMGUARD_CATCH2_INCLUDE_DIR}")
+else()
+  target_link_libraries(catch_main PUBLIC Catch2::Catch2)
+endif()
+if(STREAMGUARD_CATCH2_INCLUDE_DIR OR Catch2_VERSION VERSION_LESS 3)
+  target_compile_definitions(catch_main PUBLIC STREAMGUARD_CATCH2_V2)
+endif()
+
+add_library(support INTERFACE)
+target_link_libraries(support INTERFACE catch_main)
+
+if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/kernels.hip")
+  add_library(support_kernels STATIC)
+  streamguard_target_kernels(support_kernels kernels.hip)
+  target_link_libraries(support_kernels PUBLIC streamguard_dev)
+  target_link_libraries(support INTERFACE support_kernels)
+endif()
+target_link_libraries(support INTERFACE streamguard_dev)
+
+# An object library, so that what the fixture registers with Catch2 is always linked.
+if(TARGET tap AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/fixture.cpp")
+  add_library(support_fixture OBJECT fixture.cpp)
+  target_link_libraries(support_fixture PUBLIC tap support)
+else()
+  add_library(support_fixture INTERFACE)
+endif()
