@@ -34,12 +34,17 @@ if(STREAMGUARD_RUNTIME STREQUAL "hip")
 else()
   set(default_arch sm_90)
   add_compile_definitions(STREAMGUARD_TEST_CUDA)
-  # The build tree can be copied to a machine that has the GPU.
+  # The programs carry the runtime with them, so the tree can be copied to a machine that has the GPU.
+  file(REAL_PATH "${CUDA_cudart_LIBRARY}" cudart)
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  file(COPY_FILE "${cudart}" "${PROJECT_BINARY_DIR}/lib/libcudart.so.${CUDAToolkit_VERSION_MAJOR}" ONLY_IF_DIFFERENT)
+  set(CMAKE_BUILD_RPATH "${PROJECT_BINARY_DIR}/lib")
   set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 endif()
 if(NOT STREAMGUARD_GPU_ARCH)
   set(STREAMGUARD_GPU_ARCH ${default_arch})
 endif()
+file(WRITE "${PROJECT_BINARY_DIR}/gpu_arch" "${STREAMGUARD_GPU_ARCH}") # for the package tests
 
 set(STREAMGUARD_VIRTUAL_GPU_DIR "${PROJECT_BINARY_DIR}/tests/virtual_gpu")
 

@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# Functions shared by the scripts. Sourcing this file changes to the root of the checkout.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+root=$PWD
+deps=$root/build/deps
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
+
+say() { printf '== %s\n' "$*"; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# usage SCRIPT: prints the comment at its top.
+usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$root/$1"; }
+
+# usage_error SCRIPT MESSAGE
+usage_error() {
+  printf 'error: %s\n\n' "$2" >&2
+  usage "$1" >&2
+  exit 2
+}
+
+# Prints the prefix of the HIP installation, looking where CMake looks.
+hip_prefix() {
+  local prefix
+  for prefix in "${ROCM_PATH:-}" "${HIP_PATH:-}" /opt/rocm /usr/local /usr; do
+    if [[ -n $prefix && -e $prefix/include/hip/hip_runtime_api.h ]]; then
+      echo "$prefix"
+      return
+    fi
+  done
+  return 1
+}
+
+find_hipcc() { PATH="$(hip_prefix)/bin:$PATH" command -v hipcc; }
+
+find_nvcc() { PATH="${CUDAToolkit_ROOT:+$CUDAToolkit_ROOT/bin:}$PATH:/usr/local/cuda/bin" command -v nvcc; }
+
+cuda_prefix() { dirname "$(dirname "$(realpath "$(find_nvcc)")")"; }
+
+# Prints the compiler flags, one a line, that find the headers of ONNX Runtime and XLA under build/deps.
+host_include_flags() {
+  local xla=("$deps"/xla/lib/python3.*/site-packages/jaxlib/include)
+  printf -- '-isystem%s\n' "$deps"/onnxruntime/include/onnxruntime{,/core/session} "${xla[-1]}"
+}
+
+# have PACKAGE: is what that Debian package provides here, from whatever source?
+have() {
+  case $1 in
+    catch2) [[ -d /usr/include/catch2 || -d /usr/local/include/catch2 || -n ${Catch2_ROOT:-} ]] ;;
+    debian-archive-keyring) [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] ;;
+    debootstrap) [[ -e /usr/sbin/debootstrap ]] ;;
+    hipcc) find_hipcc ;;
+    libamdhip64-dev) hip_prefix ;;
+    libclang-rt-dev) compgen -G "$(clang++ -print-resource-dir)/lib/*/libclang_rt.fuzzer*" ;;
+    libhsa-runtime-dev) [[ -e $(hip_prefix)/include/hsa/hsa.h || -e /usr/include/hsa/hsa.h ]] ;;
+    ninja-build) command -v ninja ;;
+    *) command -v "$1" ;;
+  esac >/dev/null 2>&1
+}
+
+# require PACKAGE...: installs the missing ones on Debian and Ubuntu, and names them elsewhere.
+require() {
+  local package missing=() sudo=()
+  for package in "$@"; do
+    have "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  have apt-get || die "please install these (the names are Debian's): ${missing[*]}"
+  if ((EUID != 0)); then
+    have sudo || die "sudo is missing; as root, run: apt-get install ${missing[*]}"
+    sudo=(sudo)
+  fi
+  say "Installing with ${sudo[*]:+sudo }apt-get: ${missing[*]}"
+  # One unreachable third-party source fails the update, yet the packages may well be available.
+  "${sudo[@]}" apt-get update -qq || say "apt-get update failed; trying with the package lists at hand"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null ||
+    die "could not install: ${missing[*]} (HIP is packaged from Debian 12 and Ubuntu 24.04 on)"
+}
+
+require_hip_tools() { require g++ cmake ninja-build catch2 libamdhip64-dev libhsa-runtime-dev hipcc; }
+
+# configure PRESET [CMAKE_ARGUMENT...]: configures build/PRESET, quietly unless that fails.
+configure() {
+  local output
+  output=$(cmake --preset "$@" 2>&1) || {
+    echo "$output" >&2
+    die "could not configure the preset $1"
+  }
+  sed -n 's/^-- \(Tests run on\)/\1/p' <<<"$output"
+}
+
+# build PRESET [TARGET...]
+build() { cmake --build "build/$1" --parallel "$jobs" --target "${2:-all}" "${@:3}"; }
+
+# Runs the shell commands on standard input, one a line, several at a time. Prints those that fail.
+run_parallel() {
+  # shellcheck disable=SC2016  # expanded by the inner shell
+  xargs -r -d '\n' -n 1 -P "$jobs" bash -c \
+    'output=$(eval "$1" 2>&1) || { printf "FAILED: %s\n%s\n" "$1" "$output" >&2; exit 1; }' bash
+}
+
+# Prints its arguments as one line for run_parallel.
+job() {
+  printf '%q ' "$@"
+  echo
+}
