@@ -15,7 +15,7 @@ die() {
 }
 
 # usage SCRIPT: prints the comment at its top.
-usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$root/$1"; }
+usage() { sed -n '2,/^$/s/^# \{0,1\}//p' "$root/$1"; }
 
 # usage_error SCRIPT MESSAGE
 usage_error() {
