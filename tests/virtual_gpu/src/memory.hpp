@@ -1,0 +1,26 @@
+// Memory pools, and the ledger of who owns which address. Device memory is host memory.
+#pragma once
+
+#include <cstddef>
+
+#include "common.hpp"
+
+namespace vgpu {
+
+inline constexpr std::size_t page_size = 4096;
+
+int device_of(hsa_amd_memory_pool_t pool);
+
+/// Takes `bytes` from a device's capacity, or returns false if it has too little left.
+bool charge(int device, std::size_t bytes);
+void refund(int device, std::size_t bytes);
+
+/// Enters memory that was mapped, rather than allocated from a pool, in the ledger.
+void add_mapping(void* base, std::size_t bytes, int device);
+void remove_mappings(void* base, std::size_t bytes);
+
+std::size_t available_bytes(int device);
+int device_holding(const void* address);
+long count_bytes();
+
+}  // namespace vgpu
