@@ -67,12 +67,8 @@ inline GPU(Error_t) graph_instantiate(GPU(GraphExec_t) * exec, GPU(Graph_t) grap
 }
 
 /// Both vendors give the legacy stream handle 1, but HIP 5 has no name for it.
-inline GPU(Stream_t) legacy_stream() {
-  return reinterpret_cast<GPU(Stream_t)>(1);  // NOLINT(performance-no-int-to-ptr)
-}
+inline GPU(Stream_t) legacy_stream() { return reinterpret_cast<GPU(Stream_t)>(1); }
 
-inline GPU(Stream_t) per_thread_stream() {
-  return reinterpret_cast<GPU(Stream_t)>(2);  // NOLINT(performance-no-int-to-ptr)
-}
+inline GPU(Stream_t) per_thread_stream() { return reinterpret_cast<GPU(Stream_t)>(2); }
 
 }  // namespace test
