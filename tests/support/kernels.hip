@@ -40,7 +40,7 @@ VGPU_FUNCTION void store(volatile std::uint64_t* word, std::uint64_t value) {
 #if defined(__HIP_DEVICE_COMPILE__)
 // Takes the constant clock to run at 100 MHz. Where it is slower, a deadline only comes later.
 VGPU_FUNCTION std::uint64_t clock_ns() {
-#if HIP_VERSION >= 50400000
+#if HIP_VERSION >= 50400000 && __clang_major__ >= 16  // it needs the device library of such a compiler
   return static_cast<std::uint64_t>(wall_clock64()) * 10;
 #else
   return __builtin_amdgcn_s_memrealtime() * 10;
