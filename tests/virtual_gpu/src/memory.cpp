@@ -116,6 +116,11 @@ std::size_t available_bytes(int device) {
   return capacity(device) - ledger.used[device];
 }
 
+bool overruns(const void* address, std::size_t bytes) {
+  const auto block = block_holding(address);
+  return block && bytes > block->base + block->size - to_handle(address);
+}
+
 int device_holding(const void* address) {
   const auto block = block_holding(address);
   return block ? block->device : host;

@@ -20,6 +20,10 @@ void add_mapping(void* base, std::size_t bytes, int device);
 void remove_mappings(void* base, std::size_t bytes);
 
 std::size_t available_bytes(int device);
+
+/// Whether a range that starts in an allocation runs past its end.
+bool overruns(const void* address, std::size_t bytes);
+
 int device_holding(const void* address);
 long count_bytes();
 

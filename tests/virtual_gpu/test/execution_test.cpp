@@ -237,14 +237,17 @@ TEST_CASE("Signals, queues and bytes are counted and stay level as streams come 
   };
   const auto during = cycle();
   const auto before = counts();
-  for (int i = 0; i < 50; ++i) {
+  constexpr long cycles = 50;
+  for (long i = 0; i < cycles; ++i) {
     cycle();
   }
+  // HIP 5.2 never destroys one of each stream's signals.
+  const std::array<long, 3> leaked{test::runtime_version() == 502 ? cycles : 0, 0, 0};
   // The handler thread may still hold the last stream's objects, but not those of fifty.
   for (std::size_t i = 0; i < before.size(); ++i) {
     CAPTURE(i);
     CHECK(during[i] > before[i]);
-    CHECK(counts()[i] <= during[i]);
+    CHECK(counts()[i] <= during[i] + leaked[i]);
   }
 }
 

@@ -61,6 +61,11 @@ void expect_written(Byte* target, std::size_t offset, const Byte* content, std::
   REQUIRE(std::memcmp(target, expected.data(), expected.size()) == 0);
 }
 
+/// HIP 5.2 takes the bytes up to the next multiple of 8 off a memset's size, even if it has fewer.
+bool overflows_on_hip_5_2(std::size_t offset, std::size_t bytes) {
+  return test::runtime_version() == 502 && bytes < (8 - offset % 8) % 8;
+}
+
 }  // namespace
 
 TEST_CASE("Copies of every size and alignment move exactly their bytes") {
@@ -115,7 +120,7 @@ TEST_CASE("Memsets of 1, 2 and 4 bytes fill exactly their range") {
     for (const std::size_t size : sizes) {
       for (const std::size_t offset : offsets) {
         const std::size_t count = size / unit;
-        if (count == 0 || offset % unit != 0) {
+        if (count == 0 || offset % unit != 0 || overflows_on_hip_5_2(offset, count * unit)) {
           continue;
         }
         Byte* const to = target.data() + offset;

@@ -57,6 +57,12 @@ TEST_CASE("Child: share memory with another process", "[.ipc]") {
   CHECK(hipIpcGetMemHandle(&handle, buffer.data()) != hipSuccess);
 }
 
+TEST_CASE("Child: set one unaligned byte", "[.byte]") {
+  const test::Buffer<char> buffer{0, 8};
+  HIP_OK(hipMemsetAsync(&buffer[1], 1, 1, nullptr));
+  HIP_OK(hipDeviceSynchronize());
+}
+
 TEST_CASE("Child: count one GPU", "[.one]") { CHECK(test::device_count() == 1); }
 
 TEST_CASE("A kernel without a twin ends the process and is named") {
@@ -69,6 +75,15 @@ TEST_CASE("A copy kernel with an unknown signature ends the process") {
   const auto [succeeded, output] = run_child("[impostor]", "VGPU_COUNT=1");
   CHECK_FALSE(succeeded);
   CHECK_THAT(output, ContainsSubstring("__amd_rocclr_copyBuffer with arguments (p p) has no host twin"));
+}
+
+TEST_CASE("A fill that runs past its allocation ends the process") {
+  if (test::runtime_version() != 502) {
+    SKIP("only HIP 5.2 dispatches one");
+  }
+  const auto [succeeded, output] = run_child("[byte]", "VGPU_COUNT=1");
+  CHECK_FALSE(succeeded);
+  CHECK_THAT(output, ContainsSubstring("runs past its allocation"));
 }
 
 TEST_CASE("An unsupported call fails and is named") {
