@@ -118,7 +118,7 @@ std::size_t available_bytes(int device) {
 
 bool overruns(const void* address, std::size_t bytes) {
   const auto block = block_holding(address);
-  return block && bytes > block->base + block->size - to_handle(address);
+  return bytes > (block ? block->base + block->size - to_handle(address) : host_capacity);
 }
 
 int device_holding(const void* address) {

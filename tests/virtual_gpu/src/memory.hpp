@@ -21,7 +21,7 @@ void remove_mappings(void* base, std::size_t bytes);
 
 std::size_t available_bytes(int device);
 
-/// Whether a range that starts in an allocation runs past its end.
+/// Whether a range runs past the allocation that it starts in or, if there is none, past all host memory.
 bool overruns(const void* address, std::size_t bytes);
 
 int device_holding(const void* address);

@@ -211,6 +211,9 @@ TEST_CASE("A GPU runs out of memory") {
 }
 
 TEST_CASE("Stream-ordered allocations hold data, also inside a graph") {
+  if (test::runtime_version() == 502) {
+    SKIP("HIP 5.2 loops for ever in hipStreamDestroy once its pool holds freed memory");
+  }
   const test::Buffer<int> result{0};
   const Stream stream;
   const auto work = [&] {
