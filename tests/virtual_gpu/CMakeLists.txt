@@ -24,7 +24,9 @@ target_link_libraries(virtual_gpu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Its threads run until the process ends, so it must never be unloaded.
 target_link_options(virtual_gpu PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map" LINKER:-z,nodelete)
+# It is also preloaded into the system's programs that a test starts, so it names no library folder.
 set_target_properties(virtual_gpu PROPERTIES
+  SKIP_BUILD_RPATH ON
   OUTPUT_NAME hsa-runtime64
   SUFFIX .so.1
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map"
