@@ -38,6 +38,13 @@ function(streamguard_target_kernels target)
       COMMAND_EXPAND_LISTS VERBATIM)
     target_sources(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${object}")
   endforeach()
+  if(STREAMGUARD_SANITIZE MATCHES thread)
+    # Kernels register a handler with atexit. TSan's atexit, unlike the C library's, would still call it
+    # after its plugin was unloaded.
+    set(plugin "$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>")
+    target_link_options(${target} PRIVATE
+      "$<${plugin}:LINKER:--push-state,--whole-archive,-l:libc_nonshared.a,--pop-state>")
+  endif()
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${target} PRIVATE streamguard::${STREAMGUARD_RUNTIME})
 endfunction()
