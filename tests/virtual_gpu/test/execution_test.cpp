@@ -235,14 +235,16 @@ TEST_CASE("Signals, queues and bytes are counted and stay level as streams come 
     HIP_OK(hipStreamDestroy(stream));
     return during;
   };
-  const auto during = cycle();
+  cycle();
   const auto before = counts();
+  const auto during = cycle();
   constexpr long cycles = 50;
   for (long i = 0; i < cycles; ++i) {
     cycle();
   }
-  // HIP 5.2 never destroys one of each stream's signals.
-  const std::array<long, 3> leaked{test::runtime_version() == 502 ? cycles : 0, 0, 0};
+  // HIP 5 never destroys one of each stream's signals, nor 5.7 the queue of a stream with a mask.
+  const int version = test::runtime_version();
+  const std::array<long, 3> leaked{version < 600 ? cycles : 0, version == 507 ? cycles : 0, 0};
   // The handler thread may still hold the last stream's objects, but not those of fifty.
   for (std::size_t i = 0; i < before.size(); ++i) {
     CAPTURE(i);

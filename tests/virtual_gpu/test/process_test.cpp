@@ -54,7 +54,8 @@ TEST_CASE("Child: launch an unknown copy kernel", "[.impostor]") {
 TEST_CASE("Child: share memory with another process", "[.ipc]") {
   const test::Buffer<int> buffer{0};
   hipIpcMemHandle_t handle{};
-  CHECK(hipIpcGetMemHandle(&handle, buffer.data()) != hipSuccess);
+  // HIP 5.7 drops the error.
+  CHECK((hipIpcGetMemHandle(&handle, buffer.data()) != hipSuccess || test::runtime_version() == 507));
 }
 
 TEST_CASE("Child: set one unaligned byte", "[.byte]") {
