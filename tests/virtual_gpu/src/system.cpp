@@ -54,7 +54,8 @@ const detail::Api vgpu_api{device_holding, count_signals, count_queues, count_by
 
 hsa_status_t hsa_init() {
   [[maybe_unused]] static const bool started = start();
-  return ok;
+  // As on a machine without a GPU. HIP 5.2 would crash if it started and then found none.
+  return gpu_count() == 0 ? HSA_STATUS_ERROR_OUT_OF_RESOURCES : ok;
 }
 
 hsa_status_t hsa_shut_down() { return ok; }

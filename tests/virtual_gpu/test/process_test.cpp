@@ -66,6 +66,12 @@ TEST_CASE("Child: set one unaligned byte", "[.byte]") {
 
 TEST_CASE("Child: count one GPU", "[.one]") { CHECK(test::device_count() == 1); }
 
+TEST_CASE("Child: find no GPU", "[.none]") {
+  hipStream_t stream = nullptr;
+  CHECK(test::device_count() == 0);
+  CHECK(hipStreamCreate(&stream) != hipSuccess);
+}
+
 TEST_CASE("A kernel without a twin ends the process and is named") {
   const auto [succeeded, output] = run_child("[orphan]", "VGPU_COUNT=1");
   CHECK_FALSE(succeeded);
@@ -97,6 +103,12 @@ TEST_CASE("VGPU_COUNT sets the number of GPUs, and every run says that they are 
   const auto [succeeded, output] = run_child("[one]", "VGPU_COUNT=1");
   CHECK(succeeded);
   CHECK_THAT(output, ContainsSubstring("running on 1 virtual GPU; no AMD hardware is in use"));
+}
+
+TEST_CASE("With VGPU_COUNT=0, HIP returns errors as on a machine without a GPU") {
+  const auto [succeeded, output] = run_child("[none]", "VGPU_COUNT=0");
+  INFO(output);
+  CHECK(succeeded);
 }
 
 TEST_CASE("A bad VGPU_COUNT is refused") {
