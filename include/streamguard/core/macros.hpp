@@ -1,0 +1,28 @@
+#pragma once
+
+// Macros for the library's own use. None is part of the API.
+
+#include "streamguard/version.hpp"
+
+#if defined(__GNUC__)
+#define STREAMGUARD_COLD __attribute__((cold, noinline))
+#define STREAMGUARD_PRINTF(text, first) __attribute__((format(printf, text, first)))
+// For functions that hold a static. With default visibility g++ shares such a static between all plugins of
+// a process, and the first of them can then never be unloaded.
+#define STREAMGUARD_LOCAL __attribute__((visibility("hidden")))
+#else
+#define STREAMGUARD_COLD
+#define STREAMGUARD_PRINTF(text, first)
+#define STREAMGUARD_LOCAL
+#endif
+
+/// Returns from the enclosing function if `expression`, a Status, is an error. Each use names its own
+/// variable, so that a lambda inside the expression may use the macro too.
+#define STREAMGUARD_TRY(expression) STREAMGUARD_TRY_AS(STREAMGUARD_NUMBERED(tried_, __LINE__), expression)
+#define STREAMGUARD_TRY_AS(name, expression)   \
+  do {                                         \
+    ::streamguard::Status name = (expression); \
+    if (!(name).ok()) return name;             \
+  } while (false)
+#define STREAMGUARD_NUMBERED(prefix, number) STREAMGUARD_JOINED(prefix, number)
+#define STREAMGUARD_JOINED(prefix, number) prefix##number

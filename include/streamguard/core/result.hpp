@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdlib>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "streamguard/core/status.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+namespace detail {
+
+/// Base of the types that lend out views of what they own.
+struct Lender {};
+
+[[noreturn]] STREAMGUARD_COLD inline void abort_on(const Status& status) noexcept {
+  print(annotate(status, "the value of a failed Result was used"));
+  std::abort();
+}
+
+}  // namespace detail
+
+/// A value or the error that took its place. Using the value of an error prints it and aborts, in every
+/// build.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  Result(const T& value) : value_(value) {}
+  Result(T&& value) : value_(std::move(value)) {}
+
+  /// Builds the value in place, for types that cannot move.
+  template <class... Args>
+  explicit Result(std::in_place_t, Args&&... args) : value_(std::in_place, std::forward<Args>(args)...) {}
+
+  Result(Status error) noexcept : error_(std::move(error)) {
+    if (error_.ok()) error_ = Status{Errc::invalid_argument, "a Result needs a value or an error"};
+  }
+
+  [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
+  explicit operator bool() const noexcept { return has_value(); }
+
+  /// The error, or success if there is a value.
+  Status error() const noexcept { return error_; }
+
+  T& value() & noexcept { return checked(*this); }
+  const T& value() const& noexcept { return checked(*this); }
+  T&& value() && noexcept { return std::move(checked(*this)); }
+
+  T& operator*() & noexcept { return checked(*this); }
+  const T& operator*() const& noexcept { return checked(*this); }
+  T&& operator*() && noexcept { return std::move(checked(*this)); }
+
+  T* operator->() & noexcept { return &checked(*this); }
+  const T* operator->() const& noexcept { return &checked(*this); }
+  T* operator->() && noexcept {
+    // The pointer would hide that the owner is a temporary, and with that the owner's own refusal.
+    static_assert(!std::is_base_of_v<detail::Lender, T>,
+                  "streamguard: a view of a temporary owner would dangle; give the Result a name first");
+    return &checked(*this);
+  }
+
+ private:
+  template <class Self>
+  static auto& checked(Self& self) noexcept {
+    if (!self.value_) detail::abort_on(self.error_);
+    return *self.value_;
+  }
+
+  std::optional<T> value_;
+  Status error_;
+};
+
+STREAMGUARD_END_NAMESPACE

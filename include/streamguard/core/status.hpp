@@ -1,0 +1,124 @@
+#pragma once
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "streamguard/core/errc.hpp"
+#include "streamguard/core/macros.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Success, or an error with a category, the runtime's own code and a text that names the call and the
+/// objects involved. Success owns no memory.
+class [[nodiscard]] Status {
+ public:
+  Status() noexcept = default;
+
+  /// An error of your own, for example from the body of a recording.
+  Status(Errc code, std::string_view text, int native = 0) noexcept
+      : code_(code), native_(native), text_(code == Errc::ok ? nullptr : duplicate(text)) {}
+
+  Status(const Status& other) noexcept
+      : code_(other.code_), native_(other.native_), text_(other.text_ ? duplicate(other.text_) : nullptr) {}
+  Status(Status&& other) noexcept
+      : code_(other.code_), native_(other.native_), text_(std::exchange(other.text_, nullptr)) {}
+  Status& operator=(Status other) noexcept {
+    code_ = other.code_;
+    native_ = other.native_;
+    std::swap(text_, other.text_);
+    return *this;
+  }
+  ~Status() {
+    if (text_) std::free(text_);
+  }
+
+  [[nodiscard]] bool ok() const noexcept { return code_ == Errc::ok; }
+  [[nodiscard]] Errc code() const noexcept { return code_; }
+
+  /// The `hipError_t` or `cudaError_t` behind the error, or 0 if the library itself refused.
+  [[nodiscard]] int native() const noexcept { return native_; }
+
+  /// The category and the text, as in "wrong_device: stream 0x5612f0 is on device 0, not on device 1".
+  [[nodiscard]] std::string message() const {
+    std::string result = to_string(code_);
+    if (text_) result.append(": ").append(text_);
+    return result;
+  }
+
+  /// The text without the category. It lives as long as this object.
+  [[nodiscard]] const char* text() const noexcept { return text_ ? text_ : ""; }
+
+ private:
+  // Out of memory, the error keeps its codes and loses only its text.
+  STREAMGUARD_COLD static char* duplicate(std::string_view text) noexcept {
+    auto* copy = static_cast<char*>(std::calloc(text.size() + 1, 1));
+    if (copy && !text.empty()) std::memcpy(copy, text.data(), text.size());
+    return copy;
+  }
+
+  Errc code_ = Errc::ok;
+  int native_ = 0;
+  char* text_ = nullptr;
+};
+
+namespace detail {
+
+constexpr std::size_t max_error_text = 1024;
+
+STREAMGUARD_COLD STREAMGUARD_PRINTF(2, 3) inline Status error(Errc code, const char* format, ...) noexcept {
+  char text[max_error_text];
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  return {code, text};
+}
+
+/// The same error with its context in front: "<context>: <text>".
+STREAMGUARD_COLD STREAMGUARD_PRINTF(2, 3) inline Status
+    annotate(const Status& cause, const char* format, ...) noexcept {
+  char text[max_error_text];
+  std::va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  const std::size_t used = std::strlen(text);
+  std::snprintf(text + used, sizeof text - used, ": %s", cause.text());
+  return {cause.code(), text, cause.native()};
+}
+
+/// The error of a runtime call, with the handle that it was given, if any.
+STREAMGUARD_COLD inline Status call_error(Errc code, int native, const char* native_name, const char* call,
+                                          const void* handle) noexcept {
+  const Status named = handle ? error(code, "%s(%p) returned %s (%d)", call, handle, native_name, native)
+                              : error(code, "%s returned %s (%d)", call, native_name, native);
+  return {code, named.text(), native};
+}
+
+inline Status closed(const char* type) noexcept {
+  return error(Errc::invalid_state, "this %s is closed or moved from", type);
+}
+
+STREAMGUARD_COLD inline void print(const Status& status) noexcept {
+  std::fprintf(stderr, "streamguard: %s: %s\n", to_string(status.code()), status.text());
+}
+
+/// Keeps the first error of a sequence of steps that must all run.
+inline void keep_first(Status& first, Status next) noexcept {
+  if (first.ok() && !next.ok()) first = std::move(next);
+}
+
+/// Hands an error that has no caller to return to over to the runtime's hook.
+template <class Runtime>
+void report(const Status& status) noexcept {
+  if (!status.ok() && !Runtime::is_shutdown(status)) Runtime::report(status);
+}
+
+}  // namespace detail
+
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <climits>
+
+#include "streamguard/version.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// A device's ordinal. It is checked where it is used, not here.
+class DeviceId {
+ public:
+  constexpr explicit DeviceId(int value) noexcept : value_(value) {}
+  [[nodiscard]] constexpr int value() const noexcept { return value_; }
+
+  friend constexpr bool operator==(DeviceId a, DeviceId b) noexcept { return a.value_ == b.value_; }
+  friend constexpr bool operator!=(DeviceId a, DeviceId b) noexcept { return a.value_ != b.value_; }
+
+ private:
+  int value_;
+};
+
+/// `low` and `high` are the ends of whatever range the device has. `Priority{n}` asks for the runtime's own
+/// level n (smaller is more urgent) and is clamped to that range.
+enum class Priority : int { high = INT_MIN, normal = 0, low = INT_MAX };
+
+/// Whether the host waits for the work.
+enum class Sync : bool { no = false, yes = true };
+
+/// A blocking stream is ordered with its device's null stream; a non-blocking one is not.
+enum class StreamFlags { non_blocking, blocking };
+
+struct StreamOptions {
+  StreamFlags flags = StreamFlags::non_blocking;
+  Priority priority = Priority::normal;
+};
+
+/// Whose unsafe calls (allocation, synchronous copies) break a capture: this thread's, any thread's, or
+/// nobody's. Only a relaxed capture may end on another thread than it began on.
+enum class CaptureMode { this_thread, global, relaxed };
+
+namespace detail {
+
+struct PriorityRange {
+  int least = 0;
+  int greatest = 0;
+
+  [[nodiscard]] constexpr int clamp(Priority priority) const noexcept {
+    const int level = static_cast<int>(priority);
+    if (level > least) return least;
+    return level < greatest ? greatest : level;
+  }
+};
+
+enum class CaptureState {
+  none,
+  active,
+  invalidated,
+  /// The null stream, while a blocking stream captures. Any use of it would break that capture.
+  blocked,
+};
+
+}  // namespace detail
+
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,267 @@
+#pragma once
+
+#include <cstddef>
+
+#include "streamguard/core/status.hpp"
+#include "streamguard/core/types.hpp"
+#include "streamguard/runtime/cuda_driver.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+namespace detail {
+struct CudaGraphs;
+}
+
+/// NVIDIA's CUDA runtime, as the template argument of every other type. The members mean what those of
+/// `Hip` mean, and here too only `report` is stable.
+struct Cuda {
+  /// Called from any thread with errors of destructors, errors that nobody looked at, and warnings.
+  static void report(const Status& status) noexcept { detail::print(status); }
+
+  using Error = cudaError_t;
+  using Stream = cudaStream_t;
+  using Event = cudaEvent_t;
+  using Function = CUfunction;
+  using NativeGraph = cudaGraph_t;
+  using Node = cudaGraphNode_t;
+  using Graphs = detail::CudaGraphs;
+
+  static detail::CudaDriver& driver() noexcept { return detail::CudaDriver::get(); }
+
+  // Errors
+
+  static Status check(Error error, const char* call, const void* handle = nullptr) noexcept {
+    if (error == cudaSuccess) return {};
+    static_cast<void>(cudaGetLastError());
+    return fail(error, call, handle, Errc::runtime_error);
+  }
+
+  /// A driver call leaves the last-error slot alone, so whatever is in it is the caller's.
+  static Status check_driver(Error error, const char* call, const void* handle = nullptr) noexcept {
+    return error == cudaSuccess ? Status{} : fail(error, call, handle, Errc::runtime_error);
+  }
+
+  static Status take_last_error() noexcept {
+    const Error error = cudaGetLastError();
+    if (error == cudaSuccess || error == cudaErrorNotReady) return {};
+    return fail(error, "a launch or other CUDA call", nullptr, Errc::launch_failed);
+  }
+
+  /// Static objects may be destroyed after the runtime, which has then freed what they owned.
+  static bool is_shutdown(const Status& status) noexcept {
+    return status.native() == static_cast<int>(cudaErrorCudartUnloading);
+  }
+
+  // Devices
+
+  /// A context, or none. Restoring a device number would create a context on a device that the thread never
+  /// used.
+  using DeviceState = CUcontext;
+
+  static Status device_count(int& count) noexcept {
+    return check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  }
+  static Status current_device(int& device) noexcept {
+    return check(cudaGetDevice(&device), "cudaGetDevice");
+  }
+  static Status save_device(DeviceState& state) noexcept {
+    return check_driver(driver().get_context(&state), "cuCtxGetCurrent");
+  }
+  static bool is_selected(DeviceState state, DeviceId device) noexcept {
+    return state && in_table(device) && driver().primary[device.value()].load() == state;
+  }
+  static Status select_device(DeviceId device) noexcept {
+    if (!in_table(device)) return check_driver(cudaErrorInvalidDevice, "selecting a device");
+    CUcontext context = driver().primary[device.value()].load();
+    if (!context) {
+      STREAMGUARD_TRY(
+          check_driver(driver().retain_primary(&context, device.value()), "cuDevicePrimaryCtxRetain"));
+      driver().primary[device.value()].store(context);
+    }
+    return restore_device(context);
+  }
+  static Status restore_device(DeviceState state) noexcept {
+    return check_driver(driver().set_context(state), "cuCtxSetCurrent");
+  }
+
+  // Streams
+
+  static constexpr Stream canonical(Stream stream) noexcept { return stream; }
+
+  static Status priority_range(detail::PriorityRange& range) noexcept {
+    return check(cudaDeviceGetStreamPriorityRange(&range.least, &range.greatest),
+                 "cudaDeviceGetStreamPriorityRange");
+  }
+  static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept {
+    const unsigned native = flags == StreamFlags::blocking ? cudaStreamDefault : cudaStreamNonBlocking;
+    return check(cudaStreamCreateWithPriority(&stream, native, priority), "cudaStreamCreateWithPriority");
+  }
+  static Status destroy_stream(Stream stream) noexcept {
+    return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
+  }
+  static Status stream_priority(Stream stream, int& priority) noexcept {
+    return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);
+  }
+
+  /// Goes by the stream's context: asking a capturing stream for its device invalidates the capture.
+  static Status stream_device(Stream stream, int& device) noexcept {
+    CUcontext context = nullptr;
+    STREAMGUARD_TRY(check_driver(driver().stream_context(stream, &context), "cuStreamGetCtx", stream));
+    return check_driver(driver().context_device(&device, context), "cuCtxGetDevice", stream);
+  }
+
+  static Status sync_stream(Stream stream) noexcept {
+    return check(cudaStreamSynchronize(stream), "cudaStreamSynchronize", stream);
+  }
+  static Status query_stream(Stream stream, bool& done) noexcept {
+    return check_query(cudaStreamQuery(stream), done, "cudaStreamQuery", stream);
+  }
+
+  /// Unlike cudaLaunchHostFunc this calls back even after a device error, so the callback is always freed.
+  template <void (*Callback)(void*)>
+  static Status add_callback(Stream stream, void* data) noexcept {
+    const auto call = [](Stream, Error, void* argument) { Callback(argument); };
+    return check(cudaStreamAddCallback(stream, call, data, 0), "cudaStreamAddCallback", stream);
+  }
+
+  // Events
+
+  static constexpr bool events_outlive_streams = true;
+
+  static Status create_event(Event& event) noexcept {
+    return check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "cudaEventCreateWithFlags");
+  }
+  static Status destroy_event(Event event) noexcept {
+    return check_driver(driver().destroy_event(event), "cuEventDestroy", event);
+  }
+  static Status record_event(Event event, Stream stream) noexcept {
+    return check_driver(driver().record_event(event, stream), "cuEventRecord", stream);
+  }
+  static Status wait_event(Stream stream, Event event) noexcept {
+    return check_driver(driver().wait_event(stream, event, 0), "cuStreamWaitEvent", stream);
+  }
+  static Status sync_event(Event event) noexcept {
+    return check(cudaEventSynchronize(event), "cudaEventSynchronize", event);
+  }
+  static Status query_event(Event event, bool& done) noexcept {
+    return check_query(cudaEventQuery(event), done, "cudaEventQuery", event);
+  }
+
+  // Capture
+
+  static constexpr bool outside_wait_breaks_capture = true;
+  static constexpr bool forks_leave_capture() noexcept { return true; }
+
+  static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
+    CUstreamCaptureStatus native = CU_STREAM_CAPTURE_STATUS_NONE;
+    const Error error = driver().is_capturing(stream, &native);
+    if (error == cudaErrorStreamCaptureImplicit) {
+      state = detail::CaptureState::blocked;
+      return {};
+    }
+    state = detail::CaptureState::none;
+    if (native == CU_STREAM_CAPTURE_STATUS_ACTIVE) state = detail::CaptureState::active;
+    if (native == CU_STREAM_CAPTURE_STATUS_INVALIDATED) state = detail::CaptureState::invalidated;
+    return check_driver(error, "cuStreamIsCapturing", stream);
+  }
+
+  static Status exchange_capture_mode(CaptureMode& mode) noexcept {
+    cudaStreamCaptureMode native = native_mode(mode);
+    STREAMGUARD_TRY(
+        check(cudaThreadExchangeStreamCaptureMode(&native), "cudaThreadExchangeStreamCaptureMode"));
+    mode = CaptureMode::global;
+    if (native == cudaStreamCaptureModeThreadLocal) mode = CaptureMode::this_thread;
+    if (native == cudaStreamCaptureModeRelaxed) mode = CaptureMode::relaxed;
+    return {};
+  }
+
+  static constexpr cudaStreamCaptureMode native_mode(CaptureMode mode) noexcept {
+    if (mode == CaptureMode::this_thread) return cudaStreamCaptureModeThreadLocal;
+    return mode == CaptureMode::relaxed ? cudaStreamCaptureModeRelaxed : cudaStreamCaptureModeGlobal;
+  }
+
+  struct Capture {
+    NativeGraph graph = nullptr;
+    const Node* tips = nullptr;
+    std::size_t tip_count = 0;
+  };
+
+  static Status open_capture(Stream stream, Capture& capture) noexcept {
+    cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+    const cudaGraphEdgeData* edges = nullptr;  // Left out, the query fails if an edge carries data.
+    const Error error = cudaStreamGetCaptureInfo(stream, &state, nullptr, &capture.graph, &capture.tips,
+                                                 &edges, &capture.tip_count);
+    if (state != cudaStreamCaptureStatusActive) capture = {};
+    return check(error, "cudaStreamGetCaptureInfo", stream);
+  }
+
+  static Status join_in_capture(Stream waiter, Stream producer) noexcept {
+    Event event = nullptr;
+    STREAMGUARD_TRY(create_event(event));
+    Status status = record_event(event, producer);
+    if (status.ok()) status = wait_event(waiter, event);
+    detail::keep_first(status, destroy_event(event));
+    return status;
+  }
+
+  // Memory
+
+  static Status allocate(void*& pointer, std::size_t bytes) noexcept {
+    return check(cudaMalloc(&pointer, bytes), "cudaMalloc");
+  }
+  static Status free(void* pointer) noexcept { return check(cudaFree(pointer), "cudaFree", pointer); }
+  static Status allocate_pinned(void*& pointer, std::size_t bytes) noexcept {
+    return check(cudaHostAlloc(&pointer, bytes, cudaHostAllocDefault), "cudaHostAlloc");
+  }
+  static Status free_pinned(void* pointer) noexcept {
+    return check(cudaFreeHost(pointer), "cudaFreeHost", pointer);
+  }
+  static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
+    return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync", stream);
+  }
+
+ private:
+  static constexpr bool in_table(DeviceId device) noexcept {
+    return device.value() >= 0 && device.value() < detail::CudaDriver::max_devices;
+  }
+
+  static Status check_query(Error error, bool& done, const char* call, const void* handle) noexcept {
+    done = error == cudaSuccess;
+    return check(error == cudaErrorNotReady ? cudaSuccess : error, call, handle);
+  }
+
+  STREAMGUARD_COLD static Status fail(Error error, const char* call, const void* handle,
+                                      Errc otherwise) noexcept {
+    return detail::call_error(category(error, otherwise), static_cast<int>(error), cudaGetErrorName(error),
+                              call, handle);
+  }
+
+  static constexpr Errc category(Error error, Errc otherwise) noexcept {
+    switch (error) {
+      case cudaErrorMemoryAllocation:
+        return Errc::out_of_memory;
+      case cudaErrorInvalidDevice:
+        return Errc::no_such_device;
+      case cudaErrorNoDevice:
+      case cudaErrorInsufficientDriver:
+      case cudaErrorStubLibrary:
+      case cudaErrorInitializationError:
+      case cudaErrorCudartUnloading:
+        return Errc::unavailable;
+      case cudaErrorNotSupported:
+        return Errc::unsupported;
+      case cudaErrorStreamCaptureUnjoined:
+        return Errc::capture_unjoined;
+      case cudaErrorStreamCaptureUnsupported:
+      case cudaErrorStreamCaptureInvalidated:
+      case cudaErrorStreamCaptureImplicit:
+      case cudaErrorStreamCaptureIsolation:
+      case cudaErrorCapturedEvent:
+        return Errc::capture_invalidated;
+      default:
+        return otherwise;
+    }
+  }
+};
+
+STREAMGUARD_END_NAMESPACE

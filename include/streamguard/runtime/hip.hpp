@@ -1,0 +1,275 @@
+#pragma once
+
+#include <hip/hip_runtime_api.h>
+#include <hip/hip_version.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "streamguard/core/status.hpp"
+#include "streamguard/core/types.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+namespace detail {
+struct HipGraphs;
+}
+
+/// AMD's HIP runtime, as the template argument of every other type.
+///
+/// Derive from it and hide `report` to receive the errors that have no caller. `report` is the only stable
+/// member: the rest is the library's own interface to the runtime and may change in any release.
+struct Hip {
+  /// Called from any thread with errors of destructors, errors that nobody looked at, and warnings.
+  static void report(const Status& status) noexcept { detail::print(status); }
+
+  using Error = hipError_t;
+  using Stream = hipStream_t;
+  using Event = hipEvent_t;
+  using Function = hipFunction_t;
+  using NativeGraph = hipGraph_t;
+  using Node = hipGraphNode_t;
+  using Graphs = detail::HipGraphs;
+
+  /// Major * 100 + minor of the loaded runtime, which need not match the headers.
+  STREAMGUARD_LOCAL static int version() noexcept {
+    static const int loaded = [] {
+      int full = 0;
+      if (!check(hipRuntimeGetVersion(&full), "hipRuntimeGetVersion").ok()) full = HIP_VERSION;
+      return full / 100000;
+    }();
+    return loaded;
+  }
+
+  // Errors
+
+  static Status check(Error error, const char* call, const void* handle = nullptr) noexcept {
+    return error == hipSuccess ? Status{} : fail(error, call, handle, Errc::runtime_error);
+  }
+
+  /// Empties the thread's last-error slot. Before HIP 7 any successful call does so too, so ask first.
+  static Status take_last_error() noexcept {
+    const Error error = hipGetLastError();
+    // Before HIP 7 a query of unfinished work leaves NotReady behind, which is no failure.
+    if (error == hipSuccess || error == hipErrorNotReady) return {};
+    return fail(error, "a launch or other HIP call", nullptr, Errc::launch_failed);
+  }
+
+  /// HIP has no error for calls that come after its teardown.
+  static constexpr bool is_shutdown(const Status&) noexcept { return false; }
+
+  // Devices
+
+  using DeviceState = int;
+
+  static Status device_count(int& count) noexcept {
+    return check(hipGetDeviceCount(&count), "hipGetDeviceCount");
+  }
+  static Status current_device(int& device) noexcept { return save_device(device); }
+  static Status save_device(DeviceState& state) noexcept {
+    return check(hipGetDevice(&state), "hipGetDevice");
+  }
+  static bool is_selected(DeviceState state, DeviceId device) noexcept { return state == device.value(); }
+  static Status select_device(DeviceId device) noexcept { return restore_device(device.value()); }
+  static Status restore_device(DeviceState state) noexcept {
+    return check(hipSetDevice(state), "hipSetDevice");
+  }
+
+  // Streams
+
+  /// The handle to use in place of `stream`. The legacy handle, 1, becomes the null stream that it names:
+  /// HIP refuses it before 6.3, and from then on several queries dereference it.
+  static Stream canonical(Stream stream) noexcept {
+    return reinterpret_cast<std::uintptr_t>(stream) == 1 ? nullptr : stream;
+  }
+
+  static Status priority_range(detail::PriorityRange& range) noexcept {
+    return check(hipDeviceGetStreamPriorityRange(&range.least, &range.greatest),
+                 "hipDeviceGetStreamPriorityRange");
+  }
+  static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept {
+    const unsigned native = flags == StreamFlags::blocking ? hipStreamDefault : hipStreamNonBlocking;
+    return check(hipStreamCreateWithPriority(&stream, native, priority), "hipStreamCreateWithPriority");
+  }
+  static Status destroy_stream(Stream stream) noexcept {
+    return check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
+  }
+  static Status stream_priority(Stream stream, int& priority) noexcept {
+    return check(hipStreamGetPriority(stream, &priority), "hipStreamGetPriority", stream);
+  }
+
+  /// The device of an ordinary stream. Safe under capture, and the one query that checks its handle in HIP 7.
+  static Status stream_device(Stream stream, int& device) noexcept {
+#if HIP_VERSION >= 50600000
+    return check(hipStreamGetDevice(stream, &device), "hipStreamGetDevice", stream);
+#else
+    device = hipGetStreamDeviceId(stream);
+    return check(device < 0 ? hipErrorContextIsDestroyed : hipSuccess, "hipGetStreamDeviceId", stream);
+#endif
+  }
+
+  static Status sync_stream(Stream stream) noexcept {
+    return check(hipStreamSynchronize(stream), "hipStreamSynchronize", stream);
+  }
+  static Status query_stream(Stream stream, bool& done) noexcept {
+    return check_query(hipStreamQuery(stream), done, "hipStreamQuery", stream);
+  }
+
+  /// Unlike hipLaunchHostFunc this exists in HIP 5.2, and it calls back even after a device error.
+  template <void (*Callback)(void*)>
+  static Status add_callback(Stream stream, void* data) noexcept {
+    const auto call = [](Stream, Error, void* argument) { Callback(argument); };
+    return check(hipStreamAddCallback(stream, call, data, 0), "hipStreamAddCallback", stream);
+  }
+
+  // Events
+
+  /// A HIP event keeps a bare pointer to the stream that it was last recorded on. Using the event reads freed
+  /// memory once that stream is gone, and breaks any capture that is open at its address.
+  static constexpr bool events_outlive_streams = false;
+
+  static Status create_event(Event& event) noexcept {
+    return check(hipEventCreateWithFlags(&event, hipEventDisableTiming), "hipEventCreateWithFlags");
+  }
+  static Status destroy_event(Event event) noexcept {
+    return check(hipEventDestroy(event), "hipEventDestroy", event);
+  }
+  static Status record_event(Event event, Stream stream) noexcept {
+    return check(hipEventRecord(event, stream), "hipEventRecord", stream);
+  }
+  static Status wait_event(Stream stream, Event event) noexcept {
+    return check(hipStreamWaitEvent(stream, event, 0), "hipStreamWaitEvent", stream);
+  }
+  static Status sync_event(Event event) noexcept {
+    return check(hipEventSynchronize(event), "hipEventSynchronize", event);
+  }
+  static Status query_event(Event event, bool& done) noexcept {
+    return check_query(hipEventQuery(event), done, "hipEventQuery", event);
+  }
+
+  // Capture
+
+  /// Whether a capturing stream breaks its capture by waiting for an event from outside it.
+  static constexpr bool outside_wait_breaks_capture = false;
+
+  /// Whether a stream that was forked into a capture leaves it at the end. HIP 5.2 enters the fork in its
+  /// own list instead of its parent's, so it captures for ever.
+  static bool forks_leave_capture() noexcept { return version() >= 503; }
+
+  static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
+    hipStreamCaptureStatus native = hipStreamCaptureStatusNone;
+    const Error error = hipStreamIsCapturing(stream, &native);
+    if (error == hipErrorStreamCaptureImplicit) {
+      static_cast<void>(hipGetLastError());
+      state = detail::CaptureState::blocked;
+      return {};
+    }
+    state = detail::CaptureState::none;
+    if (native == hipStreamCaptureStatusActive) state = detail::CaptureState::active;
+    if (native == hipStreamCaptureStatusInvalidated) state = detail::CaptureState::invalidated;
+    return check(error, "hipStreamIsCapturing", stream);
+  }
+
+  static Status exchange_capture_mode(CaptureMode& mode) noexcept {
+    hipStreamCaptureMode native = native_mode(mode);
+    STREAMGUARD_TRY(check(hipThreadExchangeStreamCaptureMode(&native), "hipThreadExchangeStreamCaptureMode"));
+    mode = CaptureMode::global;
+    if (native == hipStreamCaptureModeThreadLocal) mode = CaptureMode::this_thread;
+    if (native == hipStreamCaptureModeRelaxed) mode = CaptureMode::relaxed;
+    return {};
+  }
+
+  static constexpr hipStreamCaptureMode native_mode(CaptureMode mode) noexcept {
+    if (mode == CaptureMode::this_thread) return hipStreamCaptureModeThreadLocal;
+    return mode == CaptureMode::relaxed ? hipStreamCaptureModeRelaxed : hipStreamCaptureModeGlobal;
+  }
+
+  /// The graph that a stream captures into, null if none, and the nodes that its next operation follows.
+  struct Capture {
+    NativeGraph graph = nullptr;
+    const Node* tips = nullptr;
+    std::size_t tip_count = 0;
+  };
+
+  static Status open_capture(Stream stream, Capture& capture) noexcept {
+    hipStreamCaptureStatus state = hipStreamCaptureStatusNone;
+    const Error error = hipStreamGetCaptureInfo_v2(stream, &state, nullptr, &capture.graph, &capture.tips,
+                                                   &capture.tip_count);
+    if (state != hipStreamCaptureStatusActive) capture = {};
+    return check(error, "hipStreamGetCaptureInfo_v2", stream);
+  }
+
+  static Status update_tips(Stream stream, const Node* tips, std::size_t count, unsigned how) noexcept {
+    return check(hipStreamUpdateCaptureDependencies(stream, const_cast<Node*>(tips), count, how),
+                 "hipStreamUpdateCaptureDependencies", stream);
+  }
+
+  /// Orders two streams of one capture. It uses no event: after two forks have waited for each other's
+  /// events, HIP 5.7 to 6.3 recurse between them without end when the capture ends.
+  static Status join_in_capture(Stream waiter, Stream producer) noexcept {
+    Capture from;
+    STREAMGUARD_TRY(open_capture(producer, from));
+    if (from.tip_count == 0) return {};
+    return update_tips(waiter, from.tips, from.tip_count, hipStreamAddCaptureDependencies);
+  }
+
+  // Memory
+
+  static Status allocate(void*& pointer, std::size_t bytes) noexcept {
+    return check(hipMalloc(&pointer, bytes), "hipMalloc");
+  }
+  static Status free(void* pointer) noexcept { return check(hipFree(pointer), "hipFree", pointer); }
+  static Status allocate_pinned(void*& pointer, std::size_t bytes) noexcept {
+    return check(hipHostMalloc(&pointer, bytes, hipHostMallocDefault), "hipHostMalloc");
+  }
+  static Status free_pinned(void* pointer) noexcept {
+    return check(hipHostFree(pointer), "hipHostFree", pointer);
+  }
+  static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
+    return check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream), "hipMemcpyAsync", stream);
+  }
+
+ private:
+  // Before HIP 7 NotReady stays in the last-error slot. Every query is followed by the call that restores
+  // the thread's capture mode, which erases it.
+  static Status check_query(Error error, bool& done, const char* call, const void* handle) noexcept {
+    done = error == hipSuccess;
+    return check(error == hipErrorNotReady ? hipSuccess : error, call, handle);
+  }
+
+  STREAMGUARD_COLD static Status fail(Error error, const char* call, const void* handle,
+                                      Errc otherwise) noexcept {
+    const char* name = hipGetErrorName(error);
+    static_cast<void>(hipGetLastError());
+    return detail::call_error(category(error, otherwise), static_cast<int>(error), name, call, handle);
+  }
+
+  static constexpr Errc category(Error error, Errc otherwise) noexcept {
+    switch (error) {
+      case hipErrorOutOfMemory:
+        return Errc::out_of_memory;
+      case hipErrorInvalidDevice:
+        return Errc::no_such_device;
+      case hipErrorNoDevice:
+      case hipErrorInsufficientDriver:
+        return Errc::unavailable;
+      case hipErrorContextIsDestroyed:
+        return Errc::invalid_stream;
+      case hipErrorNotSupported:
+        return Errc::unsupported;
+      case hipErrorStreamCaptureIsolation:
+        return Errc::stream_capturing;
+      case hipErrorStreamCaptureUnjoined:
+        return Errc::capture_unjoined;
+      case hipErrorStreamCaptureUnsupported:
+      case hipErrorStreamCaptureInvalidated:
+      case hipErrorStreamCaptureImplicit:
+      case hipErrorCapturedEvent:
+        return Errc::capture_invalidated;
+      default:
+        return otherwise;
+    }
+  }
+};
+
+STREAMGUARD_END_NAMESPACE
