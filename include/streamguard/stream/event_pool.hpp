@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "streamguard/stream/event.hpp"
+#include "streamguard/stream/slot_pool.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Exclusive use of a pooled event. It may outlive its pool. A moved-from lease must not be dereferenced.
+template <class Runtime>
+class EventLease {
+ public:
+  explicit operator bool() const noexcept { return static_cast<bool>(slot_); }
+  Event<Runtime>& operator*() const noexcept { return *operator->(); }
+  Event<Runtime>* operator->() const noexcept {
+    if (!slot_) detail::abort_on(detail::closed("EventLease"));
+    return slot_.operator->();
+  }
+
+ private:
+  friend detail::Access;
+  explicit EventLease(detail::SlotLease<Event<Runtime>> slot) noexcept : slot_(std::move(slot)) {}
+
+  detail::SlotLease<Event<Runtime>> slot_;
+};
+
+/// Recycles the events of one device. It keeps at most `capacity`; beyond that it creates events and destroys
+/// them after use. It never blocks and never polls. All but `close` is thread-safe.
+template <class Runtime>
+class EventPool {
+ public:
+  static Result<EventPool> create(DeviceId device, std::size_t capacity = 64) {
+    STREAMGUARD_TRY(detail::require_capacity(capacity, "the capacity of an EventPool"));
+    STREAMGUARD_TRY(detail::require_device<Runtime>(device));
+    return EventPool{device, capacity};
+  }
+
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+
+  /// The event must be recorded before anything else is asked of it.
+  Result<EventLease<Runtime>> acquire() const {
+    if (!slots_) return detail::closed("EventPool");
+    auto slot = slots_->acquire();
+    STREAMGUARD_TRY(fill(slot));
+    detail::Access::state(*slot.value()).phase = detail::EventState<Runtime>::Phase::stale;
+    return detail::Access::make<EventLease<Runtime>>(std::move(slot));
+  }
+
+  /// Later work on `waiter`, of any device, waits for the work queued so far on `producer`, of the pool's.
+  /// The host does not wait, and after warm-up nothing is created.
+  ///
+  /// A capturing `producer` forks `waiter` into its capture, or is joined by it. A capturing `waiter` cannot
+  /// wait for work outside its capture. To save the question, HIP is not asked whether a view from an
+  /// OwnedStream or a StreamLease captures: if you capture one by raw calls, pass `view.capturable()`.
+  Status wait(BorrowedStream<Runtime> waiter, BorrowedStream<Runtime> producer) const {
+    if (!slots_) return detail::closed("EventPool");
+    const auto to = detail::ref(waiter);
+    const auto from = detail::ref(producer);
+    STREAMGUARD_TRY(to.require_open());
+    STREAMGUARD_TRY(from.require_on(device_, "the event pool"));
+    if (waiter == producer) return {};
+
+    // Each runtime has its own trap: CUDA in a capturing waiter, HIP in a capturing producer.
+    constexpr bool trap_in_waiter = Runtime::outside_wait_breaks_capture;
+    auto state = detail::CaptureState::none;
+    if (trap_in_waiter || to.may_capture) STREAMGUARD_TRY(to.capture_state(state));
+    if (state == detail::CaptureState::none &&
+        (from.special() || to.special() || (!trap_in_waiter && from.may_capture))) {
+      STREAMGUARD_TRY(from.capture_state(state));
+    }
+    if (state != detail::CaptureState::none) return detail::wait_in_capture(to, from);
+
+    const auto slot = slots_->acquire();
+    STREAMGUARD_TRY(fill(slot));
+    STREAMGUARD_TRY(from.use([&] { return Runtime::record_event(slot->get(), from.handle); }));
+    return to.use([&] { return Runtime::wait_event(to.handle, slot->get()); });
+  }
+
+  /// Destroys the idle events. Leased ones go with their leases.
+  Status close() noexcept {
+    Status status;
+    if (!slots_) return status;
+    if (process_.forked()) status = detail::forked("EventPool");
+    slots_->close([&](Event<Runtime>& event) { detail::keep_first(status, event.close()); });
+    slots_.reset();
+    return status;
+  }
+
+ private:
+  using Slots = detail::SlotPool<Event<Runtime>>;
+
+  EventPool(DeviceId device, std::size_t capacity)
+      : device_(device), process_(detail::Process::of_runtime()), slots_(std::make_unique<Slots>(capacity)) {}
+
+  // A lessee may have closed its event, or assigned another one to it.
+  Status fill(const typename Slots::Lease& slot) const noexcept {
+    if (slot.value() && *slot.value() && slot->device() == device_) return {};
+    slot.value().reset();
+    return slot.fill([&] { return Event<Runtime>::create(device_); });
+  }
+
+  DeviceId device_;
+  detail::Process process_;
+  std::unique_ptr<Slots> slots_;
+};
+
+STREAMGUARD_END_NAMESPACE

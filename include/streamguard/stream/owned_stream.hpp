@@ -1,0 +1,108 @@
+#pragma once
+
+#include <utility>
+
+#include "streamguard/core/process.hpp"
+#include "streamguard/stream/stream_validator.hpp"
+#include "streamguard/stream/weak_stream.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// The sole owner of a stream. On AMD, destroying a stream waits for its queued work.
+///
+/// Once closed, released or moved from it converts to false, its operations fail with `invalid_state`, and
+/// `get()` gives a handle that no runtime accepts, never the null stream.
+template <class Runtime>
+class OwnedStream : detail::Lender {
+ public:
+  using Native = typename Runtime::Stream;
+
+  /// Safe under capture.
+  static Result<OwnedStream> create(DeviceId device, StreamOptions options = {}) noexcept {
+    detail::DeviceScope<Runtime> scope;
+    STREAMGUARD_TRY(scope.enter(device));
+    detail::PriorityRange range;
+    if (options.priority != Priority::normal) STREAMGUARD_TRY(Runtime::priority_range(range));
+    Native raw = nullptr;
+    STREAMGUARD_TRY(Runtime::create_stream(raw, options.flags, range.clamp(options.priority)));
+    return OwnedStream{raw, device};
+  }
+
+  /// Takes over a stream of `device`. After an error the caller still owns it.
+  static Result<OwnedStream> adopt(DeviceId device, Native raw) noexcept {
+    if (detail::handle_of(raw) <= detail::Handle::per_thread) {
+      return Status{Errc::invalid_argument, "the null, legacy and per-thread streams cannot be owned"};
+    }
+    STREAMGUARD_TRY(StreamValidator<Runtime>{device}.validate(raw).error());
+    return OwnedStream{raw, device};
+  }
+
+  OwnedStream(OwnedStream&& other) noexcept
+      : stream_(other.take()), process_(other.process_), liveness_(std::move(other.liveness_)) {}
+  OwnedStream& operator=(OwnedStream&& other) noexcept {
+    if (this == &other) return *this;
+    drop();
+    stream_ = other.take();
+    process_ = other.process_;
+    liveness_ = std::move(other.liveness_);
+    return *this;
+  }
+  ~OwnedStream() { drop(); }
+
+  explicit operator bool() const noexcept { return !detail::ref(stream_).closed(); }
+  [[nodiscard]] Native get() const& noexcept { return stream_.get(); }
+  [[nodiscard]] DeviceId device() const noexcept { return stream_.device(); }
+
+  /// A view, valid until the stream is destroyed. Moving the owner does not affect it.
+  [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept { return stream_; }
+
+  // Taken from a temporary, these would dangle.
+  void get() const&& = delete;
+  void borrow() const&& = delete;
+
+  /// The first call allocates, and must not race with other uses of this owner.
+  [[nodiscard]] WeakStream<Runtime> weak() & {
+    if (*this) liveness_.start();
+    return detail::Access::make<WeakStream<Runtime>>(stream_, liveness_);
+  }
+
+  // As in BorrowedStream.
+  Status sync() const noexcept { return stream_.sync(); }
+  Result<bool> query() const noexcept { return stream_.query(); }
+  Result<Priority> priority() const noexcept { return stream_.priority(); }
+  template <class Callback>
+  Status add_callback(Callback&& callback) const {
+    return stream_.add_callback(std::forward<Callback>(callback));
+  }
+
+  /// Gives the stream to the caller, who must destroy it.
+  [[nodiscard]] Native release() noexcept {
+    liveness_.end();
+    return take().get();
+  }
+
+  /// Destroys the stream now, and returns what the destructor could only report. Closing twice is no error.
+  Status close() noexcept {
+    if (!*this) return {};
+    const Native raw = release();
+    return process_.forked() ? detail::forked("OwnedStream") : Runtime::destroy_stream(raw);
+  }
+
+ private:
+  OwnedStream(Native raw, DeviceId device) noexcept
+      : stream_(detail::view<Runtime>({raw, device, false})), process_(detail::Process::of_runtime()) {}
+
+  BorrowedStream<Runtime> take() noexcept {
+    return std::exchange(stream_, detail::closed_view<Runtime>(device()));
+  }
+
+  void drop() noexcept {
+    if (*this) detail::report_unless_forked<Runtime>(close());
+  }
+
+  BorrowedStream<Runtime> stream_;
+  detail::Process process_;
+  detail::Liveness liveness_;
+};
+
+STREAMGUARD_END_NAMESPACE

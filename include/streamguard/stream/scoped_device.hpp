@@ -1,0 +1,45 @@
+#pragma once
+
+#include "streamguard/stream/thread_state.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Selects a device, and leaves the thread on its entry device even if code inside selected another. Two
+/// runtime calls if the device is already current, three if not. Safe under capture.
+///
+/// Before HIP 7 those calls erase the thread's last error, so read a launch's error inside the scope.
+template <class Runtime>
+class ScopedDevice {
+ public:
+  [[nodiscard]] explicit ScopedDevice(DeviceId device) noexcept : status_(switch_.enter(device)) {}
+  ScopedDevice(const ScopedDevice&) = delete;
+  ScopedDevice& operator=(const ScopedDevice&) = delete;
+
+  ~ScopedDevice() {
+    if (!seen_) detail::report<Runtime>(status_);
+    detail::report<Runtime>(close());
+  }
+
+  /// Whether the device was selected. An error that nobody asks for goes to `Runtime::report`.
+  const Status& status() const noexcept {
+    seen_ = true;
+    return status_;
+  }
+
+  /// Ends the scope early, and returns what the destructor could only report.
+  Status close() noexcept { return switch_.leave_checked(); }
+
+ private:
+  detail::DeviceSwitch<Runtime> switch_;
+  mutable bool seen_ = false;
+  Status status_;
+};
+
+/// Selects a device on this thread and leaves it selected.
+template <class Runtime>
+Status set_device(DeviceId device) noexcept {
+  const Status status = Runtime::select_device(device);
+  return status.ok() ? Status{} : detail::annotate(status, "cannot select device %d", device.value());
+}
+
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "streamguard/core/status.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+constexpr std::size_t max_pool_capacity = 65535;
+
+inline Status require_capacity(std::size_t capacity, const char* name) noexcept {
+  if (capacity >= 1 && capacity <= max_pool_capacity) return {};
+  return error(Errc::invalid_argument, "%s is %zu; expected 1 to %zu", name, capacity, max_pool_capacity);
+}
+
+/// Exclusive use of a place for one T. A slot belongs to whichever of its pool and its lease goes last.
+template <class T>
+class SlotLease {
+ public:
+  enum class State : unsigned char { idle, leased, orphaned };
+
+  // A cache line each, so that threads with a slot of their own share nothing.
+  struct alignas(64) Slot {
+    explicit Slot(State initial) noexcept : state(initial) {}
+    std::atomic<State> state;
+    std::optional<T> value;  ///< Empty until a lessee fills it.
+  };
+
+  SlotLease() noexcept = default;
+  explicit SlotLease(Slot* slot) noexcept : slot_(slot) {}
+  SlotLease(SlotLease&& other) noexcept : slot_(std::exchange(other.slot_, nullptr)) {}
+  SlotLease& operator=(SlotLease&& other) noexcept {
+    SlotLease taken{std::move(other)};
+    std::swap(slot_, taken.slot_);
+    return *this;
+  }
+  ~SlotLease() {
+    if (slot_ && slot_->state.exchange(State::idle, std::memory_order_acq_rel) == State::orphaned)
+      delete slot_;
+  }
+
+  explicit operator bool() const noexcept { return slot_ != nullptr; }
+  [[nodiscard]] std::optional<T>& value() const noexcept { return slot_->value; }
+  T* operator->() const noexcept { return &*slot_->value; }
+
+  /// Stores the value of `make()`, a Result, unless the slot already has one.
+  template <class Make>
+  Status fill(const Make& make) const {
+    if (value()) return {};
+    auto made = make();
+    if (made) value().emplace(*std::move(made));
+    return made.error();
+  }
+
+  /// Gives the slot up for good: it is neither reused nor destroyed.
+  void abandon() noexcept { slot_ = nullptr; }
+
+ private:
+  Slot* slot_ = nullptr;
+};
+
+/// A fixed number of slots, leased without a lock. A thread tends to get the slot that it had last.
+template <class T>
+class SlotPool {
+ public:
+  using Lease = SlotLease<T>;
+
+  explicit SlotPool(std::size_t capacity)
+      : capacity_(capacity), slots_(std::make_unique<std::atomic<Slot*>[]>(capacity)) {}
+  SlotPool(const SlotPool&) = delete;
+  SlotPool& operator=(const SlotPool&) = delete;
+  ~SlotPool() {
+    close([](T&) {});
+  }
+
+  [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
+
+  /// An empty lease if every slot is in use.
+  Lease try_acquire() {
+    std::atomic<std::uint16_t>& hint = hints_[thread_hash()];
+    Slot* slot = slots_[hint.load(std::memory_order_relaxed)].load(std::memory_order_acquire);
+    return slot && claim(*slot) ? Lease{slot} : search(hint);
+  }
+
+  /// If every slot is in use, one that is destroyed with its lease.
+  Lease acquire() {
+    Lease lease = try_acquire();
+    return lease ? std::move(lease) : Lease{new Slot{State::orphaned}};
+  }
+
+  /// Passes each idle value to `finish` and destroys it. Leased ones go with their leases.
+  template <class Finish>
+  void close(const Finish& finish) noexcept {
+    for (std::size_t i = 0; i < capacity_; ++i) {
+      Slot* slot = slots_[i].exchange(nullptr, std::memory_order_acquire);
+      if (!slot) break;
+      if (slot->state.exchange(State::orphaned, std::memory_order_acq_rel) != State::idle) continue;
+      if (slot->value) finish(*slot->value);
+      delete slot;
+    }
+  }
+
+ private:
+  using Slot = typename Lease::Slot;
+  using State = typename Lease::State;
+
+  /// Threads' stacks lie far apart, so a stack address tells them apart without thread-local storage.
+  static std::size_t thread_hash() noexcept {
+    char on_stack;
+    const std::uint64_t region = reinterpret_cast<std::uintptr_t>(&on_stack) >> 18U;
+    return static_cast<std::size_t>(region * 0x9e3779b97f4a7c15U >> 56U);
+  }
+
+  static bool claim(Slot& slot) noexcept {
+    State expected = State::idle;
+    return slot.state.load(std::memory_order_relaxed) == expected &&
+           slot.state.compare_exchange_strong(expected, State::leased, std::memory_order_acquire);
+  }
+
+  // Slots fill from the front and are never removed, so the first empty place ends the search.
+  Lease search(std::atomic<std::uint16_t>& hint) {
+    for (std::size_t i = 0; i < capacity_; ++i) {
+      Slot* slot = slots_[i].load(std::memory_order_acquire);
+      if (slot ? !claim(*slot) : !(slot = install(slots_[i]))) continue;
+      hint.store(static_cast<std::uint16_t>(i), std::memory_order_relaxed);
+      return Lease{slot};
+    }
+    return {};
+  }
+
+  /// Null if another thread filled the place first.
+  static Slot* install(std::atomic<Slot*>& place) {
+    auto slot = std::make_unique<Slot>(State::leased);
+    Slot* expected = nullptr;
+    return place.compare_exchange_strong(expected, slot.get(), std::memory_order_acq_rel) ? slot.release()
+                                                                                          : nullptr;
+  }
+
+  const std::size_t capacity_;
+  const std::unique_ptr<std::atomic<Slot*>[]> slots_;
+  std::atomic<std::uint16_t> hints_[256] = {};
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "streamguard/stream/owned_stream.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// An owned or a borrowed stream, for hosts that decide at run time. It destroys only the first kind.
+template <class Runtime>
+class StreamHolder : detail::Lender {
+ public:
+  StreamHolder(OwnedStream<Runtime>&& stream) noexcept
+      : borrowed_(detail::closed_view<Runtime>(stream.device())), owned_(std::move(stream)) {}
+  StreamHolder(BorrowedStream<Runtime> stream) noexcept : borrowed_(stream) {}
+
+  [[nodiscard]] bool owns() const noexcept { return owned_ && *owned_; }
+  [[nodiscard]] DeviceId device() const noexcept { return borrowed_.device(); }
+  [[nodiscard]] typename Runtime::Stream get() const& noexcept { return borrow().get(); }
+  [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept {
+    return owned_ ? owned_->borrow() : borrowed_;
+  }
+  void get() const&& = delete;
+  void borrow() const&& = delete;
+
+  /// Destroys an owned stream, or forgets a borrowed one without a runtime call.
+  Status close() noexcept {
+    borrowed_ = detail::closed_view<Runtime>(device());
+    return owned_ ? owned_->close() : Status{};
+  }
+
+ private:
+  BorrowedStream<Runtime> borrowed_;
+  std::optional<OwnedStream<Runtime>> owned_;
+};
+
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "streamguard/stream/borrowed_stream.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Turns a foreign handle into a BorrowedStream of one device, or says why not. One runtime call; it never
+/// waits, selects no device and leaves an open capture intact.
+///
+/// HIP recognises a dead or invented handle unless a new stream has taken its address. On CUDA any call
+/// with such a handle crashes, this one too.
+template <class Runtime>
+class StreamValidator {
+ public:
+  using Native = typename Runtime::Stream;
+
+  explicit StreamValidator(DeviceId device) noexcept : device_(device) {}
+
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+
+  /// The null, legacy and per-thread handles have no device of their own, and are bound to this one.
+  Result<BorrowedStream<Runtime>> validate(Native raw) const noexcept {
+    const detail::StreamRef<Runtime> stream{Runtime::canonical(raw), device_, true};
+    if (stream.special()) {
+      STREAMGUARD_TRY(detail::require_device<Runtime>(device_));
+    } else {
+      int actual = -1;
+      STREAMGUARD_TRY(ask(raw, actual));
+      if (actual != device_.value()) return mismatch(raw, actual);
+    }
+    return detail::view(stream);
+  }
+
+  /// A literal 0 is more often a mistake than the null stream. Write `nullptr`.
+  void validate(int) const = delete;
+
+  /// The device that a raw call with this handle would use: for a special handle, the current one.
+  static Result<DeviceId> device_of(Native raw) noexcept {
+    int device = -1;
+    const bool special = detail::handle_of(raw) <= detail::Handle::per_thread;
+    STREAMGUARD_TRY(special ? Runtime::current_device(device) : ask(raw, device));
+    return DeviceId{device};
+  }
+
+ private:
+  static Status ask(Native raw, int& device) noexcept {
+    if (detail::handle_of(raw) == detail::Handle::closed) {
+      return {Errc::invalid_stream, "the handle comes from an owner that is closed or moved from"};
+    }
+    Status status = Runtime::stream_device(raw, device);
+    if (status.code() != Errc::invalid_stream) return status;
+    return detail::annotate(status, "%p is not a live stream", static_cast<const void*>(raw));
+  }
+
+  STREAMGUARD_COLD Status mismatch(const void* raw, int actual) const noexcept {
+    STREAMGUARD_TRY(detail::require_device<Runtime>(device_));
+    return detail::error(Errc::wrong_device, "stream %p is on device %d, not on device %d", raw, actual,
+                         device_.value());
+  }
+
+  DeviceId device_;
+};
+
+STREAMGUARD_END_NAMESPACE

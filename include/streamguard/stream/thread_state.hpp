@@ -1,0 +1,157 @@
+#pragma once
+
+// How the library changes the calling thread's device and capture mode, and puts them back.
+
+#include "streamguard/core/status.hpp"
+#include "streamguard/core/types.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// For a step that must happen if it can at all. Returns the first attempt's error even if the second works.
+template <class Step>
+Status with_retry(const Step& step) {
+  Status status = step();
+  if (!status.ok()) static_cast<void>(step());
+  return status;
+}
+
+/// What a scope needs to put the thread back on its entry device.
+template <class Runtime>
+class DeviceSwitch {
+ public:
+  Status enter(DeviceId device) noexcept {
+    STREAMGUARD_TRY(Runtime::save_device(entry_));
+    phase_ = Phase::unchanged;
+    return Runtime::is_selected(entry_, device) ? Status{} : select(device);
+  }
+
+  /// After the library's own calls, which select no device.
+  Status leave() noexcept {
+    return std::exchange(phase_, Phase::idle) == Phase::switched ? restore() : Status{};
+  }
+
+  /// After a user's code, which may have selected another.
+  Status leave_checked() noexcept {
+    if (phase_ != Phase::unchanged) return leave();
+    phase_ = Phase::idle;
+    typename Runtime::DeviceState now{};
+    Status status = Runtime::save_device(now);
+    if (!status.ok() || now != entry_) keep_first(status, restore());
+    return status;
+  }
+
+ private:
+  enum class Phase : unsigned char { idle, unchanged, switched };
+
+  Status select(DeviceId device) noexcept {
+    const Status status = Runtime::select_device(device);
+    if (!status.ok()) return annotate(status, "cannot select device %d", device.value());
+    phase_ = Phase::switched;
+    return {};
+  }
+
+  Status restore() const noexcept {
+    return with_retry([this] { return Runtime::restore_device(entry_); });
+  }
+
+  typename Runtime::DeviceState entry_{};
+  Phase phase_ = Phase::idle;
+};
+
+/// Selects a device around the library's own calls: one runtime call if it is already current.
+template <class Runtime>
+class DeviceScope {
+ public:
+  DeviceScope() = default;
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() { report<Runtime>(switch_.leave()); }
+
+  Status enter(DeviceId device) noexcept { return switch_.enter(device); }
+
+ private:
+  DeviceSwitch<Runtime> switch_;
+};
+
+// Note [Relaxed mode]
+// Queries, waits, allocation, instantiation and destruction invalidate the captures that the calling thread
+// can see, on whichever stream. A thread in relaxed mode sees none. Select the device first: on CUDA the
+// switch would otherwise create a context on device 0.
+template <class Runtime>
+class RelaxedScope {
+ public:
+  RelaxedScope() = default;
+  RelaxedScope(const RelaxedScope&) = delete;
+  RelaxedScope& operator=(const RelaxedScope&) = delete;
+  ~RelaxedScope() {
+    if (entered_) report<Runtime>(with_retry([this] { return Runtime::exchange_capture_mode(mode_); }));
+  }
+
+  Status enter() noexcept {
+    STREAMGUARD_TRY(Runtime::exchange_capture_mode(mode_));
+    entered_ = true;
+    return {};
+  }
+
+ private:
+  CaptureMode mode_ = CaptureMode::relaxed;
+  bool entered_ = false;
+};
+
+// In the following, `work` returns a Status or a Result.
+
+template <class Runtime, class Work>
+auto on_device(DeviceId device, const Work& work) -> decltype(work()) {
+  DeviceScope<Runtime> scope;
+  STREAMGUARD_TRY(scope.enter(device));
+  return work();
+}
+
+/// The device must be current. See Note [Relaxed mode].
+template <class Runtime, class Work>
+auto relaxed(const Work& work) -> decltype(work()) {
+  RelaxedScope<Runtime> scope;
+  STREAMGUARD_TRY(scope.enter());
+  return work();
+}
+
+template <class Runtime, class Work>
+auto relaxed_on(DeviceId device, const Work& work) -> decltype(work()) {
+  return on_device<Runtime>(device, [&] { return relaxed<Runtime>(work); });
+}
+
+/// As `relaxed_on`, for cleaning up: `work` runs even if the thread cannot be prepared, and may run users'
+/// destructors.
+template <class Runtime, class Work>
+Status clean_up_on(DeviceId device, const Work& work) noexcept {
+  DeviceSwitch<Runtime> selected;
+  Status status = with_retry([&] { return selected.enter(device); });
+  {
+    RelaxedScope<Runtime> scope;
+    keep_first(status, with_retry([&] { return scope.enter(); }));
+    keep_first(status, work());
+  }
+  keep_first(status, selected.leave_checked());
+  return status;
+}
+
+/// Opens a user's body with an empty last-error slot. What was in it is not the body's, so it is reported.
+template <class Runtime>
+void report_pending_error(const char* opening) noexcept {
+  const Status pending = Runtime::take_last_error();
+  if (!pending.ok())
+    report<Runtime>(annotate(pending, "an error was already pending when %s began", opening));
+}
+
+/// Checks a device id without selecting the device.
+template <class Runtime>
+Status require_device(DeviceId device) noexcept {
+  int count = 0;
+  STREAMGUARD_TRY(Runtime::device_count(count));
+  if (device.value() >= 0 && device.value() < count) return {};
+  return error(Errc::no_such_device, "there is no device %d; this machine has %d", device.value(), count);
+}
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE
