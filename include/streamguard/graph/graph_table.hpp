@@ -1,0 +1,227 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
+
+#include "streamguard/core/status.hpp"
+#include "streamguard/graph/graph_key.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Each call of a cache counts as one of the first five.
+struct GraphCacheCounters {
+  std::uint64_t hits = 0;       ///< Replayed.
+  std::uint64_t warmups = 0;    ///< Ran eagerly before the key was recorded.
+  std::uint64_t records = 0;    ///< Recorded and launched.
+  std::uint64_t fallbacks = 0;  ///< The key's capture failed, in this call or before.
+  std::uint64_t bypasses = 0;   ///< Graphs were off, the stream was capturing, or the key was being recorded.
+  std::uint64_t updates = 0;    ///< Records that updated an evicted graph in place and so instantiated none.
+  std::uint64_t evictions = 0;
+};
+
+namespace detail {
+
+/// A cache's bookkeeping: which keys are known, and what the next call with each does. Thread-safe, and no
+/// graph is destroyed under its lock.
+template <class Graph>
+class GraphTable {
+ public:
+  using Shared = std::shared_ptr<Graph>;
+  enum class Action { replay, record, eager };
+
+  struct Step {
+    Action action = Action::eager;
+    Shared graph;  ///< To replay, or an evicted one that the recording may update.
+    std::uint64_t ticket = 0;
+  };
+
+  GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
+      : capacity_(capacity), warmups_(warmups), enabled_(enabled) {}
+
+  /// The key's graph, if it has one. Counts a hit.
+  Shared hit(const GraphKey& key) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    Entry* entry = enabled_ ? touch(key) : nullptr;
+    if (!entry || entry->phase != Phase::ready) return nullptr;
+    ++counters_.hits;
+    return entry->graph;
+  }
+
+  void count_bypass(bool instead_of_hit) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    ++counters_.bypasses;
+    if (instead_of_hit) --counters_.hits;
+  }
+
+  /// After `record`, call `succeed`, `fail` or `postpone`. A new key inherits the graph that it evicts if
+  /// `is_reusable(graph)`.
+  template <class IsReusable>
+  Step next(const GraphKey& key, const IsReusable& is_reusable) {
+    Entries evicted;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if (!enabled_) return eager(counters_.bypasses);
+    Entry* entry = touch(key);
+    if (!entry) entry = &insert(key, evicted, is_reusable);
+    switch (entry->phase) {
+      case Phase::ready:
+        ++counters_.hits;
+        return {Action::replay, entry->graph, 0};
+      case Phase::recording:
+        return eager(counters_.bypasses);
+      case Phase::failed:
+        return eager(counters_.fallbacks);
+      case Phase::warming:
+        break;
+    }
+    if (entry->calls++ < warmups_) return eager(counters_.warmups);
+    entry->phase = Phase::recording;
+    entry->ticket = ++tickets_;
+    return {Action::record, std::move(entry->graph), entry->ticket};
+  }
+
+  // The key may have been evicted or erased while it was being recorded.
+
+  void succeed(const GraphKey& key, const Step& step, bool updated) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    ++counters_.records;
+    if (updated) ++counters_.updates;
+    if (Entry* entry = conclude(key, step, Phase::ready)) entry->graph = step.graph;
+  }
+
+  void fail(const GraphKey& key, const Step& step, const Status& reason) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    ++counters_.fallbacks;
+    if (Entry* entry = conclude(key, step, Phase::failed)) entry->failure = reason;
+  }
+
+  /// The next call with the key tries again.
+  void postpone(const GraphKey& key, const Step& step) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    ++counters_.bypasses;
+    conclude(key, step, Phase::warming);
+  }
+
+  [[nodiscard]] bool contains(const GraphKey& key) const {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto found = index_.find(&key);
+    return enabled_ && found != index_.end() && found->second->phase == Phase::ready;
+  }
+
+  Status failure(const GraphKey& key) const {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto found = index_.find(&key);
+    return found == index_.end() ? Status{} : found->second->failure;
+  }
+
+  bool erase(const GraphKey& key) {
+    Entries erased;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto found = index_.find(&key);
+    if (found != index_.end()) remove(found->second, erased);
+    return !erased.empty();
+  }
+
+  template <class Matches>
+  std::size_t erase_if(const Matches& matches) {
+    Entries erased;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      const auto entry = next++;
+      if (matches(entry->key)) remove(entry, erased);
+    }
+    return erased.size();
+  }
+
+  void set_enabled(bool enabled) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    enabled_ = enabled;
+  }
+
+  [[nodiscard]] std::size_t size() const {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return index_.size();
+  }
+
+  [[nodiscard]] GraphCacheCounters counters() const {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return counters_;
+  }
+
+ private:
+  enum class Phase { warming, recording, ready, failed };
+
+  struct Entry {
+    explicit Entry(GraphKey identity) noexcept : key(std::move(identity)) {}
+    Shared graph;
+    Phase phase = Phase::warming;
+    GraphKey key;
+    std::size_t calls = 0;
+    std::uint64_t ticket = 0;
+    Status failure;
+  };
+  using Entries = std::list<Entry>;
+
+  // Not noexcept, so that the standard library keeps each hash in its node and need not visit other keys.
+  struct ByValue {
+    std::size_t operator()(const GraphKey* key) const { return key->hash(); }
+    bool operator()(const GraphKey* a, const GraphKey* b) const { return *a == *b; }
+  };
+
+  static Step eager(std::uint64_t& counter) noexcept {
+    ++counter;
+    return {};
+  }
+
+  Entry* touch(const GraphKey& key) {
+    const auto found = index_.find(&key);
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return &*found->second;
+  }
+
+  template <class IsReusable>
+  Entry& insert(const GraphKey& key, Entries& evicted, const IsReusable& is_reusable) {
+    Entries made;
+    Entry& entry = made.emplace_back(key);
+    index_.emplace(&entry.key, made.begin());
+    entries_.splice(entries_.begin(), made);
+    if (index_.size() > capacity_) {
+      remove(std::prev(entries_.end()), evicted);
+      ++counters_.evictions;
+      Shared& graph = evicted.front().graph;
+      if (graph.use_count() == 1 && is_reusable(*graph)) entry.graph = std::move(graph);
+    }
+    return entry;
+  }
+
+  void remove(typename Entries::iterator entry, Entries& into) {
+    index_.erase(&entry->key);
+    into.splice(into.end(), entries_, entry);
+  }
+
+  Entry* conclude(const GraphKey& key, const Step& step, Phase phase) {
+    const auto found = index_.find(&key);
+    if (found == index_.end() || found->second->ticket != step.ticket) return nullptr;
+    found->second->phase = phase;
+    return &*found->second;
+  }
+
+  const std::size_t capacity_;
+  const std::size_t warmups_;
+  mutable std::mutex mutex_;
+  bool enabled_;
+  Entries entries_;  ///< Most recently used first.
+  std::unordered_map<const GraphKey*, typename Entries::iterator, ByValue, ByValue> index_;
+  GraphCacheCounters counters_;
+  std::uint64_t tickets_ = 0;
+};
+
+}  // namespace detail
+
+STREAMGUARD_END_NAMESPACE
