@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "streamguard/core/access.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// A handle to a command, valid for the life of its buffer. A default one belongs to no buffer.
+class Command {
+ public:
+  Command() noexcept = default;
+
+  /// Its position in the order of insertion.
+  [[nodiscard]] std::size_t index() const noexcept { return state_.index; }
+
+  friend bool operator==(Command a, Command b) noexcept {
+    return a.state_.buffer == b.state_.buffer && a.state_.index == b.state_.index;
+  }
+  friend bool operator!=(Command a, Command b) noexcept { return !(a == b); }
+
+ private:
+  friend detail::Access;
+  Command(std::uint64_t buffer, std::uint32_t index) noexcept : state_{buffer, index} {}
+
+  struct {
+    std::uint64_t buffer = 0;
+    std::uint32_t index = 0;
+  } state_;
+};
+
+/// The commands that a new one follows, as a braced list or a vector. It refers to them, so use it only as an
+/// argument. With none the command is a root: there is no implicit order.
+class Dependencies {
+ public:
+  Dependencies() noexcept = default;
+  Dependencies(std::initializer_list<Command> commands) noexcept
+      : Dependencies(commands.begin(), commands.size()) {}
+  Dependencies(const std::vector<Command>& commands) noexcept
+      : Dependencies(commands.data(), commands.size()) {}
+  Dependencies(const Command* commands, std::size_t count) noexcept
+      : begin_(commands), end_(commands + count) {}
+
+  [[nodiscard]] const Command* begin() const noexcept { return begin_; }
+  [[nodiscard]] const Command* end() const noexcept { return end_; }
+
+ private:
+  const Command* begin_ = nullptr;
+  const Command* end_ = nullptr;
+};
+
+/// Later releases may add values at the end.
+enum class CommandKind {
+  empty,
+  kernel,
+  copy,
+  memset,
+  host_callback,
+  event_record,
+  event_wait,
+  nested,
+  trace
+};
+
+constexpr const char* to_string(CommandKind kind) noexcept {
+  // clang-format off
+  switch (kind) {
+    case CommandKind::empty: return "empty";
+    case CommandKind::kernel: return "kernel";
+    case CommandKind::copy: return "copy";
+    case CommandKind::memset: return "memset";
+    case CommandKind::host_callback: return "host_callback";
+    case CommandKind::event_record: return "event_record";
+    case CommandKind::event_wait: return "event_wait";
+    case CommandKind::nested: return "nested";
+    case CommandKind::trace: return "trace";
+  }
+  // clang-format on
+  return "unknown";
+}
+
+struct CommandInfo {
+  CommandKind kind = CommandKind::empty;
+  std::string label;
+  std::vector<Command> dependencies;
+};
+
+/// Commands are added in `create` and changed in `update`. Only a `finalized` buffer can be submitted.
+enum class BufferState { create, finalized, update };
+
+/// A primary buffer is submitted. A nested one is never instantiated, and serves as a command of others.
+enum class BufferMode { primary, nested };
+
+enum class Schedule {
+  concurrent,  ///< Independent commands may overlap, where the runtime can schedule that safely.
+  serial,  ///< One chain in the order of insertion. On HIP 6 that costs far less host time for each launch.
+};
+
+struct CommandBufferOptions {
+  BufferMode mode = BufferMode::primary;
+  Schedule schedule = Schedule::concurrent;  ///< Nested commands follow the schedule of their primary buffer.
+};
+
+STREAMGUARD_END_NAMESPACE
