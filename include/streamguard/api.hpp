@@ -1,0 +1,64 @@
+#pragma once
+
+// Every layer but hosts/, and the short names of its types. The macro is not part of the API.
+
+#include "streamguard/command_buffer/command_buffer.hpp"
+#include "streamguard/ep/provider_streams.hpp"
+#include "streamguard/graph/graph_cache.hpp"
+#include "streamguard/graph/graph_recorder.hpp"
+#include "streamguard/stream/event_pool.hpp"
+#include "streamguard/stream/stream_pool.hpp"
+#include "streamguard/stream_names.hpp"
+
+#define STREAMGUARD_OTHER_NAMES(R)                                  \
+  using Event = ::streamguard::Event<R>;                            \
+  using EventLease = ::streamguard::EventLease<R>;                  \
+  using EventPool = ::streamguard::EventPool<R>;                    \
+  using StreamLease = ::streamguard::StreamLease<R>;                \
+  using StreamPool = ::streamguard::StreamPool<R>;                  \
+  using ReleaseQueue = ::streamguard::ReleaseQueue<R>;              \
+  using Kernel = ::streamguard::Kernel<R>;                          \
+  using Recording = ::streamguard::Recording<R>;                    \
+  using Capture = ::streamguard::Capture<R>;                        \
+  using GraphRecorder = ::streamguard::GraphRecorder<R>;            \
+  using Graph = ::streamguard::Graph<R>;                            \
+  using GraphCache = ::streamguard::GraphCache<R>;                  \
+  using CommandBuffer = ::streamguard::CommandBuffer<R>;            \
+  using Allocator = ::streamguard::Allocator<R>;                    \
+  using Notification = ::streamguard::Notification<R>;              \
+  using ProviderStream = ::streamguard::ProviderStream<R>;          \
+  using Run = ::streamguard::Run<R>;                                \
+  using ProviderStreams = ::streamguard::ProviderStreams<R>;        \
+  using Dim3 = ::streamguard::Dim3;                                 \
+  using LaunchConfig = ::streamguard::LaunchConfig;                 \
+  using RecordOptions = ::streamguard::RecordOptions;               \
+  using Update = ::streamguard::Update;                             \
+  using GraphKey = ::streamguard::GraphKey;                         \
+  using GraphCacheOptions = ::streamguard::GraphCacheOptions;       \
+  using GraphCacheCounters = ::streamguard::GraphCacheCounters;     \
+  using Command = ::streamguard::Command;                           \
+  using Dependencies = ::streamguard::Dependencies;                 \
+  using CommandKind = ::streamguard::CommandKind;                   \
+  using CommandInfo = ::streamguard::CommandInfo;                   \
+  using BufferState = ::streamguard::BufferState;                   \
+  using BufferMode = ::streamguard::BufferMode;                     \
+  using Schedule = ::streamguard::Schedule;                         \
+  using CommandBufferOptions = ::streamguard::CommandBufferOptions; \
+  using OptionMap = ::streamguard::OptionMap;                       \
+  using NullStreamPolicy = ::streamguard::NullStreamPolicy;         \
+  using ParseOptions = ::streamguard::ParseOptions;                 \
+  using ProviderOptions = ::streamguard::ProviderOptions;           \
+  using RunOptions = ::streamguard::RunOptions;                     \
+  using ProviderConfig = ::streamguard::ProviderConfig;
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// The short names for a runtime of your own: with `using sg = streamguard::Api<MyHip>`, `sg::OwnedStream` is
+/// `OwnedStream<MyHip>`. Include <streamguard/hip.hpp> or <streamguard/cuda.hpp> for the runtime's base.
+template <class R>
+struct Api {
+  STREAMGUARD_STREAM_NAMES(R, static)
+  STREAMGUARD_OTHER_NAMES(R)
+};
+
+STREAMGUARD_END_NAMESPACE

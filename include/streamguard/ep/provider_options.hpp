@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "streamguard/core/result.hpp"
+#include "streamguard/core/types.hpp"
+#include "streamguard/ep/option_text.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// What `has_user_compute_stream` means when it is on and the address is 0 or absent. PyTorch gives 0 for its
+/// default stream, so this happens.
+enum class NullStreamPolicy {
+  own_streams,  ///< As ONNX Runtime's built-in CUDA provider does, but with a warning.
+  borrow,       ///< Run on the device's null stream.
+  refuse,
+};
+
+struct ParseOptions {
+  std::string prefix{};  ///< In front of every key, as in "ep.myep.".
+  NullStreamPolicy null_stream = NullStreamPolicy::own_streams;
+};
+
+/// `device_id`, `has_user_compute_stream` and `user_compute_stream`. No member calls the runtime.
+class ProviderOptions {
+ public:
+  /// The provider's own streams.
+  explicit ProviderOptions(DeviceId device = DeviceId{0}) noexcept : device_(device) {}
+
+  /// A user's stream. Here a null handle means the null stream.
+  ProviderOptions(DeviceId device, const void* stream) noexcept
+      : device_(device), address_(reinterpret_cast<std::uintptr_t>(stream)) {}
+
+  /// Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter case and surrounding
+  /// blanks do not matter. An address other than 0 is borrowed whatever the flag says. Other keys are
+  /// ignored.
+  static Result<ProviderOptions> parse(const OptionMap& text, const ParseOptions& how = {}) {
+    const detail::Option device{text, how.prefix, device_key};
+    const detail::Option flag{text, how.prefix, flag_key};
+    const detail::Option stream{text, how.prefix, stream_key};
+
+    const auto id = device ? detail::parse_unsigned(detail::normalized(device.text()), INT16_MAX) : 0;
+    if (!id) return device.refuse("a device number from 0 to 32767");
+    const auto on = flag ? detail::parse_bool(detail::normalized(flag.text())) : false;
+    if (!on) return flag.refuse("0, 1, true or false");
+    const auto address = stream ? detail::parse_unsigned(detail::normalized(stream.text()), UINTPTR_MAX) : 0;
+    if (!address) return stream.refuse("a stream's address, in decimal or in hexadecimal after 0x");
+
+    ProviderOptions options{DeviceId{static_cast<int>(*id)}};
+    if (*address != 0) {
+      options.address_ = static_cast<std::uintptr_t>(*address);
+      if (flag && !*on)
+        options.warnings_.push_back(flag.describe() + ", but " + stream.describe() +
+                                    ", so that stream is used");
+    } else if (*on) {
+      const std::string problem =
+          flag.describe() + ", but " + stream_key + " is " + (stream ? "0" : "absent");
+      if (how.null_stream == NullStreamPolicy::refuse) {
+        return Status{Errc::invalid_option, problem + "; expected the address of a stream"};
+      }
+      if (how.null_stream == NullStreamPolicy::borrow) {
+        options.address_ = 0;
+      } else {
+        options.warnings_.push_back(problem +
+                                    ", so the provider uses its own streams and not the null stream");
+      }
+    }
+    return options;
+  }
+
+  /// All three keys, in decimal. Parsing them under the same policy gives equal options.
+  [[nodiscard]] OptionMap to_map(std::string_view prefix = {}) const {
+    const auto key = [&](const char* name) { return std::string{prefix} + name; };
+    return {{key(device_key), detail::signed_decimal(device_.value())},
+            {key(flag_key), address_ ? "1" : "0"},
+            {key(stream_key), detail::decimal(user_compute_stream())}};
+  }
+
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+  [[nodiscard]] bool has_user_compute_stream() const noexcept { return address_.has_value(); }
+  [[nodiscard]] std::uintptr_t user_compute_stream() const noexcept { return address_.value_or(0); }
+
+  /// What parsed but may not mean what was intended. ProviderStreams::create passes these to
+  /// `Runtime::report`. They take no part in comparisons.
+  [[nodiscard]] const std::vector<std::string>& warnings() const noexcept { return warnings_; }
+
+  friend bool operator==(const ProviderOptions& a, const ProviderOptions& b) noexcept {
+    return a.device_ == b.device_ && a.address_ == b.address_;
+  }
+  friend bool operator!=(const ProviderOptions& a, const ProviderOptions& b) noexcept { return !(a == b); }
+
+ private:
+  static constexpr const char* device_key = "device_id";
+  static constexpr const char* flag_key = "has_user_compute_stream";
+  static constexpr const char* stream_key = "user_compute_stream";
+
+  DeviceId device_;
+  std::optional<std::uintptr_t> address_;
+  std::vector<std::string> warnings_;
+};
+
+STREAMGUARD_END_NAMESPACE
+
+template <>
+struct std::hash<streamguard::ProviderOptions> {
+  std::size_t operator()(const streamguard::ProviderOptions& options) const noexcept {
+    const std::uint64_t head = static_cast<std::uint64_t>(options.device().value()) * 2 +
+                               (options.has_user_compute_stream() ? 1U : 0U);
+    return static_cast<std::size_t>(head * 0x9e3779b97f4a7c15U + options.user_compute_stream());
+  }
+};

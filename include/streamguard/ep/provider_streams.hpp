@@ -1,0 +1,192 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "streamguard/ep/notification.hpp"
+#include "streamguard/ep/run.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// The streams, memory and graphs of one execution provider. With a user's stream all work goes there;
+/// otherwise each concurrent run gets a stream of its own.
+///
+/// Every member works from any thread, whatever its device, and all but `close` are thread-safe. Teardown
+/// never touches a user's stream, but the last holder of the queue waits for what was handed to it.
+template <class Runtime>
+class ProviderStreams {
+ public:
+  /// Checks the device, and that a user's stream is on it. The per-thread stream is refused, because runs
+  /// change threads.
+  static Result<ProviderStreams> create(const ProviderOptions& options, const ProviderConfig& config = {},
+                                        const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
+    STREAMGUARD_TRY(detail::require_capacity(config.max_streams, "max_streams"));
+    STREAMGUARD_TRY(detail::CacheState<Runtime>::validate(config.graphs));
+    const auto allocator = Allocator<Runtime>::create(options.device());
+    if (!allocator) return allocator.error();
+    std::optional<Ref> user_stream;
+    if (options.has_user_compute_stream()) {
+      const auto raw = reinterpret_cast<typename Runtime::Stream>(options.user_compute_stream());
+      const auto view = StreamValidator<Runtime>{options.device()}.validate(raw);
+      if (!view) return detail::annotate(view.error(), "user_compute_stream");
+      STREAMGUARD_TRY(require_shared(user_stream.emplace(detail::ref(*view))));
+    }
+    auto workshop = detail::Workshop<Runtime>::create(options.device(), queue);
+    if (!workshop) return workshop.error();
+    for (const auto& warning : options.warnings())
+      Runtime::report({Errc::invalid_option, "warning: " + warning});
+    return ProviderStreams{{new Core{options, config, user_stream, *allocator, *std::move(workshop)},
+                            detail::DeleteUnlessForked{}},
+                           config.max_streams};
+  }
+
+  [[nodiscard]] DeviceId device() const noexcept { return options_.device(); }
+  [[nodiscard]] const ProviderOptions& options() const noexcept { return options_; }
+
+  /// Aborts if the provider is closed or moved from.
+  [[nodiscard]] Allocator<Runtime> allocator() const noexcept {
+    if (!core_) detail::abort_on(closed());
+    return core_->allocator;
+  }
+
+  [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
+    return detail::public_queue<Runtime>(core_ ? core_->graphs.workshop.queue : nullptr);
+  }
+
+  /// Four runtime calls from here to `end(Sync::no)` if the device is current. Fails with `pool_exhausted`
+  /// rather than block. Runs on the provider's own streams are not ordered with each other.
+  Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
+
+  /// A run on a stream that the host supplies for it alone.
+  Result<Run<Runtime>> begin_run(BorrowedStream<Runtime> stream) const { return begin(&stream); }
+
+  /// The same streams without a scope.
+  Result<ProviderStream<Runtime>> acquire() const { return hand_out(nullptr); }
+  Result<ProviderStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
+
+  /// Waits for the device's null stream, and for the user's stream or all of the provider's own, since a
+  /// non-blocking stream is not ordered with the null stream. A stream that is capturing is refused.
+  Status sync() const {
+    if (!core_) return closed();
+    Status status = BorrowedStream<Runtime>::null(device()).sync();
+    detail::keep_first(status, core_->sync_streams());
+    detail::keep_first(status, core_->queue().collect());
+    return status;
+  }
+
+  /// Waits for the provider's streams, copies on one of them, and waits for the copy.
+  Status copy(void* to, const void* from, std::size_t bytes) const {
+    if (!core_) return closed();
+    STREAMGUARD_TRY(core_->sync_streams());
+    auto run = begin_run();
+    if (!run) return run.error();
+    static_cast<void>(run->copy_async(to, from, bytes));
+    return run->end(Sync::yes);
+  }
+
+  Result<Notification<Runtime>> create_notification() const noexcept {
+    return core_ ? Notification<Runtime>::create(release_queue()) : closed();
+  }
+
+  // Graphs by `gpu_graph_id`. A run's `launch_graph` or `begin_graph` records them.
+
+  [[nodiscard]] bool has_graph(const GraphKey& key) const {
+    return core_ && core_->graphs.table.contains(key);
+  }
+
+  /// A whole run that launches the key's graph. Fails with `not_found`.
+  Status replay(const GraphKey& key, Sync sync) const {
+    auto run = begin_run();
+    if (!run) return run.error();
+    return run->end(run->replay(key).ok() ? sync : Sync::no);
+  }
+
+  /// Forgets every key with this id, also while it is recorded or in flight. False if there was none.
+  bool release_graph(std::int64_t id) const {
+    return core_ && core_->graphs.table.erase_if([id](const GraphKey& key) { return key.id() == id; }) > 0;
+  }
+
+  /// As in GraphCache.
+  Status fallback_reason(const GraphKey& key) const {
+    return core_ ? core_->graphs.table.failure(key) : Status{};
+  }
+  [[nodiscard]] GraphCacheCounters graph_counters() const {
+    return core_ ? core_->graphs.table.counters() : GraphCacheCounters{};
+  }
+
+  /// Runs and streams that are still out keep what they need.
+  Status close() noexcept {
+    slots_.reset();
+    const auto core = std::move(core_);
+    if (!core) return {};
+    if (core->process().forked()) return detail::forked("ProviderStreams");
+    return core.use_count() == 1 ? core->close() : Status{};
+  }
+
+ private:
+  using Core = detail::ProviderCore<Runtime>;
+  using Ref = detail::StreamRef<Runtime>;
+  using State = detail::RunState<Runtime>;
+  using Lease = detail::SlotLease<State>;
+
+  struct Slots {
+    explicit Slots(std::size_t capacity) : own(capacity), borrowed(capacity) {}
+    detail::SlotPool<State> own;
+    detail::SlotPool<State> borrowed;  ///< These hold no stream of ours, so they need not refuse at the cap.
+  };
+
+  ProviderStreams(std::shared_ptr<Core> core, std::size_t max_streams)
+      : options_(core->options), core_(std::move(core)), slots_(std::make_unique<Slots>(max_streams)) {}
+
+  static Status closed() noexcept { return detail::closed("ProviderStreams"); }
+
+  static Status require_shared(Ref stream) noexcept {
+    if (detail::handle_of(stream.handle) != detail::Handle::per_thread) return {};
+    return {Errc::invalid_argument,
+            "the per-thread stream cannot serve a provider: it differs on each thread"};
+  }
+
+  Status lease(const BorrowedStream<Runtime>* given, Lease& slot) const {
+    if (!core_) return closed();
+    if (given || core_->user_stream) {
+      Ref stream = given ? detail::ref(*given) : *core_->user_stream;
+      STREAMGUARD_TRY(stream.require_on(device(), "the provider"));
+      STREAMGUARD_TRY(require_shared(stream));
+      stream.may_capture = true;
+      slot = slots_->borrowed.acquire();
+      if (!slot.value()) slot.value().emplace(core_, false);
+      slot->stream = stream;
+      return {};
+    }
+    slot = slots_->own.try_acquire();
+    if (!slot) {
+      return detail::error(Errc::pool_exhausted, "all %zu streams of the provider are in use",
+                           slots_->own.capacity());
+    }
+    if (!slot.value()) slot.value().emplace(core_, true);
+    return slot->ensure_stream();
+  }
+
+  Result<ProviderStream<Runtime>> hand_out(const BorrowedStream<Runtime>* given) const {
+    Lease slot;
+    STREAMGUARD_TRY(lease(given, slot));
+    return detail::Access::make<ProviderStream<Runtime>>(std::move(slot));
+  }
+
+  Result<Run<Runtime>> begin(const BorrowedStream<Runtime>* given) const {
+    detail::report_pending_error<Runtime>("a run");
+    Lease slot;
+    detail::DeviceSwitch<Runtime> selected;
+    STREAMGUARD_TRY(lease(given, slot));
+    STREAMGUARD_TRY(selected.enter(device()));
+    return Result<Run<Runtime>>{std::in_place, detail::Internal{}, std::move(slot), selected};
+  }
+
+  ProviderOptions options_;
+  std::shared_ptr<Core> core_;
+  std::unique_ptr<Slots> slots_;
+};
+
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <thread>
+#include <utility>
+
+#include "streamguard/ep/run_work.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// A provider's stream, for hosts that split a run across hooks and threads. It keeps no device selected, so
+/// launch work through `launch`. It may serve many runs, change threads between calls, and outlive its
+/// provider. One thread at a time. An error that no `end_run` has returned is reported when it is destroyed.
+template <class Runtime>
+class ProviderStream : public detail::RunWork<Runtime> {
+ public:
+  explicit operator bool() const noexcept { return this->state() != nullptr; }
+
+  /// Empties this thread's last-error slot, and reports what was in it.
+  Status start_run() noexcept {
+    if (!*this) return this->ended();
+    detail::report_pending_error<Runtime>("a run");
+    return {};
+  }
+
+  /// Returns the run's first error. Waits for the stream only if asked, which is refused inside a caller's
+  /// capture.
+  Status end_run(Sync sync) { return *this ? this->state()->end(sync) : this->ended(); }
+
+ private:
+  friend detail::Access;
+  explicit ProviderStream(detail::SlotLease<detail::RunState<Runtime>> slot) noexcept
+      : detail::RunWork<Runtime>(std::move(slot)) {}
+};
+
+/// One run as a scope: the provider's device is current from `begin_run` until `end`. It cannot move, and
+/// belongs to its thread. Destroying it ends it without a wait and reports any error.
+template <class Runtime>
+class Run : public detail::RunWork<Runtime> {
+ public:
+  Run(detail::Internal, detail::SlotLease<detail::RunState<Runtime>> slot,
+      detail::DeviceSwitch<Runtime> entered) noexcept
+      : detail::RunWork<Runtime>(std::move(slot)), switch_(entered) {}
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run() {
+    if (this->state() && !this->state()->core->process().forked()) detail::report<Runtime>(end(Sync::no));
+  }
+
+  /// As ProviderStream::end_run. It then gives the stream back and restores the device.
+  Status end(Sync sync) {
+    if (!this->state()) return this->ended();
+    if (thread_ != std::this_thread::get_id()) {
+      return {Errc::wrong_thread,
+              "a Run must end on the thread that began it; use acquire() to change threads"};
+    }
+    Status status = this->state()->end(sync);
+    this->give_back();
+    detail::keep_first(status, switch_.leave_checked());
+    return status;
+  }
+
+ private:
+  detail::DeviceSwitch<Runtime> switch_;
+  const std::thread::id thread_ = std::this_thread::get_id();
+};
+
+STREAMGUARD_END_NAMESPACE

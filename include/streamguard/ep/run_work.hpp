@@ -1,0 +1,148 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "streamguard/ep/run_state.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// The members that a Run and a ProviderStream have in common. Each selects the provider's device and
+/// restores the caller's. An error is returned at once, and the run's first one is returned again by its end.
+template <class Runtime>
+class RunWork : Lender {
+ public:
+  RunWork(const RunWork&) = delete;
+  RunWork& operator=(const RunWork&) = delete;
+
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+
+  /// Where all of the run's work goes.
+  [[nodiscard]] BorrowedStream<Runtime> stream() const& noexcept {
+    return slot_ ? view(slot_->stream) : closed_view<Runtime>(device_);
+  }
+  void stream() const&& = delete;
+
+  /// Calls `body` (see Recording) and then checks its launches. Before HIP 7 any later call would erase a
+  /// failure, so this catches more than the run's end can.
+  template <class Body>
+  Status launch(Body&& body) {
+    return step([&](State& run) {
+      CaptureState state{};
+      if constexpr (!std::is_invocable_v<Body&, BorrowedStream<Runtime>>)
+        STREAMGUARD_TRY(run.stream.capture_state(state));
+      return run_directly(run.core->queue(), run.stream, state != CaptureState::none, body);
+    });
+  }
+
+  /// As GraphCache::run, with the provider's cache. The key's id is the `gpu_graph_id`; -1 always runs
+  /// eagerly.
+  template <class Body>
+  Status launch_graph(const GraphKey& key, Body&& body) {
+    if (key.id() == RunOptions::no_graph) return launch(body);
+    return step([&](State& run) { return run.core->graphs.run(key, run.stream, body); });
+  }
+
+  /// Launches the key's graph, or fails with `not_found`.
+  Status replay(const GraphKey& key) {
+    return step([&](State& run) { return run.core->graphs.replay(key, run.stream); });
+  }
+
+  /// For hosts whose run is no single body. Counts the key's warm-up runs, and when its turn comes records
+  /// the stream until the run's end, which must be on this thread and launches the graph once. If that
+  /// capture fails, the end returns the error, the work has not run, and later runs with the key are eager.
+  Status begin_graph(const GraphKey& key) {
+    return step([&](State& run) { return run.begin_graph(key); });
+  }
+
+  /// Between any two kinds of memory. With pageable host memory the runtime may block.
+  Status copy_async(void* to, const void* from, std::size_t bytes) {
+    return step([&](State& run) {
+      return on_device<Runtime>(device_, [&] { return copy_on(run.stream, to, from, bytes); });
+    });
+  }
+
+  /// Waits for the stream if it is the provider's own. A user's stream is not touched.
+  Status flush() {
+    return step([&](State& run) {
+      if (run.owns_stream && !run.is_recording()) STREAMGUARD_TRY(view(run.stream).sync());
+      return run.core->queue().collect();
+    });
+  }
+
+  /// As ReleaseQueue::release_after. Later runs free what is finished, also if none of them waits.
+  template <class Pointer>
+  Status release_after(Pointer&& pointer) {
+    require_resource<Pointer>();
+    return step([&](State& run) {
+      return run.core->queue().release_after(run.stream,
+                                             [&] { return own_resource(std::forward<Pointer>(pointer)); });
+    });
+  }
+
+  /// Gives a block from the provider's `allocate_pinned` back once the stream has passed this point. After an
+  /// error the caller still has it.
+  Status free_pinned_after(void* memory) {
+    return step([&](State& run) {
+      if (!memory) return Status{};
+      const auto& blocks = Access::state(run.core->allocator);
+      const auto bytes = blocks->take(memory);
+      if (!bytes) return bytes.error();
+      Status status = run.core->queue().release_after(
+          run.stream, [&] { return own(std::make_unique<PassedBlock<Runtime>>(blocks, memory, *bytes)); });
+      if (!status.ok()) blocks->restore(memory, *bytes);
+      return status;
+    });
+  }
+
+  /// Makes the run's end return `error`, for hooks whose own errors the host only logs.
+  void fail(Status error) noexcept {
+    if (slot_) {
+      static_cast<void>(slot_->note(std::move(error)));
+    } else {
+      report<Runtime>(error);
+    }
+  }
+
+ protected:
+  using State = RunState<Runtime>;
+
+  explicit RunWork(SlotLease<State> slot) noexcept : device_(slot->stream.device), slot_(std::move(slot)) {}
+  RunWork(RunWork&&) noexcept = default;
+  RunWork& operator=(RunWork&& other) noexcept {
+    if (this == &other) return *this;
+    give_back();
+    device_ = other.device_;
+    slot_ = std::move(other.slot_);
+    return *this;
+  }
+  ~RunWork() { give_back(); }
+
+  static Status ended() noexcept {
+    return {Errc::invalid_state, "this run has ended, or its stream was moved away"};
+  }
+
+  [[nodiscard]] State* state() const noexcept { return slot_ ? slot_.operator->() : nullptr; }
+
+  void give_back() noexcept {
+    if (!slot_) return;
+    slot_->reset();
+    slot_ = {};
+  }
+
+ private:
+  template <class Work>
+  Status step(const Work& work) {
+    if (!slot_) return ended();
+    slot_->note_last_error();
+    return slot_->note(work(*state()));
+  }
+
+  DeviceId device_;
+  SlotLease<State> slot_;
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE
