@@ -95,6 +95,23 @@ configure() {
   sed -n 's/^-- \(Tests run on\)/\1/p' <<<"$output"
 }
 
+# configure_cuda [CMAKE_ARGUMENT...]
+configure_cuda() {
+  find_nvcc >/dev/null || die "nvcc was not found: install the CUDA toolkit, or set CUDAToolkit_ROOT"
+  # Catch2 v2 is one header. With this copy, a GPU machine that has no Catch2 and no network can build.
+  local catch2=$deps/catch2 include_dir=""
+  if ! have catch2 && [[ -e $catch2/catch2/catch.hpp ]]; then
+    include_dir=$catch2
+    require g++ cmake ninja-build
+  else
+    require g++ cmake ninja-build catch2
+    [[ ! -e /usr/include/catch2/catch.hpp ]] || install -Dm644 -t "$catch2/catch2" /usr/include/catch2/catch.hpp
+  fi
+  configure cuda -DCUDAToolkit_ROOT="$(cuda_prefix)" -DSTREAMGUARD_CATCH2_INCLUDE_DIR="$include_dir" "$@"
+}
+
+have_nvidia_gpu() { nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'; }
+
 # build PRESET [TARGET...]
 build() { cmake --build "build/$1" --parallel "$jobs" --target "${2:-all}" "${@:3}"; }
 

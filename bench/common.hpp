@@ -1,0 +1,67 @@
+// The library and the raw calls, as the benchmarks use them. Both sides check every result.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#if defined(STREAMGUARD_TEST_CUDA)
+#include <streamguard/cuda.hpp>
+namespace sg = streamguard::cuda;
+#else
+#include <streamguard/hip.hpp>
+namespace sg = streamguard::hip;
+#endif
+
+#include "harness.hpp"
+#include "support/catch.hpp"
+#include "support/kernels.hpp"
+#include "support/vendor.hpp"
+
+namespace bench {
+
+inline constexpr sg::DeviceId device{0};
+
+[[noreturn]] __attribute__((cold, noinline)) inline void give_up(const sg::Status& status) {
+  throw std::runtime_error{status.message()};
+}
+
+inline void ok(const sg::Status& status) {
+  if (!status.ok()) give_up(status);
+}
+
+inline void ok(GPU(Error_t) error) {
+  if (error != GPU(Success)) give_up(sg::check(error));
+}
+
+template <class T>
+void ok(const sg::Result<T>& result) {
+  if (!result) give_up(result.error());
+}
+
+template <class T>
+T take(sg::Result<T> result) {
+  ok(result);
+  return *std::move(result);
+}
+
+inline int current_device() {
+  int current = -1;
+  ok(GPU(GetDevice)(&current));
+  return current;
+}
+
+/// A hand-written get-and-compare.
+inline void ensure_device() {
+  if (current_device() != device.value()) ok(GPU(SetDevice)(device.value()));
+}
+
+/// The device is current in every benchmark.
+struct OnDevice {
+  OnDevice() {
+    ok(GPU(SetDevice)(device.value()));
+    test::preload_kernels();
+  }
+};
+
+}  // namespace bench

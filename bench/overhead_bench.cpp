@@ -1,0 +1,121 @@
+// The library's own share of the time. It is measured on a runtime whose hot calls return at once, since
+// subtracting the real calls' time would leave mostly their noise.
+#include <thread>
+
+#include "common.hpp"
+
+namespace bench {
+namespace {
+
+namespace detail = streamguard::detail;
+
+/// Opaque to the optimiser, as a real call is.
+sg::Status nothing() noexcept {
+  asm volatile("" ::: "memory");
+  return {};
+}
+
+struct IdleGraphs : sg::Runtime::Graphs {
+  using Real = sg::Runtime::Graphs;
+
+  template <class Work>
+  static sg::Status add(Node& /*node*/, const Place& /*at*/, const Work& /*work*/) noexcept {
+    return nothing();
+  }
+  static sg::Status instantiate(Exec& exec, Graph graph, const detail::GraphProfile& /*profile*/,
+                                sg::DeviceId on, bool priorities) noexcept {
+    return Real::instantiate(exec, graph, {}, on, priorities);
+  }
+  static sg::Status launch(Exec /*exec*/, Stream /*stream*/) noexcept { return nothing(); }
+};
+
+struct Idle : sg::Runtime {
+  using Graphs = IdleGraphs;
+
+  static sg::Status take_last_error() noexcept { return nothing(); }
+  static sg::Status save_device(DeviceState& state) noexcept {
+    state = {};
+    return nothing();
+  }
+  static bool is_selected(DeviceState /*state*/, sg::DeviceId /*device*/) noexcept { return true; }
+  static sg::Status record_event(Event /*event*/, Stream /*stream*/) noexcept { return nothing(); }
+  static sg::Status wait_event(Stream /*stream*/, Event /*event*/) noexcept { return nothing(); }
+  static sg::Status capture_state(Stream /*stream*/, detail::CaptureState& state) noexcept {
+    state = detail::CaptureState::none;
+    return nothing();
+  }
+};
+
+using idle = streamguard::Api<Idle>;
+
+Case build_commands(std::size_t count) {
+  return repeat(1, [count] {
+    auto buffer = take(idle::CommandBuffer::create(device));
+    sg::Command last = take(buffer.add_kernel({test::set, {}, nullptr, 0}));
+    for (std::size_t i = 1; i < count; ++i)
+      last = take(buffer.add_kernel({test::set, {}, nullptr, 0}, {last}));
+    ok(buffer.finalize());
+  });
+}
+
+TEST_CASE_METHOD(OnDevice, "Building and finalizing commands") {
+  const auto times = interleave({build_commands(20000), build_commands(2000)}, 3);
+  figure("own share, 20,000 commands / 2,000", times[0], times[1], at_most(12));
+}
+
+constexpr std::size_t thread_count = 8;
+
+/// Each of `threads` does the whole batch.
+template <class Operation>
+Case on_threads(std::size_t threads, const Operation& operation) {
+  const auto run = [threads, operation](int count) {
+    std::vector<std::thread> workers;
+    workers.reserve(threads);
+    for (std::size_t worker = 0; worker < threads; ++worker) {
+      workers.emplace_back([&, worker] {
+        ok(GPU(SetDevice)(device.value()));
+        for (int i = 0; i < count; ++i) operation(worker);
+      });
+    }
+    for (std::thread& worker : workers) worker.join();
+  };
+  return {quick() ? 100 : 200000, run};
+}
+
+template <class Operation>
+void scaling(const char* variant, const Operation& operation) {
+  const auto times = interleave({on_threads(thread_count, operation), on_threads(1, operation)}, 9);
+  figure("own share, eight threads / one", times[0], times[1], at_most(1.5), variant);
+}
+
+TEST_CASE_METHOD(OnDevice, "Eight threads on separate streams") {
+  if (!quick() && std::thread::hardware_concurrency() < thread_count) SKIP("needs eight cores");
+  const auto body = [](idle::BorrowedStream stream) { ok(test::launch(stream.get(), test::noop)); };
+  const auto provider = take(idle::ProviderStreams::create(sg::ProviderOptions{device}));
+  const auto events = take(idle::EventPool::create(device));
+  const auto pool = take(idle::StreamPool::create());
+  const auto recorder = take(idle::GraphRecorder::create(device));
+  const auto cache = take(idle::GraphCache::create(device, {thread_count, 0}));
+  const auto idle_stream = take(idle::OwnedStream::create(device));
+  std::vector<idle::OwnedStream> streams;
+  std::vector<idle::Graph> graphs;
+  for (std::size_t i = 0; i < thread_count; ++i) {
+    streams.push_back(take(idle::OwnedStream::create(device)));
+    graphs.push_back(take(recorder.record(body)));
+  }
+
+  scaling("runs of one provider", [&](std::size_t) {
+    auto run = provider.begin_run();
+    ok(run);
+    ok(run->end(sg::Sync::no));
+  });
+  scaling("waits through one pool",
+          [&](std::size_t i) { ok(events.wait(streams[i].borrow(), idle_stream.borrow())); });
+  scaling("leases from one pool", [&](std::size_t) { ok(pool.acquire(device)); });
+  scaling("launches", [&](std::size_t i) { ok(graphs[i].launch(streams[i].borrow())); });
+  scaling("hits in one cache",
+          [&](std::size_t i) { ok(cache.run(sg::GraphKey{}.value(i), streams[i].borrow(), body)); });
+}
+
+}  // namespace
+}  // namespace bench
