@@ -1,0 +1,106 @@
+#pragma once
+
+// Lets an XLA FFI handler bind `Ctx<BorrowedStream>()` and return a Status. Include <streamguard/hip.hpp> or
+// <streamguard/cuda.hpp> as well, and put XLA's headers (`jax.ffi.include_dir()`) on the system include path.
+
+#if defined(__GNUC__) && !defined(__clang__)
+// XLA's C API names struct members after their types. With -Wpedantic g++ makes that an error, even in a
+// system header, and no pragma silences it.
+__extension__ extern "C++" {
+#include <xla/ffi/api/c_api.h>
+}
+#endif
+#include <xla/ffi/api/ffi.h>
+
+#include <optional>
+
+#include "streamguard/stream/stream_validator.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE namespace detail {
+
+  constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
+    using Category = ::xla::ffi::ErrorCode;
+    switch (code) {
+      case Errc::ok:
+        return Category::kOk;
+      case Errc::invalid_argument:
+      case Errc::invalid_option:
+      case Errc::no_such_device:
+      case Errc::wrong_device:
+      case Errc::invalid_stream:
+      case Errc::foreign_command:
+      case Errc::incompatible:
+        return Category::kInvalidArgument;
+      case Errc::invalid_state:
+      case Errc::owner_gone:
+      case Errc::stream_capturing:
+      case Errc::wrong_thread:
+      case Errc::attachments_not_kept:
+      case Errc::forked:
+        return Category::kFailedPrecondition;
+      case Errc::pool_exhausted:
+      case Errc::out_of_memory:
+      case Errc::limit_exceeded:
+        return Category::kResourceExhausted;
+      case Errc::unavailable:
+        return Category::kUnavailable;
+      case Errc::unsupported:
+        return Category::kUnimplemented;
+      case Errc::not_found:
+        return Category::kNotFound;
+      case Errc::launch_failed:
+      case Errc::capture_invalidated:
+      case Errc::capture_unjoined:
+      case Errc::capture_empty:
+      case Errc::stream_unusable:
+      case Errc::runtime_error:
+        return Category::kInternal;
+    }
+    return Category::kUnknown;
+  }
+
+}  // namespace detail
+
+/// The status with XLA's category and the text of `message()`, for a handler that returns an `ffi::Error`,
+/// an `ErrorOr` or a `Future`. Other handlers can return the Status itself. Success allocates nothing.
+inline ::xla::ffi::Error to_ffi_error(const Status& status) {
+  if (status.ok()) return ::xla::ffi::Error::Success();
+  return {detail::ffi_category(status.code()), status.message()};
+}
+
+STREAMGUARD_END_NAMESPACE
+
+namespace xla::ffi {
+
+/// XLA's stream, checked against XLA's device ordinal. It never waits, selects no device and leaves XLA's
+/// capture intact. After a refusal the handler is not called, and XLA fails with INVALID_ARGUMENT and the
+/// reason. An error that was pending on the thread goes to `Runtime::report`, not to the handler's launches.
+template <class Runtime>
+struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
+  using Type = ::streamguard::BorrowedStream<Runtime>;
+
+  static std::optional<Type> Decode(const XLA_FFI_Api* api, XLA_FFI_ExecutionContext* context,
+                                    DiagnosticEngine& diagnostic) {
+    const auto raw = CtxDecoding<PlatformStream<typename Runtime::Stream>>::Decode(api, context, diagnostic);
+    if (!raw) return std::nullopt;
+    const auto ordinal = CtxDecoding<DeviceOrdinal>::Decode(api, context, diagnostic);
+    if (!ordinal) return std::nullopt;
+
+    ::streamguard::detail::report_pending_error<Runtime>("an XLA handler");
+    const auto stream =
+        ::streamguard::StreamValidator<Runtime>{::streamguard::DeviceId{*ordinal}}.validate(*raw);
+    if (stream) return *stream;
+    diagnostic.Emit("streamguard refused XLA's stream: ") << stream.error().message();
+    return std::nullopt;
+  }
+};
+
+template <ExecutionStage stage>
+struct ResultEncoding<stage, ::streamguard::Status> {
+  static XLA_FFI_Error* Encode(const XLA_FFI_Api* api, XLA_FFI_ExecutionContext* context,
+                               const ::streamguard::Status& status) {
+    return ResultEncoding<stage, Error>::Encode(api, context, ::streamguard::to_ffi_error(status));
+  }
+};
+
+}  // namespace xla::ffi
