@@ -16,6 +16,13 @@
 #define STREAMGUARD_LOCAL
 #endif
 
+// nvcc takes the reference that an assignment returns for a discarded value, and would warn on `status = f()`.
+#if defined(__NVCC__)
+#define STREAMGUARD_MUST_USE
+#else
+#define STREAMGUARD_MUST_USE [[nodiscard]]
+#endif
+
 /// Returns from the enclosing function if `expression`, a Status, is an error. Each use names its own
 /// variable, so that a lambda inside the expression may use the macro too.
 #define STREAMGUARD_TRY(expression) STREAMGUARD_TRY_AS(STREAMGUARD_NUMBERED(tried_, __LINE__), expression)

@@ -24,7 +24,7 @@ struct Lender {};
 /// A value or the error that took its place. Using the value of an error prints it and aborts, in every
 /// build.
 template <class T>
-class [[nodiscard]] Result {
+class STREAMGUARD_MUST_USE Result {
  public:
   Result(const T& value) : value_(value) {}
   Result(T&& value) : value_(std::move(value)) {}

@@ -15,7 +15,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// Success, or an error with a category, the runtime's own code and a text that names the call and the
 /// objects involved. Success owns no memory.
-class [[nodiscard]] Status {
+class STREAMGUARD_MUST_USE Status {
  public:
   Status() noexcept = default;
 
