@@ -34,7 +34,9 @@ class PinnedBlocks {
     if (void* reused = reuse(bytes)) return reused;
     STREAMGUARD_TRY(trim(max_idle_bytes));
     void* block = nullptr;
-    STREAMGUARD_TRY(relaxed_on<Runtime>(device_, [&] { return Runtime::allocate_pinned(block, bytes); }));
+    const Status status =
+        relaxed_on<Runtime>(device_, [&] { return Runtime::allocate_pinned(block, bytes); });
+    if (!status.ok()) return annotate(status, "allocating %zu pinned bytes", bytes);
     restore(block, bytes);
     return block;
   }

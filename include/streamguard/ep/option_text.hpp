@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "streamguard/core/status.hpp"
 #include "streamguard/core/text.hpp"
@@ -60,6 +61,15 @@ inline std::optional<bool> parse_bool(std::string_view text) noexcept {
   return std::nullopt;
 }
 
+/// The same for every way of typing a key: "Device ID " and "device-id" give "device_id".
+inline std::string loose_key(std::string_view key) {
+  std::string result = normalized(key);
+  for (char& c : result) {
+    if (c == ' ' || c == '-') c = '_';
+  }
+  return result;
+}
+
 /// One key of a map of options.
 class Option {
  public:
@@ -78,7 +88,20 @@ class Option {
   }
 
   Status refuse(const char* expected) const {
-    return {Errc::invalid_option, describe() + "; expected " + expected};
+    const std::string size =
+        text_->size() > max_option_bytes ? " (" + decimal(text_->size()) + " bytes)" : "";
+    return {Errc::invalid_option, describe() + size + "; expected " + expected};
+  }
+
+  /// Keys are exact, as in ONNX Runtime, but a near miss would otherwise give the default without a word.
+  void warn_if_misspelt(const OptionMap& options, std::vector<std::string>& warnings) const {
+    if (text_ || options.empty()) return;
+    const std::string wanted = loose_key(key_);
+    for (const auto& entry : options) {
+      if (wanted.empty() || entry.first.size() < wanted.size() || loose_key(entry.first) != wanted) continue;
+      warnings.push_back("the key " + quoted(entry.first) + " is ignored; write " + quoted(key_, 128));
+      return;
+    }
   }
 
  private:

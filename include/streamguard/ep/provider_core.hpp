@@ -10,6 +10,7 @@
 
 #include "streamguard/ep/allocator.hpp"
 #include "streamguard/ep/provider_options.hpp"
+#include "streamguard/ep/recorded_streams.hpp"
 #include "streamguard/graph/graph_cache.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -49,6 +50,7 @@ class ProviderCore {
   const std::optional<Ref> user_stream;
   const Allocator<Runtime> allocator;
   CacheState<Runtime> graphs;
+  RecordedStreams<Runtime> recorded;
 
   [[nodiscard]] Process process() const noexcept { return graphs.process(); }
   [[nodiscard]] DeviceId device() const noexcept { return options.device(); }
@@ -72,20 +74,10 @@ class ProviderCore {
 
   /// Waits for the user's stream, or for all of the provider's own.
   Status sync_streams() {
-    count_waiter(1);
-    Status status = user_stream ? view(*user_stream).sync() : Status{};
-    for (std::size_t next = 0; const auto stream = own_stream(next);) keep_first(status, stream->sync());
-    count_waiter(-1);
+    Status status = user_stream ? recorded.sync(*user_stream) : Status{};
+    for (std::size_t next = 0; const auto stream = own_stream(next);)
+      keep_first(status, recorded.sync(ref(*stream)));
     return status;
-  }
-
-  /// Returns `begin()`, or nothing while another thread waits for the streams: a capture that began between
-  /// its check and its wait would be invalidated.
-  template <class Begin>
-  std::optional<Status> unless_syncing(const Begin& begin) {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    if (waiters_ > 0) return std::nullopt;
-    return begin();
   }
 
   Status close() noexcept {
@@ -95,11 +87,6 @@ class ProviderCore {
   }
 
  private:
-  void count_waiter(int change) {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    waiters_ += change;
-  }
-
   std::optional<BorrowedStream<Runtime>> own_stream(std::size_t& next) {
     const std::lock_guard<std::mutex> lock{mutex_};
     while (next < streams_.size()) {
@@ -113,7 +100,6 @@ class ProviderCore {
   std::mutex mutex_;
   std::vector<OwnedStream<Runtime>> streams_;
   std::vector<typename Runtime::Stream> unusable_;
-  int waiters_ = 0;
 };
 
 }  // namespace detail

@@ -39,7 +39,7 @@ class ProviderOptions {
 
   /// Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter case and surrounding
   /// blanks do not matter. An address other than 0 is borrowed whatever the flag says. Other keys are
-  /// ignored.
+  /// ignored, with a warning if one looks like a misspelling of these.
   static Result<ProviderOptions> parse(const OptionMap& text, const ParseOptions& how = {}) {
     const detail::Option device{text, how.prefix, device_key};
     const detail::Option flag{text, how.prefix, flag_key};
@@ -53,6 +53,8 @@ class ProviderOptions {
     if (!address) return stream.refuse("a stream's address, in decimal or in hexadecimal after 0x");
 
     ProviderOptions options{DeviceId{static_cast<int>(*id)}};
+    for (const detail::Option* option : {&device, &flag, &stream})
+      option->warn_if_misspelt(text, options.warnings_);
     if (*address != 0) {
       options.address_ = static_cast<std::uintptr_t>(*address);
       if (flag && !*on)

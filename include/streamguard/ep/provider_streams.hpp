@@ -67,7 +67,8 @@ class ProviderStreams {
   Result<ProviderStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
 
   /// Waits for the device's null stream, and for the user's stream or all of the provider's own, since a
-  /// non-blocking stream is not ordered with the null stream. A stream that is capturing is refused.
+  /// non-blocking stream is not ordered with the null stream. A stream that is capturing is refused, unless
+  /// it is another thread's run that records it.
   Status sync() const {
     if (!core_) return closed();
     Status status = BorrowedStream<Runtime>::null(device()).sync();
@@ -180,6 +181,7 @@ class ProviderStreams {
     Lease slot;
     detail::DeviceSwitch<Runtime> selected;
     STREAMGUARD_TRY(lease(given, slot));
+    STREAMGUARD_TRY(core_->recorded.require_free(slot->stream));
     STREAMGUARD_TRY(selected.enter(device()));
     return Result<Run<Runtime>>{std::in_place, detail::Internal{}, std::move(slot), selected};
   }

@@ -15,11 +15,12 @@ class ProviderStream : public detail::RunWork<Runtime> {
  public:
   explicit operator bool() const noexcept { return this->state() != nullptr; }
 
-  /// Empties this thread's last-error slot, and reports what was in it.
-  Status start_run() noexcept {
+  /// Empties this thread's last-error slot, and reports what was in it. Refused while a run on another
+  /// thread records the same stream.
+  Status start_run() {
     if (!*this) return this->ended();
     detail::report_pending_error<Runtime>("a run");
-    return {};
+    return this->state()->core->recorded.require_free(this->state()->stream);
   }
 
   /// Returns the run's first error. Waits for the stream only if asked, which is refused inside a caller's
@@ -43,7 +44,9 @@ class Run : public detail::RunWork<Runtime> {
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run() {
-    if (this->state() && !this->state()->core->process().forked()) detail::report<Runtime>(end(Sync::no));
+    if (!this->state() || this->state()->core->process().forked()) return;
+    this->state()->cut_short();
+    detail::report<Runtime>(end(Sync::no));
   }
 
   /// As ProviderStream::end_run. It then gives the stream back and restores the device.

@@ -23,14 +23,18 @@ struct RunOptions {
   /// ask for that gives a warning. Other keys are ignored.
   static Result<RunOptions> parse(const OptionMap& text) {
     RunOptions options;
-    if (const detail::Option disable{text, {}, sync_key}; disable && disable.text() != "0") {
+    const detail::Option disable{text, {}, sync_key};
+    const detail::Option graph{text, {}, graph_key};
+    disable.warn_if_misspelt(text, options.warnings);
+    graph.warn_if_misspelt(text, options.warnings);
+    if (disable && disable.text() != "0") {
       if (disable.text().size() > detail::max_option_bytes) return disable.refuse("0 or 1");
       options.sync = Sync::no;
       if (detail::parse_bool(detail::normalized(disable.text())) != true) {
         options.warnings.push_back(disable.describe() + ", which disables the wait: only \"0\" keeps it");
       }
     }
-    if (const detail::Option graph{text, {}, graph_key}) {
+    if (graph) {
       const auto id = detail::parse_int(detail::normalized(graph.text()));
       if (!id) return graph.refuse("a 32-bit integer, or -1 for no graph");
       options.graph_id = *id;

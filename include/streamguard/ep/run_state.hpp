@@ -36,6 +36,27 @@ class RunState {
   /// Before calls of ours, which would erase a failed launch.
   void note_last_error() noexcept { keep_first(failure_, Runtime::take_last_error()); }
 
+  /// Runs a user's body with the run moved to the body's stream, which is another one while a cache records
+  /// it. The errors of its steps become the body's, so that they are forgotten if it runs again eagerly.
+  template <class Body>
+  Status run_body(Body& body, Recording<Runtime>& recording) {
+    const Ref outer = std::exchange(stream, ref(recording.stream()));
+    Status earlier = std::exchange(failure_, {});
+    const ScopeExit restore{[&] {
+      stream = outer;
+      keep_first(earlier, std::move(failure_));
+      failure_ = std::move(earlier);
+    }};
+    Status status = call_body(body, recording);
+    keep_first(failure_, std::move(status));
+    return std::exchange(failure_, {});
+  }
+
+  /// Some of the run's work may be missing, so what is being recorded will run once and not be kept.
+  void cut_short() noexcept {
+    if (recording_) recording_->complete = false;
+  }
+
   /// Records the stream from here to the run's end if it is the key's turn.
   Status begin_graph(const GraphKey& key) {
     if (recording_) return {Errc::invalid_state, "this run is already being recorded"};
@@ -53,7 +74,8 @@ class RunState {
 
     std::unique_ptr<OpenGraph, DeleteUnlessForked> open{
         new OpenGraph{key, std::move(step), {cache.workshop, cache.record_options}}};
-    const auto began = core->unless_syncing([&] { return open->session.begin(stream); });
+    const auto began =
+        core->recorded.add(stream, cache.workshop.queue, [&] { return open->session.begin(stream); });
     if (!began) {
       cache.table.postpone(key, open->step);
     } else if (!began->ok()) {
@@ -68,7 +90,7 @@ class RunState {
 
   Status end(Sync sync) {
     note_last_error();
-    if (recording_) keep_first(failure_, end_graph());
+    if (recording_) STREAMGUARD_TRY(end_graph());
     if (sync == Sync::yes) keep_first(failure_, view(stream).sync());
     if (core->queue().pending() > 0) keep_first(failure_, core->queue().collect());
     return failure_.ok() ? Status{} : std::exchange(failure_, {});
@@ -78,34 +100,61 @@ class RunState {
   void reset() noexcept {
     if (failure_.ok() && !recording_) return;
     if (core->process().forked()) return;
-    if (recording_) core->graphs.table.postpone(recording_->key, recording_->step);
-    recording_.reset();
+    cut_short();
+    if (recording_) keep_first(failure_, end_graph());
+    if (recording_) {  // Only another thread could end this capture, so the stream stays in it.
+      core->graphs.table.postpone(recording_->key, recording_->step);
+      core->recorded.remove(stream);
+      recording_.reset();
+      if (owns_stream) core->drop_stream(stream);
+    }
     report<Runtime>(std::exchange(failure_, {}));
   }
 
  private:
+  using SharedGraph = typename Cache::Table::Shared;
+
   struct OpenGraph {
     [[nodiscard]] Process process() const noexcept { return session.process(); }
 
     GraphKey key;
     typename Cache::Step step;
     CaptureSession<Runtime> session;
+    bool complete = true;
   };
 
-  // Captured work has not run, so the new graph is launched once.
+  /// Fails only if the capture stays open. Any other error becomes the run's.
   Status end_graph() {
     auto recorded = recording_->session.end(failure_, Role::primary);
     if (recording_->session.is_open()) return recorded.error();
+    core->recorded.remove(stream);
     const auto open = std::move(recording_);
-    const Status status = core->graphs.install(open->key, open->step, stream, std::move(recorded));
-    if (status.ok()) return Cache::launch(*open->step.graph, stream);
-    if (status.code() == Errc::capture_empty) return {};
-    if (status.code() == Errc::stream_unusable) failure_ = {};  // It names the first cause.
-    if (status.code() == Errc::stream_unusable && owns_stream) {
+    const auto graph =
+        open->complete ? keep(*open, std::move(recorded)) : build_once(*open, std::move(recorded));
+    if (graph) {
+      failure_ = Cache::launch(**graph, stream);  // Captured work has not run.
+    } else if (graph.error().code() != Errc::capture_empty) {
+      failure_ = annotate(graph.error(), "this run's work was being recorded, and has not run");
+    }
+    if (failure_.code() == Errc::stream_unusable && owns_stream) {
       core->drop_stream(stream);
       report<Runtime>(ensure_stream());
     }
-    return annotate(status, "this run's work was being recorded, and has not run");
+    return {};
+  }
+
+  Result<SharedGraph> keep(OpenGraph& open, Result<Blueprint<Runtime>> recorded) {
+    STREAMGUARD_TRY(core->graphs.install(open.key, open.step, stream, std::move(recorded)));
+    return open.step.graph;
+  }
+
+  /// A graph for one launch. The key's next run records again.
+  Result<SharedGraph> build_once(OpenGraph& open, Result<Blueprint<Runtime>> recorded) {
+    core->graphs.table.postpone(open.key, open.step);
+    if (!recorded) return recorded.error();
+    auto made = Executable<Runtime>::create(core->graphs.workshop.queue, *std::move(recorded));
+    if (!made) return made.error();
+    return SharedGraph{*std::move(made)};
   }
 
   Status failure_;

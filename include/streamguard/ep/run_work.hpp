@@ -38,11 +38,14 @@ class RunWork : Lender {
   }
 
   /// As GraphCache::run, with the provider's cache. The key's id is the `gpu_graph_id`; -1 always runs
-  /// eagerly.
+  /// eagerly. Inside the body, `stream()` and the other members use the stream that the body was given.
   template <class Body>
   Status launch_graph(const GraphKey& key, Body&& body) {
     if (key.id() == RunOptions::no_graph) return launch(body);
-    return step([&](State& run) { return run.core->graphs.run(key, run.stream, body); });
+    return step([&](State& run) {
+      auto whole = [&](Recording<Runtime>& recording) { return run.run_body(body, recording); };
+      return run.core->graphs.run(key, run.stream, whole);
+    });
   }
 
   /// Launches the key's graph, or fails with `not_found`.
@@ -53,6 +56,7 @@ class RunWork : Lender {
   /// For hosts whose run is no single body. Counts the key's warm-up runs, and when its turn comes records
   /// the stream until the run's end, which must be on this thread and launches the graph once. If that
   /// capture fails, the end returns the error, the work has not run, and later runs with the key are eager.
+  /// A run that is destroyed without an end, or in which a body threw, runs its work once and keeps no graph.
   Status begin_graph(const GraphKey& key) {
     return step([&](State& run) { return run.begin_graph(key); });
   }
@@ -137,7 +141,11 @@ class RunWork : Lender {
   Status step(const Work& work) {
     if (!slot_) return ended();
     slot_->note_last_error();
-    return slot_->note(work(*state()));
+    State& run = *state();
+    ScopeExit on_exception{[&] { run.cut_short(); }};
+    Status status = work(run);
+    on_exception.dismiss();
+    return run.note(std::move(status));
   }
 
   DeviceId device_;
