@@ -16,7 +16,8 @@
 #define STREAMGUARD_LOCAL
 #endif
 
-// nvcc takes the reference that an assignment returns for a discarded value, and would warn on `status = f()`.
+// nvcc takes the reference that an assignment returns for a discarded value, and would warn on `status =
+// f()`.
 #if defined(__NVCC__)
 #define STREAMGUARD_MUST_USE
 #else

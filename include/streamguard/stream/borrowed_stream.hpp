@@ -62,7 +62,8 @@ class BorrowedStream {
     return static_cast<Priority>(level);
   }
 
-  /// Later work on this stream waits for the event's latest record. The host does not.
+  /// Later work on this stream waits for the event's latest record. The host does not. An event from
+  /// outside a capture is refused while this stream or the event's captures.
   Status wait(const Event<Runtime>& event) const noexcept { return event.precede(state_); }
 
   /// Calls `callback()` once, on a thread of the runtime, when the stream gets there. The callback must not

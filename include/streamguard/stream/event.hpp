@@ -117,6 +117,10 @@ class Event {
     STREAMGUARD_TRY(state_.require_usable());
     STREAMGUARD_TRY(waiter.require_open());
     if (state_.phase == Phase::captured) return detail::wait_in_capture(waiter, state_.stream);
+    // HIP refuses this from 5.7 on, so it is refused everywhere.
+    if (state_.phase == Phase::recorded) {
+      STREAMGUARD_TRY(state_.stream.require_not_capturing("wait for an earlier event of"));
+    }
     return detail::wait_outside_capture(waiter, get());
   }
 

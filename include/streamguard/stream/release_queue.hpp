@@ -67,7 +67,7 @@ class QueueState : public Tracker<Runtime> {
       report<Runtime>(this->collect());
       typename Tracker<Runtime>::Completion completion;
       STREAMGUARD_TRY(this->prepare(completion, stream.handle));
-      STREAMGUARD_TRY(this->mark(completion, stream.handle));
+      STREAMGUARD_TRY(this->try_mark(completion, stream.handle));
       Owned payload = take();
       this->retire(completion, payload);
       return Status{};
@@ -119,7 +119,8 @@ class ReleaseQueue {
   /// Frees what is finished, without waiting. Safe under capture.
   Status collect() const noexcept { return state_ ? state_->collect() : detail::closed("ReleaseQueue"); }
 
-  /// Blocks until every entry is finished, and frees them. Safe under capture.
+  /// Blocks until every entry is finished, and frees those that no other thread is freeing. Safe under
+  /// capture.
   Status drain() const noexcept { return state_ ? state_->drain() : detail::closed("ReleaseQueue"); }
 
   /// Lets go of the queue, and waits if this was its last holder.

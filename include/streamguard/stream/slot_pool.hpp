@@ -23,12 +23,15 @@ inline Status require_capacity(std::size_t capacity, const char* name) noexcept 
 template <class T>
 class SlotLease {
  public:
-  enum class State : unsigned char { idle, leased, orphaned };
+  // A slot's state: two flags, and above them the number of leases so far.
+  static constexpr std::uint64_t leased = 1;
+  static constexpr std::uint64_t orphaned = 2;
+  static constexpr std::uint64_t one_lease = 4;
 
   // A cache line each, so that threads with a slot of their own share nothing.
   struct alignas(64) Slot {
-    explicit Slot(State initial) noexcept : state(initial) {}
-    std::atomic<State> state;
+    explicit Slot(std::uint64_t initial) noexcept : state(initial) {}
+    std::atomic<std::uint64_t> state;
     std::optional<T> value;  ///< Empty until a lessee fills it.
   };
 
@@ -41,8 +44,7 @@ class SlotLease {
     return *this;
   }
   ~SlotLease() {
-    if (slot_ && slot_->state.exchange(State::idle, std::memory_order_acq_rel) == State::orphaned)
-      delete slot_;
+    if (slot_ && slot_->state.fetch_sub(leased, std::memory_order_acq_rel) & orphaned) delete slot_;
   }
 
   explicit operator bool() const noexcept { return slot_ != nullptr; }
@@ -81,17 +83,18 @@ class SlotPool {
 
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 
-  /// An empty lease if every slot is in use.
+  /// An empty lease only if there was a moment at which every slot was in use.
   Lease try_acquire() {
     std::atomic<std::uint16_t>& hint = hints_[thread_hash()];
     Slot* slot = slots_[hint.load(std::memory_order_relaxed)].load(std::memory_order_acquire);
-    return slot && claim(*slot) ? Lease{slot} : search(hint);
+    std::uint64_t states = 0;
+    return slot && claim(*slot, states) ? Lease{slot} : search(hint);
   }
 
   /// If every slot is in use, one that is destroyed with its lease.
   Lease acquire() {
     Lease lease = try_acquire();
-    return lease ? std::move(lease) : Lease{new Slot{State::orphaned}};
+    return lease ? std::move(lease) : Lease{new Slot{Lease::leased | Lease::orphaned}};
   }
 
   /// Passes each idle value to `finish` and destroys it. Leased ones go with their leases.
@@ -100,7 +103,7 @@ class SlotPool {
     for (std::size_t i = 0; i < capacity_; ++i) {
       Slot* slot = slots_[i].exchange(nullptr, std::memory_order_acquire);
       if (!slot) break;
-      if (slot->state.exchange(State::orphaned, std::memory_order_acq_rel) != State::idle) continue;
+      if (slot->state.fetch_or(Lease::orphaned, std::memory_order_acq_rel) & Lease::leased) continue;
       if (slot->value) finish(*slot->value);
       delete slot;
     }
@@ -108,7 +111,6 @@ class SlotPool {
 
  private:
   using Slot = typename Lease::Slot;
-  using State = typename Lease::State;
 
   /// Threads' stacks lie far apart, so a stack address tells them apart without thread-local storage.
   static std::size_t thread_hash() noexcept {
@@ -117,29 +119,36 @@ class SlotPool {
     return static_cast<std::size_t>(region * 0x9e3779b97f4a7c15U >> 56U);
   }
 
-  static bool claim(Slot& slot) noexcept {
-    State expected = State::idle;
-    return slot.state.load(std::memory_order_relaxed) == expected &&
-           slot.state.compare_exchange_strong(expected, State::leased, std::memory_order_acquire);
-  }
-
-  // Slots fill from the front and are never removed, so the first empty place ends the search.
-  Lease search(std::atomic<std::uint16_t>& hint) {
-    for (std::size_t i = 0; i < capacity_; ++i) {
-      Slot* slot = slots_[i].load(std::memory_order_acquire);
-      if (slot ? !claim(*slot) : !(slot = install(slots_[i]))) continue;
-      hint.store(static_cast<std::uint16_t>(i), std::memory_order_relaxed);
-      return Lease{slot};
+  /// If the slot is in use, adds its state to `states`.
+  static bool claim(Slot& slot, std::uint64_t& states) noexcept {
+    std::uint64_t state = slot.state.load();
+    while (!(state & Lease::leased)) {
+      if (slot.state.compare_exchange_weak(state, state + Lease::one_lease + Lease::leased)) return true;
     }
-    return {};
+    states += state;
+    return false;
   }
 
-  /// Null if another thread filled the place first.
-  static Slot* install(std::atomic<Slot*>& place) {
-    auto slot = std::make_unique<Slot>(State::leased);
-    Slot* expected = nullptr;
-    return place.compare_exchange_strong(expected, slot.get(), std::memory_order_acq_rel) ? slot.release()
-                                                                                          : nullptr;
+  // Slots fill from the front and are never removed. One pass can meet the same lessee in two slots and so
+  // miss a free one; two passes that meet the same leases cannot.
+  Lease search(std::atomic<std::uint16_t>& hint) {
+    for (std::uint64_t before = 0;;) {
+      std::uint64_t states = 0;
+      for (std::size_t i = 0; i < capacity_; ++i) {
+        Slot& slot = slot_at(slots_[i]);
+        if (!claim(slot, states)) continue;
+        hint.store(static_cast<std::uint16_t>(i), std::memory_order_relaxed);
+        return Lease{&slot};
+      }
+      if (std::exchange(before, states) == states) return {};
+    }
+  }
+
+  static Slot& slot_at(std::atomic<Slot*>& place) {
+    Slot* found = place.load(std::memory_order_acquire);
+    if (found) return *found;
+    auto made = std::make_unique<Slot>(0U);
+    return place.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
   }
 
   const std::size_t capacity_;

@@ -79,10 +79,9 @@ class Tracker {
     return find_lane(stream, completion.next_);
   }
 
-  /// Moves a prepared completion behind the work queued so far. If the runtime refuses twice, the only way
-  /// left to know that the work is done is to wait for it.
-  Status mark(Completion& completion, Stream stream) noexcept {
-    const auto relay = [&](Lane& lane) {
+  /// Moves a prepared completion behind the work queued so far.
+  Status try_mark(Completion& completion, Stream stream) noexcept {
+    return place(completion, [&](Lane& lane) {
       if constexpr (Runtime::events_outlive_streams) {
         return Runtime::record_event(completion.event(), stream);
       } else {
@@ -90,9 +89,14 @@ class Tracker {
         STREAMGUARD_TRY(Runtime::wait_event(lane.stream.get(), lane.relay.get()));
         return Runtime::record_event(completion.event(), lane.stream.get());
       }
-    };
-    Status status = place(completion, relay);
-    if (!status.ok() && !place(completion, relay).ok()) {
+    });
+  }
+
+  /// The same for work that needs following whatever happens. If the runtime refuses twice, the only way
+  /// left to know that the work is done is to wait for it.
+  Status mark(Completion& completion, Stream stream) noexcept {
+    Status status = try_mark(completion, stream);
+    if (!status.ok() && !try_mark(completion, stream).ok()) {
       static_cast<void>(view<Runtime>({stream, device_, false}).sync());
     }
     return status;
@@ -147,14 +151,7 @@ class Tracker {
     if (pending() == 0) return {};
     return clean_up_on<Runtime>(device_, [&] {
       Markers all;
-      {
-        const std::lock_guard<std::mutex> lock{mutex_};
-        for (const auto& lane : lanes_) all.splice(all.end(), lane->pending);
-      }
-      Status status;
-      for (const Marker& marker : all) {
-        keep_first(status, with_retry([&] { return Runtime::sync_event(marker.event.get()); }));
-      }
+      Status status = take_all_finished(all);
       free(all);
       return status;
     });
@@ -240,6 +237,19 @@ class Tracker {
     return {};
   }
 
+  Status take_all_finished(Markers& all) noexcept {
+    const std::lock_guard<std::mutex> in_turn{draining_};
+    {
+      const std::lock_guard<std::mutex> lock{mutex_};
+      for (const auto& lane : lanes_) all.splice(all.end(), lane->pending);
+    }
+    Status status;
+    for (const Marker& marker : all) {
+      keep_first(status, with_retry([&] { return Runtime::sync_event(marker.event.get()); }));
+    }
+    return status;
+  }
+
   void free(Markers& finished) noexcept {
     pending_.fetch_sub(finished.size(), std::memory_order_relaxed);
     for (Marker& marker : finished) marker.payload.reset();
@@ -255,6 +265,7 @@ class Tracker {
 
   const DeviceId device_;
   std::atomic<std::size_t> pending_{0};
+  std::mutex draining_;  ///< Keeps a second drain from returning while the first waits for its entries.
   std::mutex mutex_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   Markers spare_;  // After the lanes, so that events are destroyed before the streams they point to.
