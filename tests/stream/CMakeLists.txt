@@ -1,0 +1,27 @@
+# The tests of core/ share this program, which saves compiling the headers again.
+streamguard_add_test(stream_test SOURCES
+  process_test.cpp
+  ../core/status_test.cpp
+  ../core/text_test.cpp
+  ../core/words_test.cpp
+  borrowed_stream_test.cpp
+  capture_test.cpp
+  event_pool_test.cpp
+  event_test.cpp
+  owned_stream_test.cpp
+  release_queue_test.cpp
+  scoped_device_test.cpp
+  steady_state_test.cpp
+  stream_pool_test.cpp
+  tracker_test.cpp
+  traits_test.cpp
+  validator_test.cpp)
+
+streamguard_add_run(stream_fresh_process COMMAND stream_test "[fresh]")
+if(STREAMGUARD_RUNTIME STREQUAL hip)
+  foreach(count 1 4)
+    streamguard_add_run(stream_queues_${count} COMMAND stream_test "[queues]" ENVIRONMENT GPU_MAX_HW_QUEUES=${count})
+  endforeach()
+endif()
+
+add_subdirectory(../compile_fail compile_fail)

@@ -1,0 +1,195 @@
+// What the tests of the stream layer share. Whatever sets a scene uses raw calls.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/allocations.hpp"
+#include "support/api.hpp"
+#include "support/buffer.hpp"
+#include "support/gate.hpp"
+#include "support/kernels.hpp"
+
+namespace test {
+
+using Native = GPU(Stream_t);
+
+inline constexpr sg::DeviceId gpu0{0};
+inline constexpr sg::DeviceId gpu1{1};
+
+inline sg::DeviceId missing_gpu() {
+  const tap::Pause pause;
+  return sg::DeviceId{device_count()};
+}
+
+/// Not the current device, wherever there is a choice.
+inline sg::DeviceId last_gpu() { return sg::DeviceId{missing_gpu().value() - 1}; }
+
+inline void raw(GPU(Error_t) error) { detail::check(error, "a raw call"); }
+
+template <class T>
+T must(sg::Result<T> result) {
+  if (!result) throw std::runtime_error{result.error().message()};
+  return *std::move(result);
+}
+
+inline int current_device() {
+  const tap::Pause pause;
+  int device = -1;
+  raw(GPU(GetDevice)(&device));
+  return device;
+}
+
+/// Makes raw calls on a device, unseen by the tap's log.
+inline void on(sg::DeviceId device, const std::function<void()>& calls) {
+  const tap::Pause pause;
+  const int previous = current_device();
+  raw(GPU(SetDevice)(device.value()));
+  calls();
+  raw(GPU(SetDevice)(previous));
+}
+
+inline sg::OwnedStream make_stream(sg::DeviceId device = gpu0, sg::StreamOptions options = {}) {
+  if (is_cuda) on(device, preload_kernels);
+  return must(sg::OwnedStream::create(device, options));
+}
+
+/// A stream that the library did not create.
+class ForeignStream {
+ public:
+  explicit ForeignStream(sg::DeviceId device = gpu0) : device_{device} {
+    on(device, [&] { raw(GPU(StreamCreateWithFlags)(&native_, GPU(StreamNonBlocking))); });
+  }
+  ForeignStream(const ForeignStream&) = delete;
+  ForeignStream& operator=(const ForeignStream&) = delete;
+  ~ForeignStream() { static_cast<void>(GPU(StreamDestroy)(native_)); }
+
+  [[nodiscard]] Native get() const { return native_; }
+  [[nodiscard]] sg::BorrowedStream view() const {
+    return must(sg::StreamValidator{device_}.validate(native_));
+  }
+
+ private:
+  sg::DeviceId device_;
+  Native native_ = nullptr;
+};
+
+inline void hold(const Gate& gate, sg::BorrowedStream stream) {
+  on(stream.device(), [&] { gate.hold(stream.get()); });
+}
+
+/// Queues `set`, `add` or `mul`.
+inline void queue(sg::BorrowedStream stream, void (*kernel)(int*, int), int* target, int operand) {
+  on(stream.device(), [&] { raw(launch(stream.get(), kernel, target, operand)); });
+}
+
+/// A capture begun by a raw call on device 0, in the mode that most calls can break.
+class RawCapture {
+ public:
+  explicit RawCapture(Native stream, GPU(StreamCaptureMode) mode = GPU(StreamCaptureModeGlobal))
+      : stream_{stream} {
+    raw(GPU(StreamBeginCapture)(stream, mode));
+  }
+  RawCapture(const RawCapture&) = delete;
+  RawCapture& operator=(const RawCapture&) = delete;
+  ~RawCapture() {
+    GPU(Graph_t) graph = nullptr;
+    if (open_ && GPU(StreamEndCapture)(stream_, &graph) == GPU(Success)) {
+      static_cast<void>(GPU(GraphDestroy)(graph));
+    }
+  }
+
+  /// Ends the capture, runs its graph once and waits. Throws if the capture was broken.
+  void replay() {
+    open_ = false;
+    GPU(Graph_t) graph = nullptr;
+    GPU(GraphExec_t) exec = nullptr;
+    detail::check(GPU(StreamEndCapture)(stream_, &graph), "ending the capture");
+    raw(graph_instantiate(&exec, graph));
+    raw(GPU(GraphLaunch)(exec, stream_));
+    raw(GPU(StreamSynchronize)(stream_));
+    raw(GPU(GraphExecDestroy)(exec));
+    raw(GPU(GraphDestroy)(graph));
+  }
+
+ private:
+  Native stream_;
+  bool open_ = true;
+};
+
+/// Runs `during` in the middle of a raw capture on `stream`. True if the graph then does all that it
+/// captured.
+inline bool capture_survives(sg::BorrowedStream stream, const std::function<void()>& during) {
+  const Buffer<int> value{0};
+  RawCapture capture{stream.get()};
+  queue(stream, add, value.data(), 2);
+  during();
+  queue(stream, mul, value.data(), 3);
+  const int early = value[0];
+  capture.replay();
+  return early == 0 && value[0] == 6;
+}
+
+/// Runs `call`, and opens the gate once the runtime call `wait` has been entered. True if `call` returned
+/// only after that.
+inline bool blocks_until_open(const Gate& gate, const char* wait, const std::function<void()>& call) {
+  const tap::Log log;
+  std::atomic<bool> returned{false};
+  std::thread opener{[&] {
+    while (!returned && !log.wait_for(wait, std::chrono::milliseconds{10})) continue;
+    gate.open();
+  }};
+  call();
+  const bool was_open = gate.is_open();
+  returned = true;
+  opener.join();
+  return was_open && log.count(wait) > 0 && !gate.expired();
+}
+
+/// For what must come about with no call that waits for it.
+inline bool eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
+}
+
+/// Runs `body(index)` on `count` new threads and joins them. Only a single thread may assert.
+inline void in_threads(int count, const std::function<void(int)>& body) {
+  std::vector<std::thread> threads;
+  threads.reserve(static_cast<std::size_t>(count));
+  for (int index = 0; index < count; ++index) threads.emplace_back(body, index);
+  for (std::thread& thread : threads) thread.join();
+}
+
+/// The categories reported since the last call, as in "no_such_device runtime_error".
+inline std::string reported() {
+  std::string names;
+  for (const sg::Status& status : take_reports()) {
+    names.append(names.empty() ? "" : " ").append(to_string(status.code()));
+  }
+  return names;
+}
+
+inline std::string address_of(const void* handle) {
+  char text[32];
+  std::snprintf(text, sizeof text, "%p", handle);
+  return text;
+}
+
+inline bool mentions(const sg::Status& status, const std::string& part) {
+  UNSCOPED_INFO(status.message());
+  return status.message().find(part) != std::string::npos;
+}
+
+}  // namespace test
