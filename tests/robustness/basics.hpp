@@ -1,0 +1,90 @@
+// What the robustness tests share. Nothing here uses Catch2's macros, so any thread may call it.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "support/api.hpp"
+#include "support/buffer.hpp"
+#include "support/gate.hpp"
+#include "support/kernels.hpp"
+
+namespace robustness {
+
+using Status = sg::Status;
+using Errc = sg::Errc;
+using View = sg::BorrowedStream;
+using Body = std::function<Status(sg::Recording&)>;
+
+/// Where a check was made, as a default argument.
+struct Where {
+  explicit Where(const char* in = __builtin_FILE(), int at = __builtin_LINE()) : file{in}, line{at} {}
+  const char* file;
+  int line;
+};
+
+[[noreturn]] inline void give_up(const std::string& why, Where where = Where{}) {
+  const std::string file = where.file;
+  throw std::runtime_error{file.substr(file.rfind('/') + 1) + ":" + std::to_string(where.line) + ": " + why};
+}
+
+inline void expect(bool holds, const char* claim, Where where = Where{}) {
+  if (!holds) give_up(std::string{"expected that "} + claim, where);
+}
+
+inline void must(const Status& status, Where where = Where{}) {
+  if (!status.ok()) give_up(status.message(), where);
+}
+
+template <class T>
+T must(sg::Result<T> result, Where where = Where{}) {
+  must(result.error(), where);
+  return *std::move(result);
+}
+
+/// Keeps the first error. Both arguments have run.
+inline void keep(Status& first, const Status& next) {
+  if (first.ok()) first = next;
+}
+
+inline sg::Kernel adding(int* counter, int by) { return {test::add, {}, counter, by}; }
+
+inline sg::DeviceId last_device() { return sg::DeviceId{std::min(test::device_count(), 4) - 1}; }
+
+/// Gives the calling thread a device and a capture mode, and tells whether it still has them.
+class ThreadSetting {
+ public:
+  ThreadSetting(int device, GPU(StreamCaptureMode) mode) : device_{device}, mode_{mode}, outer_mode_{mode} {
+    must(sg::check(GPU(GetDevice)(&outer_device_)));
+    must(sg::check(GPU(SetDevice)(device)));
+    must(sg::check(GPU(ThreadExchangeStreamCaptureMode)(&outer_mode_)));
+  }
+  ThreadSetting(const ThreadSetting&) = delete;
+  ThreadSetting& operator=(const ThreadSetting&) = delete;
+  ~ThreadSetting() {
+    static_cast<void>(GPU(ThreadExchangeStreamCaptureMode)(&outer_mode_));
+    static_cast<void>(GPU(SetDevice)(outer_device_));
+  }
+
+  void expect_intact(Where where = Where{}) const {
+    // First, because before HIP 7 any other call erases it.
+    expect(GPU(GetLastError)() == GPU(Success), "no error is left pending", where);
+    int device = -1;
+    must(sg::check(GPU(GetDevice)(&device)));
+    expect(device == device_, "the device is restored", where);
+    auto mode = mode_;
+    must(sg::check(GPU(ThreadExchangeStreamCaptureMode)(&mode)));
+    expect(mode == mode_, "the capture mode is restored", where);
+  }
+
+ private:
+  int device_;
+  GPU(StreamCaptureMode) mode_;
+  int outer_device_ = 0;
+  GPU(StreamCaptureMode) outer_mode_;
+};
+
+}  // namespace robustness

@@ -1,0 +1,171 @@
+// The fault sweep over the command buffer.
+#include "robustness/sweep.hpp"
+
+namespace robustness {
+namespace {
+
+/// A buffer whose commands all depend on one number, so that a mix of two versions shows.
+class Commands {
+ public:
+  std::optional<sg::CommandBuffer> buffer;
+
+  explicit Commands(Trial& trial) : buffer{must(sg::CommandBuffer::create(trial.device))}, t_{trial} {
+    fill_ = must(buffer->add_memset(&t_.memory[4], std::uint32_t{1}, 2));
+    copy_ = must(buffer->add_copy(&t_.memory[6], &t_.memory[4], sizeof(int), {fill_}));
+    kernel_ = must(buffer->add_kernel(adding(t_.memory, 1), {copy_}));
+    nested_ = must(buffer->add_nested(child(1), {kernel_}));
+  }
+
+  /// Goes from version 1 to version 2.
+  Status update() {
+    STREAMGUARD_TRY(buffer->begin_update());
+    must(buffer->update_memset(fill_, &t_.memory[4], std::uint32_t{2}, 2));
+    must(buffer->update_copy(copy_, &t_.memory[7], &t_.memory[4], sizeof(int)));
+    must(buffer->update_kernel(kernel_, adding(t_.memory, 2)));
+    must(buffer->update_nested(nested_, second_child_));
+    return buffer->finalize();
+  }
+
+  /// The version that a submission runs, or 0 if the buffer says that it cannot run.
+  int run() {
+    std::fill_n(t_.memory, 8, 0);
+    const Status status = buffer->submit(t_.stream);
+    if (status.code() == Errc::invalid_state) return 0;
+    must(status);
+    const int version = t_.take_count();
+    expect(version == 1 || version == 2, "the kernel ran once");
+    expect(t_.memory[1] == version && t_.memory[5 + version] == version, "all commands are of one version");
+    return version;
+  }
+
+ private:
+  [[nodiscard]] sg::CommandBuffer child(int version) const {
+    auto nested = must(sg::CommandBuffer::create(t_.device, {sg::BufferMode::nested}));
+    must(nested.add_kernel(adding(&t_.memory[1], version)));
+    must(nested.attach(t_.resource()));
+    return nested;
+  }
+
+  Trial& t_;
+  sg::Command fill_, copy_, kernel_, nested_;
+  sg::CommandBuffer second_child_ = child(2);
+};
+
+void count_call(void* counter) { __atomic_fetch_add(static_cast<int*>(counter), 1, __ATOMIC_RELAXED); }
+
+}  // namespace
+
+GPU_TEST("Building a command buffer survives each failing call", "[faults]") {
+  sweep("CommandBuffer::create",
+        [](Trial& t) { t.attempt_and_repeat([&] { return sg::CommandBuffer::create(t.device).error(); }); });
+  sweep("finalize", [](Trial& t) {
+    Commands commands{t};
+    if (!t.attempt([&] { return commands.buffer->finalize(); }).ok()) must(commands.buffer->finalize());
+    expect(commands.run() == 1, "the buffer runs");
+  });
+  sweep("finalize of an empty buffer", [](Trial& t) {
+    auto buffer = must(sg::CommandBuffer::create(t.device));
+    if (!t.attempt([&] { return buffer.finalize(); }).ok()) must(buffer.finalize());
+    expect(buffer.size() == 1, "it has one empty command");
+    must(buffer.submit(t.stream));
+  });
+  sweep("add_trace and finalize", [](Trial& t) {
+    auto buffer = must(sg::CommandBuffer::create(t.device));
+    const auto build = [&] {
+      if (buffer.size() == 0) STREAMGUARD_TRY(buffer.add_trace(t.branching_adder()).error());
+      return buffer.finalize();
+    };
+    if (!t.attempt(build).ok()) must(build());
+    must(buffer.submit(t.stream));
+    expect(t.take_count() == 1, "the trace was added once");
+  });
+  sweep("finalize and update with events and a host callback", [](Trial& t) {
+    auto before = must(sg::Event::create(t.device));
+    const auto after = must(sg::Event::create(t.device));
+    const auto later = must(sg::Event::create(t.device));
+    must(before.record(t.other));
+    auto buffer = must(sg::CommandBuffer::create(t.device));
+    const auto wait = must(buffer.add_event_wait(before));
+    const auto call = must(buffer.add_host_callback(count_call, &t.memory[1], {wait}));
+    const auto kernel = must(buffer.add_kernel(adding(t.memory, 1), {call}));
+    const auto record = must(buffer.add_event_record(after, {kernel}));
+    t.attempt_and_repeat([&] {
+      if (buffer.state() == sg::BufferState::create) STREAMGUARD_TRY(buffer.finalize());
+      must(buffer.begin_update());
+      must(buffer.update_event_wait(wait, before));
+      must(buffer.update_host_callback(call, count_call, &t.memory[2]));
+      must(buffer.update_event_record(record, later));
+      return buffer.finalize();
+    });
+    must(buffer.submit(t.stream));
+    expect(t.take_count() == 1 && t.memory[1] == 0, "the old callback is gone");
+    expect(__atomic_load_n(&t.memory[2], __ATOMIC_RELAXED) == 1, "the new callback ran");
+  });
+}
+
+GPU_TEST("Submitting a command buffer survives each failing call", "[faults]") {
+  sweep("submit", [](Trial& t) {
+    Commands commands{t};
+    must(commands.buffer->finalize());
+    t.attempt_addition([&] { return commands.buffer->submit(t.stream); });
+  });
+  sweep("a second submit with a host callback", [](Trial& t) {
+    auto buffer = must(sg::CommandBuffer::create(t.device));
+    const auto call = must(buffer.add_host_callback(count_call, &t.memory[1]));
+    must(buffer.add_kernel(adding(t.memory, 1), {call}));
+    must(buffer.finalize());
+    must(buffer.submit(t.stream));
+    t.take_count();
+    t.attempt_addition([&] { return buffer.submit(t.stream); });
+  });
+  sweep("submit inside a recording", [](Trial& t) {
+    Commands commands{t};
+    must(commands.buffer->finalize());
+    const auto recorder = must(sg::GraphRecorder::create(t.device, commands.buffer->release_queue()));
+    const Body body = [&](sg::Recording& recording) { return commands.buffer->submit(recording.stream()); };
+    t.attempt_addition([&] {
+      const auto graph = recorder.record(body);
+      return graph ? graph->launch(t.stream) : graph.error();
+    });
+  });
+  sweep_teardown("a CommandBuffer", [](Trial& t) {
+    Commands commands{t};
+    must(commands.buffer->finalize());
+    must(commands.buffer->submit(t.stream));
+    t.attempt_teardown(commands.buffer);
+    expect(*t.memory == 1, "the last holder waited");
+  });
+}
+
+GPU_TEST("A command buffer's update is whole or absent after each failing call", "[faults]") {
+  sweep("an update", [](Trial& t) {
+    Commands commands{t};
+    must(commands.buffer->finalize());
+    expect(commands.run() == 1, "the buffer runs");
+    const Status status = t.attempt([&] { return commands.update(); }, Excuse::rebuild);
+    expect((commands.run() == 2) == status.ok(), "the new version runs exactly if the update succeeded");
+    must(commands.update());
+    expect(commands.run() == 2, "the next update works");
+  });
+  sweep("update_trace", [](Trial& t) {
+    auto buffer = must(sg::CommandBuffer::create(t.device));
+    const auto trace = must(buffer.add_trace(sg::GraphKey{1}, t.adder(7)));
+    must(buffer.finalize());
+    const auto update_and_submit = [&] {
+      must(buffer.begin_update());
+      Status status = buffer.update_trace(trace, sg::GraphKey{2}, t.adder());
+      keep(status, buffer.finalize());
+      return status.ok() ? buffer.submit(t.stream) : status;
+    };
+    t.attempt_addition(update_and_submit, Excuse::rebuild);
+  });
+  if (!sg::CommandBuffer::supports_priority()) return;  // Then setting one makes no call.
+  sweep("set_priority", [](Trial& t) {
+    Commands commands{t};
+    must(commands.buffer->finalize());
+    t.attempt_and_repeat([&] { return commands.buffer->set_priority(sg::Priority::high); });
+    expect(commands.run() == 1, "the buffer runs");
+  });
+}
+
+}  // namespace robustness

@@ -1,0 +1,276 @@
+#include "robustness/model_actor.hpp"
+
+namespace robustness {
+
+Actor::Actor(World& world, Chain& chain, std::uint32_t seed)
+    : world_{world}, chain_{chain}, random_{seed}, place_{find_place()} {}
+
+void Actor::act(const ThreadSetting& thread) {
+  struct Choice {
+    const char* name;
+    void (Actor::*operation)();
+    unsigned weight;  ///< In percent.
+  };
+  static constexpr std::array<Choice, 17> choices{{
+      {"launch", &Actor::launch, 8},
+      {"stall", &Actor::stall, 6},
+      {"move", &Actor::move, 12},
+      {"verify", &Actor::verify, 4},
+      {"release", &Actor::release, 6},
+      {"record", &Actor::record, 3},
+      {"capture", &Actor::capture, 3},
+      {"fail to record", &Actor::fail_to_record, 2},
+      {"replay", &Actor::replay, 8},
+      {"update", &Actor::update, 6},
+      {"discard", &Actor::discard, 2},
+      {"use the shared graph", &Actor::use_shared_graph, 7},
+      {"use the cache", &Actor::use_cache, 10},
+      {"use the provider", &Actor::use_provider, 11},
+      {"use a command buffer", &Actor::use_buffer, 8},
+      {"tidy", &Actor::tidy, 3},
+      {"renew", &Actor::renew, 1},
+  }};
+  std::size_t chosen = 0;
+  for (unsigned draw = below(100); draw >= choices.at(chosen).weight;) draw -= choices.at(chosen++).weight;
+  try {
+    (this->*choices[chosen].operation)();
+    thread.expect_intact();
+  } catch (const std::runtime_error& failure) {
+    throw std::runtime_error{std::string{choices[chosen].name} + ": " + failure.what()};
+  }
+}
+
+void Actor::verify() {
+  must(here().sync());
+  chain_.expect_agreement();
+}
+
+// Streams
+
+View Actor::Place::view() const {
+  if (owned) return owned->borrow();
+  return lease ? lease->borrow() : provided->stream();
+}
+
+Actor::Place Actor::find_place() {
+  Place place;
+  place.site = world_.sites[below(world_.sites.size())].get();
+  const sg::DeviceId device = place.site->device;
+  const unsigned kind = below(8);
+  const sg::StreamOptions options{sg::StreamFlags::non_blocking,
+                                  below(4) == 0 ? sg::Priority::high : sg::Priority::normal};
+  Status refusal;
+  if (kind < 5) {
+    auto lease = world_.streams.get()->acquire(device, options);
+    if (lease) place.lease = *std::move(lease);
+    refusal = lease.error();
+  } else if (kind < 7) {
+    auto stream = place.site->provider.get()->acquire();
+    if (stream) place.provided = *std::move(stream);
+    refusal = stream.error();
+  }
+  if (refusal.code() != Errc::pool_exhausted) must(refusal);
+  if (!place.lease && !place.provided) place.owned = must(sg::OwnedStream::create(device, options));
+  return place;
+}
+
+void Actor::order(View waiter, View producer) {
+  const Site& from = *world_.sites[static_cast<std::size_t>(producer.device().value())];
+  const unsigned how = below(8);
+  if (how < 4) {
+    must(from.events.get()->wait(waiter, producer));
+  } else if (how < 6) {
+    auto notification = must(sg::Notification::create(*from.queue.get()));
+    must(notification.activate(producer));
+    must(how == 4 ? notification.wait_on(waiter) : notification.wait_on_host());
+  } else {
+    const auto event = must(from.events.get()->acquire());
+    must(event->record(producer));
+    must(waiter.wait(*event));
+  }
+}
+
+void Actor::launch() {
+  const unsigned salt = even_salt();
+  must(chain_.kernel(salt).launch(here()));
+  must(chain_.count().launch(here()));
+  chain_.advance(salt);
+}
+
+// Lets the host get ahead, so that a missing wait shows. Nobody opens the gate, since any operation may
+// block.
+void Actor::stall() {
+  gate_.emplace(std::chrono::microseconds{500});
+  gate_->hold(here().get());
+  launch();
+}
+
+void Actor::move() {
+  Place next = find_place();
+  order(next.view(), here());
+  std::swap(place_, next);
+}
+
+void Actor::release() {
+  auto keepsake = std::make_unique<Chain::Keepsake>(chain_);
+  keepsake->needed_by_steps_so_far();
+  must(site().queue.get()->release_after(here(), std::move(keepsake)));
+}
+
+// Graphs
+
+Body Actor::keeping(unsigned salt, Chain::Keepsake*& keepsake) {
+  return [this, salt, &keepsake](sg::Recording& recording) {
+    auto made = std::make_unique<Chain::Keepsake>(chain_);
+    keepsake = made.get();
+    STREAMGUARD_TRY(recording.attach(std::move(made)));
+    return chain_.enqueue(recording, salt);
+  };
+}
+
+void Actor::record() {
+  const unsigned salt = any_salt();
+  Chain::Keepsake* keepsake = nullptr;
+  auto graph = must(site().recorder.get()->record(keeping(salt, keepsake)));
+  belongings().recorded = Recorded{std::move(graph), salt, keepsake};
+}
+
+void Actor::capture() {
+  const unsigned salt = any_salt();
+  const bool aborts = below(4) == 0;
+  // Another thread may be waiting for a provider's stream, which a capture must not meet.
+  if (place_.provided) return record();
+  Chain::Keepsake* keepsake = nullptr;
+  auto open = must(site().recorder.get()->begin(here()));
+  must(keeping(salt, keepsake)(open.recording()));
+  expect(here().sync().code() == Errc::stream_capturing, "a wait for a capturing stream is refused");
+  if (!aborts) belongings().recorded = Recorded{must(open.end()), salt, keepsake};
+}
+
+void Actor::fail_to_record() {
+  Chain::Keepsake* keepsake = nullptr;
+  const Body failing = [&](sg::Recording& recording) {
+    STREAMGUARD_TRY(keeping(any_salt(), keepsake)(recording));
+    return Status{Errc::limit_exceeded, "the body gives up"};
+  };
+  const auto recorder = site().recorder.get();
+  auto& recorded = belongings().recorded;
+  const Status status =
+      recorded ? recorder->update(recorded->graph, failing).error() : recorder->record(failing).error();
+  expect(status.code() == Errc::limit_exceeded, "the body's error comes back");
+}
+
+void Actor::replay() {
+  if (!belongings().recorded) record();
+  Recorded& recorded = *belongings().recorded;
+  must(recorded.graph.launch(here()));
+  chain_.advance(recorded.salt);
+  recorded.keepsake->needed_by_steps_so_far();
+}
+
+void Actor::update() {
+  replay();
+  Recorded& recorded = *belongings().recorded;
+  recorded.salt = any_salt();
+  must(site().recorder.get()->update(recorded.graph, keeping(recorded.salt, recorded.keepsake)));
+}
+
+void Actor::discard() {
+  replay();
+  site().discarded.put(std::move(belongings().recorded->graph));
+  belongings() = {};
+}
+
+void Actor::use_shared_graph() {
+  if (below(4) == 0) must(site().recorder.get()->update(*site().counter, site().counting(below(4) == 0)));
+  must(site().counter->launch(here()));
+  ++site().launches;
+}
+
+void Actor::use_cache() {
+  const unsigned salt = below(3);
+  const auto cache = site().cache.get();
+  for (unsigned calls = 1 + below(3); calls > 0; --calls) {
+    must(cache->run(chain_.key(salt), here(), chain_.body(salt)));
+    must(cache->fallback_reason(chain_.key(salt)));
+    chain_.advance(salt);
+  }
+}
+
+void Actor::use_buffer() {
+  auto& buffered = belongings().buffered;
+  const std::array<unsigned, 2> salts{even_salt(), below(4)};
+  const unsigned change = below(4);
+  if (!buffered) {
+    auto buffer = must(sg::CommandBuffer::create(site().device, {}, *site().queue.get()));
+    const auto kernel = must(buffer.add_kernel(chain_.kernel(salts[0])));
+    const auto count = must(buffer.add_kernel(chain_.count(), {kernel}));
+    const auto trace = must(buffer.add_trace(chain_.key(salts[1]), chain_.body(salts[1]), {count}));
+    must(buffer.finalize());
+    buffered = Buffered{std::move(buffer), kernel, trace, salts};
+  } else if (change > 0) {
+    sg::CommandBuffer& buffer = buffered->buffer;
+    const unsigned traced = change == 1 ? salts[1] : buffered->salts[1];
+    must(buffer.begin_update());
+    must(buffer.update_kernel(buffered->kernel, chain_.kernel(salts[0])));
+    must(buffer.update_trace(buffered->trace, chain_.key(traced), chain_.body(traced)));
+    must(change == 3 ? buffer.cancel_update() : buffer.finalize());
+    if (change != 3) buffered->salts = {salts[0], traced};
+  }
+  must(buffered->buffer.submit(here()));
+  for (const unsigned salt : buffered->salts) chain_.advance(salt);
+}
+
+// Providers
+
+Status Actor::record_or_run(sg::Run& run, unsigned salt) {
+  const sg::GraphKey key = chain_.key(salt);
+  const unsigned how = below(3);
+  if (how == 0) return run.launch(chain_.body(salt));
+  if (how == 1) return run.launch_graph(key, chain_.body(salt));
+  STREAMGUARD_TRY(run.begin_graph(key));
+  return run.launch(chain_.body(salt));
+}
+
+void Actor::use_provider() {
+  const auto provider = site().provider.get();
+  const unsigned salt = below(2);
+  const auto sync = below(4) == 0 ? sg::Sync::yes : sg::Sync::no;
+  if (below(2) == 0 && !place_.provided) {
+    auto run = provider->begin_run(here());
+    must(run.error());
+    must(record_or_run(*run, salt));
+    must(run->end(sync));
+    chain_.advance(salt);
+    if (sync == sg::Sync::yes) chain_.expect_agreement();
+    return;
+  }
+  auto run = provider->begin_run();
+  if (run.error().code() == Errc::pool_exhausted) return;
+  must(run.error());
+  order(run->stream(), here());
+  must(run->launch_graph(chain_.key(salt), chain_.body(salt)));
+  chain_.advance(salt);
+  must(run->free_pinned_after(must(provider->allocator().allocate_pinned(64))));
+  order(here(), run->stream());
+  must(run->end(sync));
+}
+
+// What other threads notice
+
+void Actor::tidy() {
+  const unsigned what = below(6);
+  if (what == 0) must(site().queue.get()->collect());
+  if (what == 1) must(site().queue.get()->drain());
+  if (what == 2) site().cache.get()->erase_id(below(3));
+  if (what == 3) site().cache.get()->clear();
+  if (what == 4) site().provider.get()->release_graph(below(2));
+  if (what == 5) must(site().provider.get()->sync());
+}
+
+void Actor::renew() {
+  const unsigned kind = below(Site::kinds + 1);
+  return kind == Site::kinds ? world_.renew_streams() : site().renew(kind);
+}
+
+}  // namespace robustness

@@ -1,0 +1,20 @@
+// What a test plugin exports. The plugin is built twice, with hidden visibility, so each has its own copy of
+// the library.
+#pragma once
+
+namespace robustness {
+
+/// The library's objects, which only the plugins can look into.
+struct Parcel;
+
+struct PluginApi {
+  /// A stream, an event and pools. `add` is a kernel.
+  Parcel* (*make)(int device, void (*add)(int*, int), int* counter);
+  /// Adds a queue, a recorder, a graph, a cache, a command buffer and a provider.
+  void (*add_graphs)(Parcel*);
+  /// Uses whatever is there, and waits. Returns what that should have added to the counter.
+  int (*use)(Parcel*);
+  void (*destroy)(Parcel*);
+};
+
+}  // namespace robustness

@@ -1,0 +1,99 @@
+// Two plugins, each with its own copy of the library.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "robustness/basics.hpp"
+#include "robustness/plugin.hpp"
+
+namespace robustness {
+namespace {
+
+/// The plugins lie beside the program, wherever the build tree has been copied to.
+std::string beside_program(const char* name) {
+  std::array<char, 4096> buffer{};
+  expect(readlink("/proc/self/exe", buffer.data(), buffer.size() - 1) > 0, "the program has a path");
+  const std::string program = buffer.data();
+  return program.substr(0, program.rfind('/') + 1) + name;
+}
+
+class Plugin {
+ public:
+  explicit Plugin(const char* name)
+      : path_{beside_program(name)}, handle_{dlopen(path_.c_str(), RTLD_NOW | RTLD_LOCAL)} {
+    if (handle_ == nullptr) give_up(dlerror());
+    api_ = static_cast<const PluginApi*>(dlsym(handle_, "robustness_plugin"));
+    expect(api_ != nullptr, "the plugin exports its table");
+  }
+  Plugin(const Plugin&) = delete;
+  Plugin& operator=(const Plugin&) = delete;
+  ~Plugin() {
+    if (handle_ != nullptr) dlclose(handle_);
+  }
+
+  const PluginApi* operator->() const { return api_; }
+
+  /// Whether it has left the process. dlclose succeeds even for one that has to stay.
+  bool unload() {
+    Dl_info found{};
+    return dlclose(std::exchange(handle_, nullptr)) == 0 &&
+           dlopen(path_.c_str(), RTLD_NOW | RTLD_NOLOAD) == nullptr && dladdr(api_, &found) == 0;
+  }
+
+ private:
+  std::string path_;
+  void* handle_;
+  const PluginApi* api_;
+};
+
+}  // namespace
+
+GPU_TEST("One plugin uses and destroys what another made, and both unload", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  Plugin first{FIRST_PLUGIN};
+  Plugin second{SECOND_PLUGIN};
+  REQUIRE(first->use != second->use);
+
+  Parcel* const parcel = first->make(last_device().value(), test::add, counter.data());
+  first->add_graphs(parcel);
+  int added = second->use(parcel);
+  added += first->use(parcel);
+  added += second->use(parcel);
+  CHECK(counter[0] == added);
+  second->destroy(parcel);
+
+  CHECK(first.unload());
+  CHECK(second.unload());
+}
+
+GPU_TEST("Streams, events and pools outlive the plugin that made them", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  Plugin first{FIRST_PLUGIN};
+  Plugin second{SECOND_PLUGIN};
+  Parcel* const parcel = first->make(last_device().value(), test::add, counter.data());
+  int added = first->use(parcel);
+  REQUIRE(first.unload());
+
+  added += second->use(parcel);
+  CHECK(counter[0] == added);
+  second->destroy(parcel);
+}
+
+GPU_TEST("A plugin can borrow objects, drain their queue and unload, again and again", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  const Plugin owner{FIRST_PLUGIN};
+  Parcel* const parcel = owner->make(last_device().value(), test::add, counter.data());
+  owner->add_graphs(parcel);
+  int added = owner->use(parcel);
+  for (int round = 0; round < 3; ++round) {
+    Plugin guest{SECOND_PLUGIN};
+    added += guest->use(parcel);
+    CHECK(guest.unload());
+    added += owner->use(parcel);
+  }
+  CHECK(counter[0] == added);
+  owner->destroy(parcel);
+}
+
+}  // namespace robustness

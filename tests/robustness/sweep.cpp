@@ -1,0 +1,171 @@
+#include "robustness/sweep.hpp"
+
+#include <cstdio>
+
+namespace robustness {
+namespace {
+
+/// Prints the totals when the program ends.
+struct Tally {
+  int operations = 0;
+  int points = 0;
+  ~Tally() {
+    if (operations > 0) std::printf("Fault sweep: tried %d points in %d operations\n", points, operations);
+  }
+} tally;
+
+bool instantiates_after(const tap::Log& log, int point) {
+  int calls = 0;  // As a Fault counts them.
+  for (const tap::Record& record : log.records()) {
+    if (record.name != "GetLastError" && record.name != "PeekAtLastError") ++calls;
+    if (calls > point && record.name == "GraphInstantiate") return true;
+  }
+  return false;
+}
+
+/// Returns the call that was failed, or "" if the attempt made fewer calls than `point`.
+std::string run_trial(const Rig& rig, const ThreadSetting& thread, Scenario scenario, int point,
+                      bool by_close) {
+  const test::Fixture fixture;
+  Trial trial{rig, thread, point, by_close};
+  std::vector<std::string> problems;
+  try {
+    scenario(trial);
+    expect(trial.attempted(), "the scenario makes an attempt");
+    expect(trial.resources() == 0, "every attached object is freed");
+  } catch (const std::runtime_error& failure) {
+    problems.emplace_back(failure.what());
+  }
+  for (std::string& problem : fixture.finish()) problems.push_back(std::move(problem));
+  trial.take_count();
+
+  INFO("with call " << point << " failing: " << trial.failed_call());
+  CHECK(problems == std::vector<std::string>{});
+  return trial.failed_call();
+}
+
+void sweep_points(const std::string& name, Scenario scenario, bool by_close) {
+  const Rig rig;
+  const int own = rig.device.value();
+  int points = 0;
+  for (const int current : own == 0 ? std::vector{own} : std::vector{own, 0}) {
+    INFO(name << " on device " << own << ", from device " << current);
+    const ThreadSetting thread{
+        current, current == own ? GPU(StreamCaptureModeGlobal) : GPU(StreamCaptureModeThreadLocal)};
+    run_trial(rig, thread, scenario, 0, by_close);
+    for (int point = 1; !run_trial(rig, thread, scenario, point, by_close).empty(); ++point) ++points;
+  }
+  INFO(name);
+  CHECK(points > 0);
+  ++tally.operations;
+  tally.points += points;
+}
+
+}  // namespace
+
+Trial::Trial(const Rig& rig, const ThreadSetting& thread, int point, bool by_close)
+    : device{rig.device},
+      stream{rig.first.borrow()},
+      other{rig.second.borrow()},
+      memory{rig.memory.data()},
+      thread_{thread},
+      point_{point},
+      by_close_{by_close} {
+  std::fill(rig.memory.begin(), rig.memory.end(), 0);
+}
+
+Status Trial::attempt(const Operation& operation, Excuse excuse, Where where) {
+  expect(!std::exchange(attempted_, true), "a scenario makes one attempt", where);
+  expect(test::take_reports().empty(), "setting up reports nothing", where);
+  Status status;
+  bool rebuilt = false;
+  {
+    const tap::Log log;
+    std::optional<tap::Fault> fault;
+    if (point_ > 0) fault.emplace(point_);
+    status = operation();
+    if (fault) failed_call_ = fault->name();
+    rebuilt = instantiates_after(log, point_);
+  }
+  const std::vector<Status> reports = test::take_reports();
+  thread_.expect_intact(where);
+
+  // HIP 5.2 answers the question for a stream's device with -1 and no code.
+  const auto is_injected = [&](const Status& error) {
+    return error.native() == tap::error::unknown ||
+           (failed_call_ == "StreamGetDevice" && error.code() == Errc::invalid_stream);
+  };
+  if (excuse == Excuse::own_error) {
+    expect(!status.ok(), "the operation fails", where);
+  } else if (failed_call_.empty()) {
+    must(status, where);
+  } else if (!is_injected(status) && std::none_of(reports.begin(), reports.end(), is_injected)) {
+    if (!status.ok()) give_up("the cause was replaced by " + status.message(), where);
+    expect(excuse == Excuse::rebuild && rebuilt, "the error is returned or reported", where);
+  }
+  if (failed_call_.empty() && !reports.empty()) must(reports.front(), where);
+  return status;
+}
+
+void Trial::attempt_and_repeat(const Operation& operation, Where where) {
+  static_cast<void>(attempt(operation, Excuse::none, where));
+  must(operation(), where);
+}
+
+void Trial::attempt_addition(const Operation& operation, Excuse excuse, Where where) {
+  const Status status = attempt(operation, excuse, where);
+  const int count = take_count();
+  expect(count == 1 || (count == 0 && !status.ok()), "the work ran once, or not at all after an error",
+         where);
+  must(operation(), where);
+  expect(take_count() == 1, "the next call runs the work once", where);
+}
+
+void Trial::attempt_ordering(const Operation& operation, Where where) {
+  const test::Gate gate;
+  gate.hold(stream.get());
+  must(add(stream, 3));
+  if (!attempt(operation, Excuse::none, where).ok()) must(operation(), where);
+  must(sg::Kernel{test::mul, {}, memory, 5}.launch(other));
+  expect(!must(other.query()), "the waiter is held", where);
+  gate.open();
+  expect(take_count() == 15, "the waiter ran second", where);
+}
+
+int Trial::take_count() const {
+  const sg::ScopedDevice guard{device};
+  must(sg::check(GPU(DeviceSynchronize)()));
+  return std::exchange(*memory, 0);
+}
+
+Body Trial::adder(int by) const {
+  // A raw launch whose result is dropped, so that the library has to find a failure by itself.
+  return [this, by](sg::Recording& recording) {
+    static_cast<void>(test::launch(recording.stream().get(), test::add, memory, by));
+    return Status{};
+  };
+}
+
+Body Trial::branching_adder(int by) const {
+  return [this, by](sg::Recording& recording) {
+    STREAMGUARD_TRY(recording.attach(resource()));
+    STREAMGUARD_TRY(adding(&memory[1], 1).launch(recording.stream()));
+    const auto branch = recording.fork();
+    STREAMGUARD_TRY(branch.error());
+    STREAMGUARD_TRY(adding(&memory[2], 1).launch(*branch));
+    STREAMGUARD_TRY(adding(&memory[3], 1).launch(recording.stream()));
+    STREAMGUARD_TRY(recording.join(*branch));
+    return add(recording.stream(), by);
+  };
+}
+
+std::shared_ptr<const void> Trial::resource() const { return resources_; }
+
+void sweep(const char* name, Scenario scenario) { sweep_points(name, scenario, false); }
+
+void sweep_teardown(const char* name, Scenario scenario) {
+  sweep_points(std::string{"closing "} + name, scenario, true);
+  sweep_points(std::string{"destroying "} + name, scenario, false);
+}
+
+}  // namespace robustness
