@@ -30,6 +30,31 @@ GPU_TEST("Creating, using and destroying other objects leaves a capture intact, 
   CHECK(capture_survives(foreign.view(), [] { in_threads(1, [](int) { CHECK_OK(use_everything()); }); }));
 }
 
+GPU_TEST("The host waits for other streams and their events during a capture") {
+  const ForeignStream capturing;
+  const ForeignStream other;
+  const auto stream = other.view();
+  const Buffer<int> value{0};
+  auto event = must(sg::Event::create(gpu0));
+  const Gate first;
+  const Gate second;
+  hold(first, stream);
+  queue(stream, add, value.data(), 1);
+  REQUIRE_OK(event.record(stream));
+  hold(second, stream);
+  queue(stream, add, value.data(), 1);
+
+  const RawCapture capture{capturing.get()};
+  CHECK_FALSE(must(stream.query()));
+  CHECK(blocks_until_open(first, "EventSynchronize", [&] { CHECK_OK(event.sync()); }));
+  CHECK(value[0] == 1);
+  CHECK(blocks_until_open(second, "StreamSynchronize", [&] { CHECK_OK(stream.sync()); }));
+  CHECK(value[0] == 2);
+  CHECK(eventually([&] { return must(stream.query()); }));
+  CHECK_OK(sg::BorrowedStream::null(gpu0).sync());
+  CHECK(capturing.view().sync().code() == sg::Errc::stream_capturing);  // Neither ended nor invalidated.
+}
+
 GPU_TEST("The thread's capture mode is put back, also after a failure") {
   const auto stream = make_stream();
   auto mode = GPU(StreamCaptureModeThreadLocal);

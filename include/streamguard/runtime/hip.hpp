@@ -3,6 +3,10 @@
 #include <hip/hip_runtime_api.h>
 #include <hip/hip_version.h>
 
+#if !defined(_WIN32)
+#include <unistd.h>
+#endif
+
 #include <cstddef>
 #include <cstdint>
 
@@ -109,10 +113,15 @@ struct Hip {
   }
 
   static Status sync_stream(Stream stream) noexcept {
-    return check(hipStreamSynchronize(stream), "hipStreamSynchronize", stream);
+    const Error error = hipStreamSynchronize(stream);
+    bool done = false;
+    return refused_for_others(error) ? poll_stream(stream, endless, done)
+                                     : check(error, "hipStreamSynchronize", stream);
   }
   static Status query_stream(Stream stream, bool& done) noexcept {
-    return check_query(hipStreamQuery(stream), done, "hipStreamQuery", stream);
+    const Error error = hipStreamQuery(stream);
+    return refused_for_others(error) ? poll_stream(stream, marker_pauses, done)
+                                     : check_query(error, done, "hipStreamQuery", stream);
   }
 
   /// Unlike hipLaunchHostFunc this exists in HIP 5.2, and it calls back even after a device error.
@@ -141,7 +150,10 @@ struct Hip {
     return check(hipStreamWaitEvent(stream, event, 0), "hipStreamWaitEvent", stream);
   }
   static Status sync_event(Event event) noexcept {
-    return check(hipEventSynchronize(event), "hipEventSynchronize", event);
+    const Error error = hipEventSynchronize(event);
+    bool done = false;
+    return refused_for_others(error) ? poll_event(event, endless, done)
+                                     : check(error, "hipEventSynchronize", event);
   }
   static Status query_event(Event event, bool& done) noexcept {
     return check_query(hipEventQuery(event), done, "hipEventQuery", event);
@@ -230,6 +242,37 @@ struct Hip {
   }
 
  private:
+  // Note [Waiting beside a capture]
+  // HIP 5.5 to 6.0 ignore relaxed mode: while a capture is open on one stream, they refuse to wait for
+  // or query another one, and to wait for its events. They do allow hipEventQuery, so that is polled instead.
+  // The stream must not itself be capturing, and its device must be current.
+  static bool refused_for_others(Error error) noexcept {
+    return error == hipErrorStreamCaptureUnsupported && version() < 602;
+  }
+
+  static constexpr std::uint64_t endless = UINT64_MAX;
+  /// Time for an idle stream to pass a new marker. A query that runs out of it answers "not done".
+  static constexpr std::uint64_t marker_pauses = 20;
+
+  STREAMGUARD_COLD static Status poll_event(Event event, std::uint64_t pauses, bool& done) noexcept {
+    for (;; --pauses) {
+      STREAMGUARD_TRY(query_event(event, done));
+      if (done || pauses == 0) return {};
+#if !defined(_WIN32)
+      ::usleep(50);
+#endif
+    }
+  }
+
+  STREAMGUARD_COLD static Status poll_stream(Stream stream, std::uint64_t pauses, bool& done) noexcept {
+    Event marker = nullptr;
+    STREAMGUARD_TRY(create_event(marker));
+    Status status = record_event(marker, stream);
+    if (status.ok()) status = poll_event(marker, pauses, done);
+    detail::keep_first(status, destroy_event(marker));
+    return status;
+  }
+
   // Before HIP 7 NotReady stays in the last-error slot. Every query is followed by the call that restores
   // the thread's capture mode, which erases it.
   static Status check_query(Error error, bool& done, const char* call, const void* handle) noexcept {
