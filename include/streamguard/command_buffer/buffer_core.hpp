@@ -1,6 +1,6 @@
 #pragma once
 
-#include <algorithm>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -73,18 +73,16 @@ class BufferCore {
     STREAMGUARD_TRY(program.require_own(command));
     const Entry& entry = *program.find(command);
     const auto index = static_cast<Index>(command.index());
-    if (entry.kind != kind)
-      return program.blame(index, error(Errc::incompatible, "it cannot become a %s", to_string(kind)));
-
-    const auto is_it = [&](const auto& refusal) { return refusal.first == index; };
-    refusals_.erase(std::remove_if(refusals_.begin(), refusals_.end(), is_it), refusals_.end());
-    ScopeExit on_exception{[&] {
-      refusals_.emplace_back(index, Status{Errc::invalid_state, "its update threw"});
-    }};
-    const Status status = change(entry);
+    ScopeExit on_exception{[&] { refuse(index, {Errc::invalid_state, "its update threw"}); }};
+    const Status status = entry.kind == kind
+                              ? change(entry)
+                              : error(Errc::incompatible, "it cannot change its kind to %s", to_string(kind));
     on_exception.dismiss();
-    if (status.ok()) return {};
-    refusals_.emplace_back(index, status);
+    if (status.ok()) {
+      refusals_.erase(index);
+      return {};
+    }
+    refuse(index, status);
     return program.blame(index, status);
   }
 
@@ -105,11 +103,16 @@ class BufferCore {
     if (!program.fits(entry, child)) {
       return {Errc::incompatible, "the new buffer's commands or dependencies differ from the old one's"};
     }
-    const std::optional<int> priority = program.steps[entry.last].operation.priority;
-    for (Index step = entry.first; step < entry.last; ++step) {
-      Op next = step == entry.first ? child.entry_glue() : child.resolved(step - entry.first - 1);
-      if (!next.priority) next.priority = priority;
-      if (!(next == program.steps[step].operation)) edit(step) = std::move(next);
+    if (!program.steps[entry.first].operation.template as<Glue>()->keeps(child.attached)) {
+      edit(entry.first).work = Glue::keeping(child.attached);
+    }
+    const std::optional<int> outer =
+        child.priority ? child.priority : program.steps[entry.last].operation.priority;
+    for (Index step = entry.first + 1; step < entry.last; ++step) {
+      const Op& next = child.steps[step - entry.first - 1].operation;
+      const std::optional<int> priority = next.priority ? next.priority : outer;
+      const Op& present = program.steps[step].operation;
+      if (!(present.work == next.work) || present.priority != priority) edit(step) = {next.work, priority};
     }
     return {};
   }
@@ -162,10 +165,12 @@ class BufferCore {
       return {Errc::invalid_state, "a nested buffer cannot be submitted"};
     STREAMGUARD_TRY(require(BufferState::finalized, "submit"));
     return executable_->launch(stream, [&] {
-      // Patches reach only the executable graph, so a copy has to come from the program.
-      std::vector<typename Runtime::Node> nodes;
-      const auto current = Lowering<Runtime>::lower(program, options.schedule, Role::child, nodes);
-      return current ? executable_->add_to_capture(stream, &*current) : current.error();
+      return relaxed<Runtime>([&] {
+        // Patches reach only the executable graph, so a copy has to come from the program.
+        std::vector<typename Runtime::Node> nodes;
+        const auto current = Lowering<Runtime>::lower(program, options.schedule, Role::child, nodes);
+        return current ? executable_->add_to_capture(stream, &*current) : current.error();
+      });
     });
   }
 
@@ -176,6 +181,11 @@ class BufferCore {
   }
 
  private:
+  // Not operator[], whose `std::piecewise_construct` would keep a plugin from being unloaded.
+  void refuse(Index command, const Status& why) {
+    if (state == BufferState::update) refusals_.insert({command, why}).first->second = why;
+  }
+
   template <class Work>
   [[nodiscard]] bool does(Index step, const Work& work) const noexcept {
     const Work* present = program.steps[step].operation.template as<Work>();
@@ -210,8 +220,8 @@ class BufferCore {
   Status finish_update() {
     ScopeExit roll_back{[this] { cancel_update(); }};
     if (!refusals_.empty()) {
-      return annotate(program.blame(refusals_.front().first, refusals_.front().second),
-                      "the whole update is undone");
+      const auto& [command, refusal] = *refusals_.begin();
+      return annotate(program.blame(command, refusal), "the whole update is undone");
     }
     const bool same_priority = program.priority == old_priority_;
     if (executable_ && (outdated_ || !same_priority || !(undo_.empty() || patch()))) {
@@ -275,7 +285,7 @@ class BufferCore {
   std::vector<typename Runtime::Node> nodes_;  ///< By step.
   std::vector<std::pair<Index, Op>> undo_;
   std::vector<bool> logged_;
-  std::vector<std::pair<Index, Status>> refusals_;
+  std::map<Index, Status> refusals_;  ///< By command.
   std::optional<int> old_priority_;
   bool outdated_ = false;  ///< A rebuild failed, perhaps after a partial patch, so the next update rebuilds.
 };

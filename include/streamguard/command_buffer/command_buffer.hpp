@@ -309,8 +309,11 @@ class CommandBuffer {
           core_->program.steps[entry.first].operation.template as<detail::Trace<Runtime>>()->content->key;
       if (key && last == *key) return Status{};
       const auto trace = core_->trace(key, body, options);
-      if (trace) core_->assign(entry.first, *trace);
-      return trace.error();
+      if (!trace) return trace.error();
+      STREAMGUARD_TRY(
+          require(BufferState::update, "update a command"));  // The body may have ended the update.
+      core_->assign(entry.first, *trace);
+      return Status{};
     });
   }
 

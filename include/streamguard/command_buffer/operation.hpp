@@ -21,6 +21,13 @@ struct Nothing {
 /// The entry or the exit of a nested buffer. It becomes a node only if it has several edges to gather.
 struct Glue {
   std::shared_ptr<const Resources> attached;  ///< The nested buffer's.
+
+  static Glue keeping(const Resources& resources) {
+    return {std::shared_ptr<const Resources>{resources.empty() ? nullptr : new Resources{resources}}};
+  }
+  [[nodiscard]] bool keeps(const Resources& resources) const noexcept {
+    return attached ? *attached == resources : resources.empty();
+  }
   friend bool operator==(const Glue& a, const Glue& b) noexcept {
     return a.attached && b.attached ? *a.attached == *b.attached : a.attached == b.attached;
   }
@@ -56,18 +63,28 @@ inline bool operator==(const HostCall& a, const HostCall& b) noexcept {
 inline bool does_nothing(const Copy& copy) noexcept { return copy.bytes == 0 || copy.to == copy.from; }
 inline bool does_nothing(const Memset& memset) noexcept { return memset.count == 0; }
 
+/// A variant that is copied and moved by assignment. In an unoptimized build libstdc++'s constructors refer
+/// to `std::in_place_index`, which g++ makes unique in the process, and the plugin can then never be
+/// unloaded.
+template <class... Kinds>
+struct OneOf : std::variant<Kinds...> {
+  using std::variant<Kinds...>::variant;
+  OneOf() = default;
+  OneOf(const OneOf& other) : OneOf() { *this = other; }
+  OneOf(OneOf&& other) noexcept : OneOf() { *this = std::move(other); }
+  OneOf& operator=(const OneOf&) = default;
+  OneOf& operator=(OneOf&&) noexcept = default;
+  ~OneOf() = default;
+};
+
 template <class Runtime>
 struct Operation {
   using Graphs = typename Runtime::Graphs;
   using Record = EventUse<Runtime, true>;
   using Wait = EventUse<Runtime, false>;
 
-  std::variant<Nothing, Glue, KernelState, Copy, Memset, HostCall, Record, Wait, Trace<Runtime>> work;
+  OneOf<Nothing, Glue, KernelState, Copy, Memset, HostCall, Record, Wait, Trace<Runtime>> work;
   std::optional<int> priority;  ///< Set only where the runtime can apply it.
-
-  friend bool operator==(const Operation& a, const Operation& b) {
-    return a.work == b.work && a.priority == b.priority;
-  }
 
   template <class Work>
   [[nodiscard]] const Work* as() const noexcept {

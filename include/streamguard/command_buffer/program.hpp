@@ -84,7 +84,7 @@ struct Program {
   }
 
   Command nest(const Program& child, std::vector<Index> after) {
-    const Index entry = push(child.entry_glue(), std::move(after));
+    const Index entry = push({Glue::keeping(child.attached), {}}, std::move(after));
     std::vector<bool> followed(child.steps.size());
     for (Index i = 0; i < child.steps.size(); ++i) {
       for (const Index earlier : child.steps[i].after) followed[earlier] = true;
@@ -107,20 +107,9 @@ struct Program {
     for (Index i = 0; i < child.steps.size(); ++i) {
       const Step& step = steps[nested.first + 1 + i];
       if (step.operation.work.index() != child.steps[i].operation.work.index()) return false;
-      if (step.after != child.placed_after(i, nested.first)) return false;
+      if (!child.is_placed_after(i, nested.first, step.after)) return false;
     }
     return true;
-  }
-
-  /// A step as a parent takes it over, with this buffer's priority.
-  [[nodiscard]] Operation<Runtime> resolved(Index step) const {
-    Operation<Runtime> operation = steps[step].operation;
-    if (!operation.priority) operation.priority = priority;
-    return operation;
-  }
-
-  [[nodiscard]] Operation<Runtime> entry_glue() const {
-    return {Glue{std::shared_ptr<const Resources>{attached.empty() ? nullptr : new Resources{attached}}}, {}};
   }
 
   /// What the steps keep alive.
@@ -185,12 +174,28 @@ struct Program {
     return handle(static_cast<Index>(commands.size() - 1));
   }
 
+  /// A step as a parent takes it over, with this buffer's priority.
+  [[nodiscard]] Operation<Runtime> resolved(Index step) const {
+    Operation<Runtime> operation = steps[step].operation;
+    if (!operation.priority) operation.priority = priority;
+    return operation;
+  }
+
   /// A step's dependencies once this buffer is nested behind the glue at `entry`.
   [[nodiscard]] std::vector<Index> placed_after(Index step, Index entry) const {
     std::vector<Index> after = steps[step].after;
     for (Index& earlier : after) earlier += entry + 1;
     if (after.empty()) after.push_back(entry);
     return after;
+  }
+
+  /// Whether `placed_after` would give `placed`. Allocates nothing.
+  [[nodiscard]] bool is_placed_after(Index step, Index entry,
+                                     const std::vector<Index>& placed) const noexcept {
+    const std::vector<Index>& after = steps[step].after;
+    if (after.empty()) return placed.size() == 1 && placed.front() == entry;
+    return std::equal(after.begin(), after.end(), placed.begin(), placed.end(),
+                      [&](Index own, Index moved) { return own + entry + 1 == moved; });
   }
 };
 
