@@ -77,12 +77,11 @@ class ProviderStreams {
     return status;
   }
 
-  /// Waits for the provider's streams, copies on one of them, and waits for the copy.
+  /// Waits for the provider's streams, copies in a run of its own, and waits for the copy.
   Status copy(void* to, const void* from, std::size_t bytes) const {
-    if (!core_) return closed();
-    STREAMGUARD_TRY(core_->sync_streams());
     auto run = begin_run();
     if (!run) return run.error();
+    STREAMGUARD_TRY(core_->sync_streams());
     static_cast<void>(run->copy_async(to, from, bytes));
     return run->end(Sync::yes);
   }

@@ -27,8 +27,9 @@ class RecordedStreams {
   /// its check and its wait would be invalidated. After a success, call `remove` once the capture has ended.
   template <class Begin>
   std::optional<Status> add(Ref stream, const SharedQueue<Runtime>& queue, const Begin& begin_capture) {
-    auto earlier =
-        std::make_shared<Notification<Runtime>>(*Notification<Runtime>::create(public_queue(queue)));
+    // The tag of std::make_shared would keep a plugin from being unloaded.
+    std::shared_ptr<Notification<Runtime>> earlier =
+        std::make_unique<Notification<Runtime>>(*Notification<Runtime>::create(public_queue(queue)));
     const std::lock_guard<std::mutex> lock{mutex_};
     if (waiters_ > 0) return std::nullopt;
     entries_.reserve(entries_.size() + 1);
