@@ -256,6 +256,14 @@ int admit(const Call& call) {
 }
 
 void settle(const Call& call, int result) {
+  if (call.id == Id::StreamGetCaptureInfo && result == 0 && call.arity > 3 && call.pointer(3) != nullptr) {
+    // A capture's own graph may have taken the address of a destroyed one.
+    const std::lock_guard lock{book().mutex};
+    if (void* graph = *call.pointer<void*>(3); is_dead(book().graphs, graph)) {
+      book().graphs.erase(graph);
+    }
+    return;
+  }
   const Role role = role_of(call.id);
   const bool changes = role == Role::creates || (role == Role::destroys && result != 0) ||
                        call.id == Id::StreamBeginCapture || call.id == Id::EventRecord ||

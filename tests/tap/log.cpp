@@ -152,7 +152,7 @@ std::vector<Record> Log::records() const {
   const std::lock_guard lock{logs().mutex};
   result.reserve(data_->entries.size());
   for (const LogEntry& entry : data_->entries) {
-    result.push_back({name_of(entry.id), entry.device, {entry.begin(), entry.end()}});
+    result.push_back({name_of(entry.id), entry.device, std::vector<const void*>(entry.begin(), entry.end())});
   }
   return result;
 }
