@@ -35,6 +35,7 @@ else()
   set(default_arch sm_90)
   add_compile_definitions(STREAMGUARD_TEST_CUDA)
   # The programs carry the runtime with them, so the tree can be copied to a machine that has the GPU.
+  find_package(CUDAToolkit REQUIRED)
   file(REAL_PATH "${CUDA_cudart_LIBRARY}" cudart)
   file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
   file(COPY_FILE "${cudart}" "${PROJECT_BINARY_DIR}/lib/libcudart.so.${CUDAToolkit_VERSION_MAJOR}" ONLY_IF_DIFFERENT)
