@@ -16,48 +16,49 @@ __extension__ extern "C++" {
 
 #include "streamguard/stream/stream_validator.hpp"
 
-STREAMGUARD_BEGIN_NAMESPACE namespace detail {
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
 
-  constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
-    using Category = ::xla::ffi::ErrorCode;
-    switch (code) {
-      case Errc::ok:
-        return Category::kOk;
-      case Errc::invalid_argument:
-      case Errc::invalid_option:
-      case Errc::no_such_device:
-      case Errc::wrong_device:
-      case Errc::invalid_stream:
-      case Errc::foreign_command:
-      case Errc::incompatible:
-        return Category::kInvalidArgument;
-      case Errc::invalid_state:
-      case Errc::owner_gone:
-      case Errc::stream_capturing:
-      case Errc::wrong_thread:
-      case Errc::attachments_not_kept:
-      case Errc::forked:
-        return Category::kFailedPrecondition;
-      case Errc::pool_exhausted:
-      case Errc::out_of_memory:
-      case Errc::limit_exceeded:
-        return Category::kResourceExhausted;
-      case Errc::unavailable:
-        return Category::kUnavailable;
-      case Errc::unsupported:
-        return Category::kUnimplemented;
-      case Errc::not_found:
-        return Category::kNotFound;
-      case Errc::launch_failed:
-      case Errc::capture_invalidated:
-      case Errc::capture_unjoined:
-      case Errc::capture_empty:
-      case Errc::stream_unusable:
-      case Errc::runtime_error:
-        return Category::kInternal;
-    }
-    return Category::kUnknown;
+constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
+  using Category = ::xla::ffi::ErrorCode;
+  switch (code) {
+    case Errc::ok:
+      return Category::kOk;
+    case Errc::invalid_argument:
+    case Errc::invalid_option:
+    case Errc::no_such_device:
+    case Errc::wrong_device:
+    case Errc::invalid_stream:
+    case Errc::foreign_command:
+    case Errc::incompatible:
+      return Category::kInvalidArgument;
+    case Errc::invalid_state:
+    case Errc::owner_gone:
+    case Errc::stream_capturing:
+    case Errc::wrong_thread:
+    case Errc::attachments_not_kept:
+    case Errc::forked:
+      return Category::kFailedPrecondition;
+    case Errc::pool_exhausted:
+    case Errc::out_of_memory:
+    case Errc::limit_exceeded:
+      return Category::kResourceExhausted;
+    case Errc::unavailable:
+      return Category::kUnavailable;
+    case Errc::unsupported:
+      return Category::kUnimplemented;
+    case Errc::not_found:
+      return Category::kNotFound;
+    case Errc::launch_failed:
+    case Errc::capture_invalidated:
+    case Errc::capture_unjoined:
+    case Errc::capture_empty:
+    case Errc::stream_unusable:
+    case Errc::runtime_error:
+      return Category::kInternal;
   }
+  return Category::kUnknown;
+}
 
 }  // namespace detail
 
