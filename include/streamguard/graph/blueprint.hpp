@@ -67,19 +67,29 @@ struct Blueprint {
       }));
     }
     return relaxed<Runtime>([&] {
-      Blueprint chain;
-      if (needs_chain<Runtime>(shape.profile, Role::child)) {
-        STREAMGUARD_TRY(
-            chain.graph.create([&](Native& made) { return Graphs::clone_graph(made, graph.get()); }));
-        STREAMGUARD_TRY(chain.read(Role::child));
-      }
-      const Native child = chain.graph ? chain.graph.get() : graph.get();
+      GraphHandle<Runtime> clone;
+      STREAMGUARD_TRY(chain_for_nesting(clone));
+      const Native child = clone ? clone.get() : graph.get();
       return append_to_capture(
           stream, [&](Node& node, const auto& at) { return Graphs::add_child(node, at, child); });
     });
   }
 
  private:
+  /// Makes a chain of a clone, or failing that of the graph itself. `shape` still describes what was
+  /// instantiated, which has its own copy of the edges.
+  Status chain_for_nesting([[maybe_unused]] GraphHandle<Runtime>& clone) const {
+    if constexpr (!Graphs::children_can_branch) {
+      if (shape.profile.is_chain()) return {};
+      if (Graphs::can_rewire_clones()) {
+        STREAMGUARD_TRY(clone.create([&](Native& made) { return Graphs::clone_graph(made, graph.get()); }));
+      }
+      Shape chain;
+      STREAMGUARD_TRY(read(clone ? clone.get() : graph.get(), chain, Role::child));
+    }
+    return {};
+  }
+
   // This recurses into children, never along edges.
   static Status read(Native native, Shape& found, Role role) {
     std::vector<Node> nodes;

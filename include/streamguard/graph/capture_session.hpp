@@ -62,6 +62,10 @@ class CaptureSession {
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return workshop_.queue; }
   [[nodiscard]] Resources& resources() noexcept { return resources_; }
 
+  Status require_open() const noexcept {
+    return open_ ? Status{} : Status{Errc::invalid_state, "the recording has ended"};
+  }
+
   /// On `given`, or else on a stream of the workshop.
   Status begin(std::optional<Ref> given) {
     return on_device<Runtime>(origin_.device, [&] {
@@ -153,7 +157,7 @@ class CaptureSession {
   /// Runs a helper's calls. They would erase the last error, and a body may ignore their result.
   template <class Work>
   Status step(const Work& work) {
-    if (!open_) return {Errc::invalid_state, "the recording has ended"};
+    STREAMGUARD_TRY(require_open());
     Status status = Runtime::take_last_error();
     if (status.ok()) status = on_device<Runtime>(origin_.device, work);
     keep_first(failure_, status);
@@ -172,7 +176,7 @@ class CaptureSession {
   }
 
   Status require_own_thread() const noexcept {
-    if (!open_) return {Errc::invalid_state, "the recording has ended"};
+    STREAMGUARD_TRY(require_open());
     const bool any_thread = options_.mode == CaptureMode::relaxed && !origin_.special();
     if (any_thread || thread_ == std::this_thread::get_id()) return {};
     return error(Errc::wrong_thread,

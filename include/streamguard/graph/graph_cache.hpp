@@ -111,12 +111,18 @@ struct CacheState {
     if (step.action == Action::replay) return replay(*step.graph, stream, body);
     if (step.action == Action::record) {
       ScopeExit on_exception{[&] { table.postpone(key, step); }};
+      bool body_failed = false;
+      auto watched = [&](Recording<Runtime>& recording) {
+        Status outcome = call_body(body, recording);
+        body_failed = !outcome.ok();
+        return outcome;
+      };
       const Status status =
-          install(key, step, stream, capture(workshop, body, record_options, Role::primary));
+          install(key, step, stream, capture(workshop, watched, record_options, Role::primary));
       on_exception.dismiss();
       if (status.ok()) return launch(*step.graph, stream);
       // Whatever the body did went elsewhere and has run, so another call would repeat it.
-      if (status.code() == Errc::capture_empty) return {};
+      if (status.code() == Errc::capture_empty && !body_failed) return {};
     }
     report<Runtime>(workshop.queue->collect());
     return run_directly(*workshop.queue, stream, false, body);

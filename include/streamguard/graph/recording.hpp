@@ -46,6 +46,7 @@ class Recording {
   template <class Pointer>
   Status attach(Pointer&& pointer) {
     detail::require_resource<Pointer>();
+    if (session_) STREAMGUARD_TRY(session_->require_open());
     const auto take = [&] { return detail::own_resource(std::forward<Pointer>(pointer)); };
     if (!resources_) return queue_.release_after(stream_, take);
     resources_->emplace_back(take());

@@ -72,6 +72,7 @@ struct Shape {
   /// Takes on what a child's nodes imply.
   void include(const GraphProfile& child) noexcept {
     profile.has_copy |= child.has_copy;
+    profile.has_event_record |= child.has_event_record;
     profile.has_host |= child.has_host;
     profile.has_allocation |= child.has_allocation;
   }
@@ -80,6 +81,7 @@ struct Shape {
   void note(NodeKind kind) noexcept {
     profile.has_child |= kind == NodeKind::child;
     profile.has_copy |= kind == NodeKind::copy;
+    profile.has_event_record |= kind == NodeKind::event_record;
     profile.has_host |= kind == NodeKind::host;
     profile.has_allocation |= kind == NodeKind::allocation;
   }

@@ -50,6 +50,7 @@ struct GraphProfile {
   std::size_t widest_fork_to_join = 0;
   bool has_child = false;
   bool has_copy = false;
+  bool has_event_record = false;
   bool has_host = false;
   bool has_allocation = false;
 

@@ -106,8 +106,8 @@ struct HipCapture {
     if (begin_capture(stream, CaptureMode::relaxed).ok() && end(stream, scratch).ok()) {
       static_cast<void>(destroy_graph(scratch));
     }
-    // Before HIP 6.4 the runtime forgets the partial graph; since then it deletes it.
-    if (building && Hip::version() < 604) static_cast<void>(destroy_graph(building));
+    // HIP 6.2 and 6.3 forget the partial graph; later versions delete it.
+    if (building && Hip::version() >= 602 && Hip::version() < 604) static_cast<void>(destroy_graph(building));
   }
 };
 

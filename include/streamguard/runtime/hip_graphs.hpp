@@ -32,6 +32,10 @@ struct HipGraphs : HipCapture {
     // A child neither waits for a node on another branch nor is waited for, and a launch recurses along
     // paths on the caller's stack.
     if (graph.has_child || graph.longest_path > safe_recursion) return false;
+    // An event would keep a bare pointer to one of the graph's own streams, and outlive it.
+    if (graph.has_event_record) return false;
+    // Instantiating, launching and destroying all take time quadratic in the branches that meet in a join.
+    if (graph.branches > 1024) return false;
     // Successors are dealt out to four streams. From the fifth on they rely on the wait of the one before
     // them on their stream, which is not queued yet if that one is a join.
     if (Hip::version() >= 603) return graph.widest_fork_to_join <= 4;
@@ -43,6 +47,9 @@ struct HipGraphs : HipCapture {
 
   /// A child's branches escape the waits of its parent.
   static constexpr bool children_can_branch = false;
+
+  /// In HIP 5.2 a clone's nodes still count as the original's, so it takes no new edge.
+  static bool can_rewire_clones() noexcept { return Hip::version() >= 507; }
 
   /// In HIP 5.2 a host node runs at once, ahead of its dependencies, in every launch after the first.
   static bool host_nodes_run_once() noexcept { return Hip::version() < 507; }
