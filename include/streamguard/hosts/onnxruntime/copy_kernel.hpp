@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "streamguard/hosts/onnxruntime/data_transfer.hpp"
+#include "streamguard/hosts/onnxruntime/session.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail::plugin {
+
+/// MemcpyFromHost and MemcpyToHost, which the host puts between our nodes and the CPU's. Its own stand-ins
+/// run on no stream, and can leave a GPU kernel's input in host memory.
+template <class Runtime>
+class CopyKernel : public OrtKernelImpl {
+ public:
+  static Status add_both(OrtKernelRegistry* registry, Session<Runtime>& session) {
+    STREAMGUARD_TRY(add(registry, session, false));
+    return add(registry, session, true);
+  }
+
+ private:
+  explicit CopyKernel(Session<Runtime>& session) : OrtKernelImpl{}, session_(session) {
+    ort_version_supported = ORT_API_VERSION;
+    Release = [](OrtKernelImpl* base) noexcept { delete static_cast<CopyKernel*>(base); };
+    Compute = [](OrtKernelImpl* base, OrtKernelContext* context) noexcept {
+      Session<Runtime>& owner = static_cast<CopyKernel*>(base)->session_;
+      const auto body = [&](BorrowedStream<Runtime> stream) {
+        return copy(owner.plugin->api, context, stream);
+      };
+      return to_ort(owner.plugin->api, owner.compute(context, body));
+    };
+  }
+
+  static Status add(OrtKernelRegistry* registry, Session<Runtime>& session, bool to_host) {
+    const OrtEpApi& api = session.plugin->ep_api;
+    const auto check = [&](OrtStatus* status) { return from_ort(session.plugin->api, status); };
+    OrtKernelDefBuilder* builder = nullptr;
+    STREAMGUARD_TRY(check(api.CreateKernelDefBuilder(&builder)));
+    const Held<OrtKernelDefBuilder> held_builder{builder, api.ReleaseKernelDefBuilder};
+    STREAMGUARD_TRY(
+        check(api.KernelDefBuilder_SetOperatorType(builder, to_host ? "MemcpyToHost" : "MemcpyFromHost")));
+    STREAMGUARD_TRY(check(api.KernelDefBuilder_SetDomain(builder, "")));
+    STREAMGUARD_TRY(check(api.KernelDefBuilder_SetSinceVersion(builder, 1, 1)));
+    STREAMGUARD_TRY(
+        check(api.KernelDefBuilder_SetExecutionProvider(builder, session.plugin->info.name.c_str())));
+    STREAMGUARD_TRY(check(to_host ? api.KernelDefBuilder_SetOutputMemType(builder, 0, OrtMemTypeCPUOutput)
+                                  : api.KernelDefBuilder_SetInputMemType(builder, 0, OrtMemTypeCPUInput)));
+    OrtKernelDef* definition = nullptr;
+    STREAMGUARD_TRY(check(api.KernelDefBuilder_Build(builder, &definition)));
+    const Held<OrtKernelDef> held_definition{definition, api.ReleaseKernelDef};
+    const auto create = [](void* owner, const OrtKernelInfo*, OrtKernelImpl** made) noexcept -> OrtStatus* {
+      *made = new CopyKernel{*static_cast<Session<Runtime>*>(owner)};
+      return nullptr;
+    };
+    return check(api.KernelRegistry_AddKernel(registry, definition, create, &session));
+  }
+
+  static Status copy(const OrtApi& api, OrtKernelContext* context, BorrowedStream<Runtime> stream) {
+    const OrtValue* input = nullptr;
+    OrtTensorTypeAndShapeInfo* info = nullptr;
+    STREAMGUARD_TRY(from_ort(api, api.KernelContext_GetInput(context, 0, &input)));
+    STREAMGUARD_TRY(from_ort(api, api.GetTensorTypeAndShape(input, &info)));
+    const Held<OrtTensorTypeAndShapeInfo> held_info{info, api.ReleaseTensorTypeAndShapeInfo};
+    std::size_t rank = 0;
+    STREAMGUARD_TRY(from_ort(api, api.GetDimensionsCount(info, &rank)));
+    std::vector<std::int64_t> shape(rank);
+    STREAMGUARD_TRY(from_ort(api, api.GetDimensions(info, shape.data(), rank)));
+    OrtValue* output = nullptr;
+    STREAMGUARD_TRY(from_ort(api, api.KernelContext_GetOutput(context, 0, shape.data(), rank, &output)));
+    TensorCopy job;
+    STREAMGUARD_TRY(job.describe(api, output, input));
+    return copy_on(ref(stream), job.to, job.from, job.bytes);
+  }
+
+  Session<Runtime>& session_;
+};
+
+}  // namespace detail::plugin
+STREAMGUARD_END_NAMESPACE

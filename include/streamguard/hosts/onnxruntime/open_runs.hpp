@@ -1,0 +1,101 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "streamguard/ep/run.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail::plugin {
+
+// Note [Finding a hook's run]
+// OnRunEnd must wait for the run's streams and return its errors, but the host tells it neither, and tells no
+// other hook which run it serves. OnRunStart and OnRunEnd come on the caller's thread, and in sequential mode
+// so does the rest: the thread names the run. In parallel mode kernels and notifications come on pool
+// threads, and what they do is charged to every open run of their session.
+
+template <class Runtime>
+struct OpenRun {
+  const void* session = nullptr;
+  std::thread::id thread = std::this_thread::get_id();
+  std::vector<BorrowedStream<Runtime>> streams{};
+  Status failure{};
+  std::size_t kernels = 0;
+  int graph = RunOptions::no_graph;                    ///< The id that it warms up or records.
+  std::optional<ProviderStream<Runtime>> recording{};  ///< Present if there is such an id.
+
+  void use(BorrowedStream<Runtime> stream) {
+    if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);
+  }
+};
+
+/// The runs between OnRunStart and OnRunEnd, of all of a plugin's sessions. Thread-safe.
+template <class Runtime>
+class OpenRuns {
+ public:
+  using Entry = OpenRun<Runtime>;
+
+  void add(Entry run) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    runs_.push_front(std::move(run));
+  }
+
+  /// Removes this thread's run of the session.
+  std::optional<Entry> take(const void* session) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto found = find(session);
+    if (found == runs_.end()) return std::nullopt;
+    std::optional<Entry> run{std::move(*found)};
+    runs_.erase(found);
+    return run;
+  }
+
+  /// Removes every thread's runs of the session.
+  std::list<Entry> take_all(const void* session) {
+    std::list<Entry> taken;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    for (auto next = runs_.begin(); next != runs_.end();) {
+      const auto run = next++;
+      if (run->session == session) taken.splice(taken.end(), runs_, run);
+    }
+    return taken;
+  }
+
+  /// Visits the latest run that this thread began, if there is one.
+  template <class Visit>
+  bool visit_own(const Visit& visit) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto found = find(nullptr);
+    if (found != runs_.end()) visit(*found);
+    return found != runs_.end();
+  }
+
+  /// Visits the runs that this thread may be working for. With a null session that is only its own.
+  template <class Visit>
+  void visit_candidates(const void* session, const Visit& visit) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if (const auto found = find(session); found != runs_.end()) return visit(*found);
+    for (Entry& run : runs_) {
+      if (run.session == session) visit(run);
+    }
+  }
+
+ private:
+  auto find(const void* session) {
+    return std::find_if(runs_.begin(), runs_.end(), [&](const Entry& run) {
+      return run.thread == std::this_thread::get_id() && (!session || run.session == session);
+    });
+  }
+
+  std::mutex mutex_;
+  std::list<Entry> runs_;  ///< The latest first.
+};
+
+}  // namespace detail::plugin
+STREAMGUARD_END_NAMESPACE

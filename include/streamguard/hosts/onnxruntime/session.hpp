@@ -1,0 +1,211 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "streamguard/hosts/onnxruntime/plugin.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail::plugin {
+
+/// The state behind one OrtEp. Its allocator holds it too, because tensors may outlive their session.
+template <class Runtime>
+class Session {
+ public:
+  using Stream = BorrowedStream<Runtime>;
+  using Entry = OpenRun<Runtime>;
+
+  /// `selected` is the GPU of the OrtEpDevice that the application chose.
+  static Result<std::shared_ptr<Session>> open(const SharedPlugin<Runtime>& plugin, DeviceId selected,
+                                               const OptionMap& text) {
+    const auto options = ProviderOptions::parse(text, {{}, plugin->info.null_stream});
+    if (!options) return options.error();
+    if (options->device() != selected) {
+      return error(Errc::wrong_device, "device_id is %d, but the selected OrtEpDevice is device %d",
+                   options->device().value(), selected.value());
+    }
+    auto streams = ProviderStreams<Runtime>::create(*options, plugin->info.config);
+    if (!streams) return streams.error();
+    auto session = std::make_shared<Session>(plugin, *std::move(streams));
+    STREAMGUARD_TRY(session->choose_graphs({text, {}, "enable_graph_capture"}));
+    plugin->add_blocks(session->blocks);
+    return session;
+  }
+
+  Session(SharedPlugin<Runtime> owner, ProviderStreams<Runtime> made)
+      : plugin(std::move(owner)), streams(std::move(made)), blocks(streams.allocator()) {}
+
+  const SharedPlugin<Runtime> plugin;
+  ProviderStreams<Runtime> streams;
+  BlockCache<Runtime> blocks;
+
+  [[nodiscard]] bool uses_graphs() const noexcept { return graph_stream_.has_value(); }
+
+  Result<ProviderStream<Runtime>> acquire() const {
+    return graph_stream_ ? streams.acquire(graph_stream_->stream()) : streams.acquire();
+  }
+
+  Status start_run(const OrtRunOptions* options) {
+    // The host skips OnRunEnd if it fails to create a stream or a notification.
+    if (auto abandoned = plugin->runs.take(this)) discard(*abandoned);
+    Entry run{this};
+    if (uses_graphs()) STREAMGUARD_TRY(begin_graph(run, options));
+    plugin->runs.add(std::move(run));
+    return {};
+  }
+
+  /// Also waits for a user's stream and after a failed kernel, where Flush does not.
+  Status end_run(Sync sync) {
+    auto run = plugin->runs.take(this);
+    if (!run) return {Errc::invalid_state, "OnRunEnd came without an OnRunStart on this thread"};
+    if (run->recording) keep_first(run->failure, end_graph(*run));
+    if (sync == Sync::yes) {
+      for (const Stream& stream : run->streams) keep_first(run->failure, stream.sync());
+    }
+    keep_first(run->failure, streams.release_queue().collect());
+    return run->failure;
+  }
+
+  template <class Body>
+  Status compute(const OrtKernelContext* context, Body& body) {
+    report_pending_error<Runtime>("a kernel");
+    auto stream = begin_kernel(context);
+    Status status = stream.error();
+    if (stream) {
+      static_cast<void>(stream->launch(body));
+      status = stream->end_run(Sync::no);
+    }
+    if (status.ok()) return status;
+    // An earlier error, such as a failed allocation, is the likelier cause.
+    plugin->runs.visit_own([&](Entry& run) {
+      if (!run.failure.ok()) status = run.failure;
+    });
+    plugin->runs.visit_candidates(this, [&](Entry& run) {
+      if (run.recording) keep_first(run.failure, status);
+    });
+    return status;
+  }
+
+  Result<void*> allocate(std::size_t bytes, Stream stream) {
+    const auto capturing = stream.is_capturing();
+    if (!capturing) return capturing.error();
+    return blocks.allocate(bytes, stream, *capturing ? std::optional{open_graph_.load()} : std::nullopt);
+  }
+
+  /// Only from 1.28 on does the host follow a replay with Sync where the run's options ask for a wait.
+  Status replay(int id) const {
+    if (!uses_graphs()) return {Errc::invalid_state, "enable_graph_capture is off"};
+    auto run = streams.begin_run(graph_stream_->stream());
+    if (!run) return run.error();
+    static_cast<void>(run->replay(GraphKey{id}));
+    return run->end(plugin->host_version < 28 ? Sync::yes : Sync::no);
+  }
+
+  void release_graph(int id) {
+    if (id == RunOptions::no_graph) return;
+    streams.release_graph(id);
+    blocks.release_graph(id);
+  }
+
+  Status close() {
+    for (Entry& abandoned : plugin->runs.take_all(this)) discard(abandoned);
+    plugin->remove_blocks(blocks);
+    graph_stream_.reset();
+    Status status = blocks.close();
+    keep_first(status, streams.close());
+    return status;
+  }
+
+ private:
+  // A replay names no stream, so a session with graphs has only one.
+  Status choose_graphs(const Option& option) {
+    const auto on = option ? parse_bool(normalized(option.text())) : false;
+    if (!on) return option.refuse("0, 1, true or false");
+    if (!*on) return {};
+    if constexpr (ORT_API_VERSION < 26) {
+      return {Errc::unsupported, "enable_graph_capture needs a plugin built for ONNX Runtime 1.26 or later"};
+    } else {
+      auto stream = streams.acquire();
+      if (stream) graph_stream_.emplace(*std::move(stream));
+      return stream.error();
+    }
+  }
+
+  Result<ProviderStream<Runtime>> begin_kernel(const OrtKernelContext* context) {
+    void* handle = nullptr;
+    STREAMGUARD_TRY(from_ort(plugin->api, plugin->api.KernelContext_GetGPUComputeStream(context, &handle)));
+    const auto stream = plugin->find_stream(handle, streams.device());
+    if (!stream) return error(Errc::invalid_stream, "the kernel's stream %p is not of this plugin", handle);
+    // See `allocate_on` in allocator.hpp: the host's placeholder cannot be told from a borrowed null stream.
+    if (handle && plugin->find_stream(nullptr, streams.device())) blocks.stop_reuse();
+
+    // After a failed wait the inputs may not be ready. Of several candidates, the failure may be another's.
+    Status refusal;
+    bool may_go_on = false;
+    plugin->runs.visit_candidates(this, [&](Entry& run) {
+      if (run.recording && run.recording->stream() != *stream) {
+        keep_first(run.failure,
+                   {Errc::invalid_argument, "a run on a stream of its own needs gpu_graph_id -1"});
+      }
+      run.use(*stream);
+      ++run.kernels;
+      may_go_on = may_go_on || run.failure.ok();
+      keep_first(refusal, run.failure);
+    });
+    if (!may_go_on) STREAMGUARD_TRY(refusal);
+    return streams.acquire(*stream);
+  }
+
+  Status begin_graph(Entry& run, const OrtRunOptions* options) {
+    OptionMap text;
+    const char* id = options ? plugin->api.GetRunConfigEntry(options, RunOptions::graph_key) : nullptr;
+    if (id && *id != '\0') text.emplace(RunOptions::graph_key, id);
+    const auto parsed = RunOptions::parse(text);
+    if (!parsed || parsed->graph_id == RunOptions::no_graph) return parsed.error();
+
+    auto stream = acquire();
+    if (!stream) return stream.error();
+    STREAMGUARD_TRY(stream->start_run());
+    if (!stream->begin_graph(GraphKey{parsed->graph_id}).ok()) return stream->end_run(Sync::no);
+    open_graph_ = run.graph = parsed->graph_id;
+    run.use(stream->stream());
+    run.recording.emplace(*std::move(stream));
+    return {};
+  }
+
+  Status end_graph(Entry& run) {
+    // OnRunEnd is not told of a run that the host cut short, but that has fewer kernels than its warm-up.
+    const auto previous = std::exchange(last_warmup_, {run.graph, run.kernels});
+    const auto capturing = run.recording->stream().is_capturing();
+    if (capturing && *capturing && previous.first == run.graph && run.kernels < previous.second) {
+      keep_first(run.failure, {Errc::invalid_state, "the run stopped before all its kernels were recorded"});
+    }
+    run.recording->fail(run.failure);
+    Status status = run.recording->end_run(Sync::no);
+    open_graph_ = RunOptions::no_graph;
+    // The host repeats a run until there is a graph, so falling back to eager runs would only hide the cause.
+    keep_first(status, streams.fallback_reason(GraphKey{run.graph}));
+    if (!status.ok()) release_graph(run.graph);
+    return status;
+  }
+
+  void discard(Entry& run) {
+    if (!run.recording) return;
+    keep_first(run.failure, {Errc::invalid_state, "the host abandoned this run"});
+    static_cast<void>(end_graph(run));  // The host has given the caller its own error.
+  }
+
+  std::optional<ProviderStream<Runtime>> graph_stream_;
+  std::atomic<int> open_graph_{RunOptions::no_graph};  ///< That id also stands for a caller's capture.
+  std::pair<int, std::size_t> last_warmup_{RunOptions::no_graph, 0};  ///< Its id and its kernels.
+};
+
+template <class Runtime>
+using SharedSession = std::shared_ptr<Session<Runtime>>;
+
+}  // namespace detail::plugin
+STREAMGUARD_END_NAMESPACE

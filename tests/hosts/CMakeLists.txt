@@ -1,0 +1,2 @@
+include(onnxruntime.cmake)
+include(xla.cmake OPTIONAL)

@@ -1,0 +1,144 @@
+// Bad options, and failures in hooks whose errors the host would lose.
+#include "host.hpp"
+
+namespace test {
+
+GPU_TEST("A stream of another device is refused") {
+  NEED_GPUS(2);
+  Host host;
+  const UserStream stream{1};
+  CHECK_FAILS("is on device 1, not on device 0", host.session(gpu_model(), stream.options(), 0));
+  CHECK_FAILS("no error", host.session(gpu_model(), stream.options(), 1));
+}
+
+GPU_TEST("A device_id that is not the selected device's is refused") {
+  Host host;
+  CHECK_FAILS("device_id is 1, but the selected OrtEpDevice is device 0",
+              host.session(gpu_model(), {{"device_id", "1"}}));
+}
+
+GPU_TEST("Malformed options are refused by name, and unknown ones are left to the plugin") {
+  Host host;
+  CHECK_FAILS("user_compute_stream is \"ff\"", host.session(gpu_model(), {{"user_compute_stream", "ff"}}));
+  CHECK_FAILS("enable_graph_capture is \"on\"", host.session(gpu_model(), {{"enable_graph_capture", "on"}}));
+  CHECK_FAILS("no error", host.session(gpu_model(), {{"colour", "blue"}}));
+}
+
+GPU_TEST("A session takes only one of the plugin's devices") {
+  NEED_GPUS(2);
+  Host host;
+  Ort::SessionOptions settings;
+  settings.AppendExecutionProvider_V2(host.env, {host.device(0), host.device(1)}, Options{});
+  const std::string model = gpu_model().bytes();
+  CHECK_FAILS("one OrtEpDevice", Ort::Session{host.env, model.data(), model.size(), settings});
+}
+
+GPU_TEST("An error that the host only logs fails its run, and not the next") {
+  Host host;
+  Ort::Session session = host.session(split_model());
+  const Floats expected = host.expected(split_model(), {ramp(1)}).values;
+  for (const char* call : {"EventRecord", "EventSynchronize"}) {
+    for (const bool wait : {true, false}) {
+      CAPTURE(call, wait);
+      const tap::Log log;
+      {
+        const tap::Fault fault{call};
+        CHECK_FAILS(call, run(session, {ramp(1)}, wait ? Ort::RunOptions{} : no_wait()));
+      }
+      CHECK(log.count("LaunchKernel") == 1);  // The kernel that depends on the CPU's node is skipped.
+      CHECK(run(session, {ramp(1)}).values == expected);
+    }
+  }
+}
+
+GPU_TEST("Such an error fails the run although no hook but OnRunEnd follows it") {
+  Host host;
+  Ort::Session session = host.session(Model{}.input("x").node("n", "Neg", {"x"}).node("y", "Abs", {"n"}));
+  const tap::Fault fault{"EventSynchronize"};
+  CHECK_FAILS("EventSynchronize", run(session, {ramp(1)}, no_wait()));
+}
+
+GPU_TEST("Such an error on a pool thread fails the run") {
+  Host host;
+  const UserStream stream;
+  const Model model = Model{}.input("x").node("n", "Neg", {"x"}).node("y", "Abs", {"n"});
+  Ort::Session session = host.session(model, stream.options(), 0, ORT_PARALLEL);
+  Bound io{host, session, ramp(1)};
+  const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  io.binding.BindOutput("y", cpu);
+  io.run();
+
+  // The CPU's node cannot wait for work that is being captured.
+  GPU(Graph_t) graph = nullptr;
+  REQUIRE(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeRelaxed)) == GPU(Success));
+  CHECK_FAILS("cannot wait for a notification inside a capture", io.run(no_wait()));
+  REQUIRE(GPU(StreamEndCapture)(stream.handle, &graph) == GPU(Success));
+  CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
+}
+
+GPU_TEST("A failed flush of the inputs fails the run") {
+  Host host;
+  Ort::Session session = host.two_stream_session();
+  const tap::Fault fault{"StreamSynchronize"};
+  CHECK_FAILS("StreamSynchronize", run(session, {ramp(1)}, no_wait()));
+}
+
+GPU_TEST("A failed wait for a stream fails the run") {
+  Host host;
+  const UserStream stream;
+  for (const Options& options : {Options{}, stream.options()}) {
+    Ort::Session session = host.session(gpu_model(), options);
+    Bound io{host, session, ramp(1)};
+    const tap::Fault fault{"StreamSynchronize"};
+    CHECK_FAILS("StreamSynchronize", io.run());
+  }
+}
+
+GPU_TEST("A failed launch, allocation or stream creation fails its run, and not the next") {
+  Host host;
+  const Floats expected = host.expected(gpu_model(), {ramp(1)}).values;
+  for (const auto& [call, text] : Options{{"LaunchKernel", "launch_failed"},
+                                          {"Malloc", "allocating 1200 bytes"},
+                                          {"StreamCreate", "StreamCreate"}}) {
+    Ort::Session session = host.session(gpu_model());
+    const std::string part = text;
+    const Buffer<float> x{0, length};
+    const Floats input = ramp(1);
+    std::copy(input.begin(), input.end(), x.begin());
+    const std::int64_t count = length;
+    const auto value = Ort::Value::CreateTensor(host.memory(0), x.data(), length, &count, 1);
+    const char* const feed = "x";
+    const char* const fetch = "y";
+    {
+      const tap::Fault fault{call};
+      CHECK_FAILS(part, session.Run({}, &feed, &value, 1, &fetch, 1));
+    }
+    CHECK(run(session, {input}).values == expected);
+  }
+}
+
+GPU_TEST("When memory runs out, idle blocks are freed and the allocation is repeated") {
+  Host host;
+  Ort::Session session = host.session(gpu_model());
+  run(session, {ramp(1, 10)});
+  const tap::Log log;
+  const tap::Fault fault{"Malloc", 1, tap::error::out_of_memory};
+  CHECK(run(session, {ramp(1)}).values == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(fault.fired());
+  CHECK(log.count("Free") > 0);
+}
+
+GPU_TEST("A run whose kernel fails still waits for the work before it") {
+  Host host;
+  const UserStream stream;
+  const Model model =
+      Model{}.input("x").constant("c", {1, 2}).node("n", "Neg", {"x"}).node("y", "Add", {"n", "c"});
+  Ort::Session session = host.session(model, stream.options());
+  Bound io{host, session, ramp(1)};
+  const tap::Log log;
+  CHECK_FAILS("the shapes do not broadcast", io.run());
+  CHECK(log.count("LaunchKernel", stream.handle) == 1);
+  CHECK(log.count("StreamSynchronize", stream.handle) == 1);
+}
+
+}  // namespace test

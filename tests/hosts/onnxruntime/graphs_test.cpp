@@ -1,0 +1,156 @@
+// Graph capture that the host drives, which it does from 1.26 on.
+#include "host.hpp"
+
+namespace test {
+
+inline Options with_graphs(Options options = {}) {
+  options["enable_graph_capture"] = "1";
+  return options;
+}
+
+#if ORT_API_VERSION < 26
+
+GPU_TEST("Graph capture is refused by a plugin built for a host without it") {
+  Host host;
+  CHECK_FAILS("needs a plugin built for ONNX Runtime 1.26", host.session(gpu_model(), with_graphs()));
+}
+
+#else
+
+inline Ort::RunOptions graph_id(const char* id) {
+  Ort::RunOptions options;
+  options.AddConfigEntry("gpu_graph_id", id);
+  return options;
+}
+
+GPU_TEST("The first run of an id records a graph, and later ones replay it") {
+  Host host;
+  const UserStream stream;
+  const int device = device_count() - 1;
+  for (const auto& [options, ordinal] :
+       {std::pair{with_graphs(), device}, std::pair{with_graphs(stream.options()), 0}}) {
+    Ort::Session session = host.session(gpu_model(), options, ordinal);
+    Bound io{host, session, ramp(1), ordinal};
+    io.run();
+    CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+    const Floats later = ramp(2);
+    std::copy(later.begin(), later.end(), io.x.begin());
+    const tap::Log log;
+    io.run();
+    CHECK(io.result() == host.expected(gpu_model(), {later}).values);
+    CHECK(log.count("LaunchKernel") == 0);
+    CHECK(log.devices("GraphLaunch") == std::vector{ordinal});
+  }
+}
+
+GPU_TEST("Each id has its graph, and a replay harms no tensor of an eager run") {
+  Host host;
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  Bound first{host, session, ramp(1)};
+  Bound second{host, session, ramp(2)};
+  first.run(graph_id("1"));
+  second.run(graph_id("2"));
+
+  const std::int64_t count = length;
+  const auto input = Ort::Value::CreateTensor(host.memory(0), second.x.data(), length, &count, 1);
+  std::vector<Ort::Value> kept;
+  for (int i = 0; i < 8; ++i) {
+    Ort::IoBinding binding{session};
+    binding.BindInput("x", input);
+    binding.BindOutput("y", host.memory(0));
+    session.Run(graph_id("-1"), binding);
+    kept.push_back(std::move(binding.GetOutputValues().at(0)));
+  }
+  first.clear();
+  second.clear();
+  first.run(graph_id("1"));
+  CHECK(first.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(second.result() == untouched);
+  const Floats expected = host.expected(gpu_model(), {ramp(2)}).values;
+  for (const Ort::Value& output : kept) {
+    Floats actual(length);
+    CHECK(GPU(Memcpy)(actual.data(), output.GetTensorData<float>(), length * sizeof(float),
+                      GPU(MemcpyDefault)) == GPU(Success));
+    CHECK(actual == expected);
+  }
+}
+
+GPU_TEST("A graph run with host tensors or on another stream is refused") {
+  Host host;
+  Ort::SyncStream other = host.device(0).CreateSyncStream();
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  CHECK_FAILS("bind inputs and outputs", run(session, {ramp(1)}));
+  CHECK_FAILS("no error", run(session, {ramp(1)}, graph_id("-1")));
+  Bound io{host, session, ramp(1)};
+  Ort::RunOptions options;
+  options.SetSyncStream(other);
+  CHECK_FAILS("needs gpu_graph_id -1", io.run(options));
+}
+
+GPU_TEST("A capture that fails says why, keeps no graph, and is tried again") {
+  Host host;
+  for (const char* call : {"StreamBeginCapture", "StreamEndCapture", "GraphInstantiate"}) {
+    Ort::Session session = host.session(gpu_model(), with_graphs());
+    Bound io{host, session, ramp(1)};
+    {
+      const tap::Fault fault{call};
+      CHECK_FAILS(call, io.run());
+    }
+    CHECK(tap::live().captures == 0);
+    CHECK(tap::live().execs == 0);
+    io.run();
+    io.clear();
+    io.run();
+    CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+    CHECK(tap::live().execs == 1);
+  }
+}
+
+GPU_TEST("A kernel that fails while it is recorded leaves no capture and no graph") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), with_graphs(stream.options()));
+  Bound io{host, session, ramp(1)};
+  io.run(graph_id("-1"));
+  {
+    // The warm-ups reuse that run's memory, so the next allocation is the capture's.
+    const tap::Log log;
+    const tap::Fault fault{"Malloc"};
+    CHECK_FAILS("allocating 1200 bytes", io.run());
+    CHECK(log.count("StreamBeginCapture") == 1);
+  }
+  CHECK(tap::live().captures == 0);
+  CHECK(tap::live().execs == 0);
+  io.run();
+  io.clear();
+  io.run();
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+GPU_TEST("A run that is terminated while it is recorded keeps no graph") {
+  Host host;
+  Ort::RunOptions options;
+  options.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_VERBOSE);
+  // The host logs each kernel that it has launched.
+  const auto on_log = [](void* run_options, OrtLoggingLevel, const char*, const char*, const char*,
+                         const char* text) {
+    if (tap::live().captures > 0 && std::string{text}.find("launch kernel") != std::string::npos) {
+      static_cast<Ort::RunOptions*>(run_options)->SetTerminate();
+    }
+  };
+  Ort::SessionOptions settings;
+  settings.SetLogSeverityLevel(ORT_LOGGING_LEVEL_VERBOSE);
+  Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(settings, on_log, &options));
+  settings.AppendExecutionProvider_V2(host.env, {host.device(0)}, with_graphs());
+  Ort::Session session = host.open(gpu_model(), settings);
+  Bound io{host, session, ramp(1)};
+  CHECK_FAILS("terminate", io.run(options));
+  CHECK(tap::live().execs == 0);
+  io.clear();
+  io.run();
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+#endif
+
+}  // namespace test

@@ -1,0 +1,194 @@
+// ONNX Runtime with the example plugin loaded, as an application uses it.
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "model.hpp"
+#include "support/buffer.hpp"
+#include "support/fixture.hpp"
+#include "support/gate.hpp"
+
+namespace test {
+
+using Floats = std::vector<float>;
+using Options = std::unordered_map<std::string, std::string>;
+
+inline constexpr std::size_t length = 300;
+
+/// Whole numbers of both signs, on which every operator is exact.
+inline Floats ramp(int seed, std::size_t count = length) {
+  Floats values(count);
+  for (std::size_t i = 0; i < count; ++i)
+    values[i] = static_cast<float>((static_cast<int>(i) * 7 + seed) % 41 - 20);
+  return values;
+}
+
+struct Tensor {
+  Tensor(Floats flat) : values(std::move(flat)), shape{static_cast<std::int64_t>(values.size())} {}
+  Tensor(Floats flat, std::vector<std::int64_t> extents)
+      : values(std::move(flat)), shape(std::move(extents)) {}
+
+  Floats values;
+  std::vector<std::int64_t> shape;
+};
+
+/// Takes its inputs from host memory, and brings "y" back there.
+inline Tensor run(Ort::Session& session, std::vector<Tensor> inputs, const Ort::RunOptions& options = {}) {
+  const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  const std::vector<std::string> names = session.GetInputNames();
+  std::vector<const char*> feeds;
+  std::vector<Ort::Value> values;
+  for (Tensor& input : inputs) {
+    feeds.push_back(names.at(feeds.size()).c_str());
+    values.push_back(Ort::Value::CreateTensor(cpu, input.values.data(), input.values.size(),
+                                              input.shape.data(), input.shape.size()));
+  }
+  const char* const fetch = "y";
+  const auto outputs = session.Run(options, feeds.data(), values.data(), values.size(), &fetch, 1);
+  const auto info = outputs.at(0).GetTensorTypeAndShapeInfo();
+  const auto* data = outputs[0].GetTensorData<float>();
+  return {Floats(data, data + info.GetElementCount()), info.GetShape()};
+}
+
+inline Ort::RunOptions no_wait() {
+  Ort::RunOptions options;
+  options.AddConfigEntry("disable_synchronize_execution_providers", "1");
+  return options;
+}
+
+/// The message of what `action` throws, or "no error".
+inline std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Ort::Exception& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+#define CHECK_FAILS(part, ...)                                          \
+  do {                                                                  \
+    const std::string message = ::test::error_of([&] { __VA_ARGS__; }); \
+    CAPTURE(message);                                                   \
+    CHECK(message.find(part) != std::string::npos);                     \
+  } while (false)
+
+/// Unloads the plugin at its end, after which the fixture must find nothing left.
+class Host {
+ public:
+  Host() { env.RegisterExecutionProviderLibrary("plugin", ELEMENTWISE_PLUGIN); }
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host() { const Ort::Status ignored{Ort::GetApi().UnregisterExecutionProviderLibrary(env, "plugin")}; }
+
+  [[nodiscard]] std::vector<Ort::ConstEpDevice> devices() const {
+    auto all = env.GetEpDevices();
+    const auto foreign = [](Ort::ConstEpDevice device) {
+      return std::string{device.EpName()} != "Elementwise";
+    };
+    all.erase(std::remove_if(all.begin(), all.end(), foreign), all.end());
+    return all;
+  }
+
+  [[nodiscard]] Ort::ConstEpDevice device(int ordinal) const {
+    return devices().at(static_cast<std::size_t>(ordinal));
+  }
+
+  [[nodiscard]] Ort::ConstMemoryInfo memory(int ordinal) const {
+    return device(ordinal).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT);
+  }
+
+  Ort::Session session(const Model& model, const Options& options = {}, int ordinal = 0,
+                       ExecutionMode mode = ORT_SEQUENTIAL) {
+    Ort::SessionOptions settings;
+    settings.SetExecutionMode(mode).SetInterOpNumThreads(2);
+    settings.AppendExecutionProvider_V2(env, {device(ordinal)}, options);
+    return open(model, settings);
+  }
+
+  /// What the CPU provider computes.
+  Tensor expected(const Model& model, std::vector<Tensor> inputs) {
+    Ort::SessionOptions settings;
+    Ort::Session reference = open(model, settings);
+    return run(reference, std::move(inputs));
+  }
+
+  Ort::Session open(const Model& model, Ort::SessionOptions& settings) const {
+    settings.SetIntraOpNumThreads(1).AddConfigEntry("session.inter_op.allow_spinning", "0");
+    const std::string bytes = model.bytes();
+    return {env, bytes.data(), bytes.size(), settings};
+  }
+
+  /// gpu_model() with its Relu on one stream of the provider, and the rest on another.
+  Ort::Session two_stream_session() {
+    const std::string path =
+        std::filesystem::temp_directory_path() / ("streams" + std::to_string(getpid()) + ".json");
+    std::ofstream{path}
+        << R"({"type":"DeviceBasedPartitioner","streams":[["r"],["n","m","y"]],"devices":["1","1"]})";
+    Ort::SessionOptions settings;
+    settings.AddConfigEntry("session.node_partition_config_file", path.c_str());
+    settings.AppendExecutionProvider_V2(env, {device(0)}, Options{});
+    Ort::Session made = open(gpu_model(), settings);
+    std::filesystem::remove(path);
+    return made;
+  }
+
+  Ort::Env env{ORT_LOGGING_LEVEL_FATAL, "test"};
+};
+
+/// An application's non-blocking stream.
+class UserStream {
+ public:
+  explicit UserStream(int device = 0) {
+    int previous = 0;
+    detail::check(GPU(GetDevice)(&previous), "reading the device");
+    detail::check(GPU(SetDevice)(device), "selecting the device");
+    detail::check(GPU(StreamCreateWithFlags)(&handle, GPU(StreamNonBlocking)), "creating a stream");
+    detail::check(GPU(SetDevice)(previous), "restoring the device");
+  }
+  UserStream(const UserStream&) = delete;
+  UserStream& operator=(const UserStream&) = delete;
+  ~UserStream() { static_cast<void>(GPU(StreamDestroy)(handle)); }
+
+  [[nodiscard]] Options options() const {
+    return {{"has_user_compute_stream", "1"},
+            {"user_compute_stream", std::to_string(reinterpret_cast<std::uintptr_t>(handle))}};
+  }
+
+  void sync() const { detail::check(GPU(StreamSynchronize)(handle), "waiting for the stream"); }
+
+  GPU(Stream_t) handle = nullptr;
+};
+
+/// A session's "x" and "y", bound to memory of a GPU that the test can look at.
+struct Bound {
+  Bound(const Host& host, Ort::Session& of, const Floats& input, int device = 0)
+      : session(of), x{device, input.size()}, y{device, input.size()}, binding{of} {
+    std::copy(input.begin(), input.end(), x.begin());
+    const auto count = static_cast<std::int64_t>(input.size());
+    binding.BindInput("x", Ort::Value::CreateTensor(host.memory(device), x.data(), x.size(), &count, 1));
+    binding.BindOutput("y", Ort::Value::CreateTensor(host.memory(device), y.data(), y.size(), &count, 1));
+  }
+
+  void run(const Ort::RunOptions& options = {}) { session.Run(options, binding); }
+  void clear() const { std::fill(y.begin(), y.end(), 0.0F); }
+  [[nodiscard]] Floats result() const { return {y.begin(), y.end()}; }
+
+  Ort::Session& session;
+  Buffer<float> x;
+  Buffer<float> y;
+  Ort::IoBinding binding;
+};
+
+inline const Floats untouched(length, 0.0F);
+
+}  // namespace test

@@ -1,0 +1,240 @@
+// Which stream the work goes to, and when the host waits.
+#include <future>
+
+#include "host.hpp"
+
+namespace test {
+
+GPU_TEST("A run follows the work queued on the user's stream, and waits for it") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  Bound io{host, session, ramp(1)};
+  io.run();
+  const Floats later = ramp(2);
+  const Buffer<float> staged{0, length};
+  std::copy(later.begin(), later.end(), staged.begin());
+
+  const Gate gate;
+  gate.hold(stream.handle);
+  REQUIRE(GPU(MemcpyAsync)(io.x.data(), staged.data(), staged.bytes(), GPU(MemcpyDefault), stream.handle) ==
+          GPU(Success));
+  const tap::Log log;
+  auto running = std::async(std::launch::async, [&] {
+    io.run();
+    return io.result();
+  });
+  CHECK(log.wait_for("StreamSynchronize", stream.handle));
+  gate.open();
+  CHECK(running.get() == host.expected(gpu_model(), {later}).values);
+  CHECK(log.count("LaunchKernel", stream.handle) == 4);
+  CHECK(log.count("StreamCreate") == 0);
+}
+
+GPU_TEST("With synchronization disabled no run waits, although tensors are freed") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(length), stream.options());
+  Bound first{host, session, ramp(1)};
+  Bound second{host, session, ramp(2)};
+  first.run();
+  first.clear();
+
+  const Gate gate{std::chrono::seconds{5}};
+  gate.hold(stream.handle);
+  const tap::Log log;
+  first.run(no_wait());
+  second.run(no_wait());
+  CHECK(log.host_waits() == 0);
+  CHECK(log.count("Free") == 0);
+  CHECK(first.result() == untouched);
+  gate.open();
+  stream.sync();
+  CHECK_FALSE(gate.expired());
+  CHECK(first.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(second.result() == host.expected(gpu_model(), {ramp(2)}).values);
+}
+
+GPU_TEST("Teardown leaves the user's stream untouched and alive") {
+  const UserStream stream;
+  const Buffer<int> value{0};
+  tap::Log log;
+  {
+    Host host;
+    Ort::Session session = host.session(split_model(), stream.options());
+    run(session, {ramp(1)});
+    CHECK(log.count("LaunchKernel", stream.handle) == 2);
+    log.clear();
+  }
+  CHECK_FALSE(log.touched(stream.handle));
+  CHECK(launch(stream.handle, set, value.data(), 7) == GPU(Success));
+  stream.sync();
+  CHECK(value[0] == 7);
+}
+
+GPU_TEST("Concurrent models with a stream each do not hold each other up") {
+  Host host;
+  const UserStream held;
+  const UserStream open;
+  Ort::Session slow = host.session(gpu_model(), held.options());
+  Ort::Session fast = host.session(gpu_model(), open.options());
+  Bound slow_io{host, slow, ramp(1)};
+  Bound fast_io{host, fast, ramp(2)};
+
+  const Gate gate{std::chrono::seconds{5}};
+  gate.hold(held.handle);
+  const tap::Log log;
+  auto running = std::async(std::launch::async, [&] { slow_io.run(); });
+  CHECK(log.wait_for("StreamSynchronize", held.handle));
+  fast_io.run();
+  CHECK(fast_io.result() == host.expected(gpu_model(), {ramp(2)}).values);
+  CHECK(slow_io.result() == untouched);
+  gate.open();
+  running.get();
+  CHECK(slow_io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+GPU_TEST("Sessions without a user's stream each have their own") {
+  Host host;
+  Ort::Session first = host.session(gpu_model());
+  Ort::Session second = host.session(gpu_model());
+  const tap::Log log;
+  run(first, {ramp(1)});
+  run(second, {ramp(1)});
+  CHECK(log.count("StreamCreate") == 2);
+  CHECK(log.count("LaunchKernel") == 8);
+  CHECK(log.count("LaunchKernel", nullptr) == 0);
+}
+
+GPU_TEST("A model on two streams orders them on the device, and reuses no tensor") {
+  Host host;
+  Ort::Session session = host.two_stream_session();
+  Bound io{host, session, ramp(1)};
+  const tap::Log log;
+  io.run();
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(log.count("StreamWaitEvent") > 0);
+  CHECK(log.count("EventSynchronize") == 0);
+  CHECK(log.count("Malloc") > 0);
+  CHECK(log.count("Free") == log.count("Malloc"));
+}
+
+GPU_TEST("Many threads run one session at once") {
+  Host host;
+  const UserStream stream;
+  const std::vector<Floats> expected{host.expected(split_model(), {ramp(0)}).values,
+                                     host.expected(split_model(), {ramp(1)}).values,
+                                     host.expected(split_model(), {ramp(2)}).values};
+  for (const Options& options : {Options{}, stream.options()}) {
+    for (const ExecutionMode mode : {ORT_SEQUENTIAL, ORT_PARALLEL}) {
+      Ort::Session session = host.session(split_model(), options, 0, mode);
+      const auto count_wrong = [&](std::size_t seed) {
+        int wrong = 0;
+        for (int i = 0; i < 10; ++i)
+          wrong += run(session, {ramp(static_cast<int>(seed))}).values != expected[seed];
+        return wrong;
+      };
+      std::vector<std::future<int>> threads(expected.size());
+      for (std::size_t seed = 0; seed < threads.size(); ++seed)
+        threads[seed] = std::async(std::launch::async, count_wrong, seed);
+      for (auto& thread : threads) CHECK(thread.get() == 0);
+    }
+  }
+}
+
+GPU_TEST("In parallel mode the end of a run waits for the stream that pool threads used") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options(), 0, ORT_PARALLEL);
+  Bound io{host, session, ramp(1)};
+  const tap::Log log;
+  io.run();
+  CHECK(log.count("StreamSynchronize", stream.handle) == 1);
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+GPU_TEST("A stream on the run options replaces the session's, and shares no memory with it") {
+  Host host;
+  const UserStream stream;
+  Ort::SyncStream other = host.device(0).CreateSyncStream();
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  Bound held_io{host, session, ramp(1)};
+  Bound io{host, session, ramp(2)};
+
+  const Gate gate{std::chrono::seconds{5}};
+  gate.hold(stream.handle);
+  held_io.run(no_wait());
+  Ort::RunOptions options;
+  options.SetSyncStream(other);
+  const tap::Log log;
+  io.run(options);
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(2)}).values);
+  CHECK(log.count("LaunchKernel", other.GetHandle()) == 4);
+  CHECK_FALSE(log.touched(stream.handle));
+  CHECK(log.count("Malloc") > 0);
+  CHECK(held_io.result() == untouched);
+}
+
+GPU_TEST("A copy that the host gives no stream follows the run that made the tensor") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  Bound io{host, session, ramp(1)};
+  io.binding.BindOutput("y", host.memory(0));
+  const std::int64_t count = length;
+  std::vector<Ort::Value> copy;
+  copy.push_back(Ort::Value::CreateTensor<float>(Ort::AllocatorWithDefaultOptions{}, &count, 1));
+
+  const Gate gate;
+  gate.hold(stream.handle);
+  io.run(no_wait());
+  const tap::Log log;
+  auto copying = std::async(std::launch::async, [&] {
+    return host.env.CopyTensors(io.binding.GetOutputValues(), copy, nullptr).IsOK();
+  });
+  CHECK(log.wait_for("StreamSynchronize", stream.handle));
+  gate.open();
+  CHECK(copying.get());
+  const auto* data = copy[0].GetTensorData<float>();
+  CHECK(Floats(data, data + length) == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+GPU_TEST("An application captures a run into a graph of its own") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  Bound io{host, session, ramp(1)};
+  io.run();
+  io.clear();
+
+  GPU(Graph_t) graph = nullptr;
+  GPU(GraphExec_t) exec = nullptr;
+  const tap::Log log;
+  REQUIRE(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeGlobal)) == GPU(Success));
+  CHECK_FAILS("no error", io.run(no_wait()));
+  REQUIRE(GPU(StreamEndCapture)(stream.handle, &graph) == GPU(Success));
+  CHECK(log.count("Malloc") > 0);  // The graph's tensors are not those of eager runs.
+  CHECK(io.result() == untouched);
+  REQUIRE(graph_instantiate(&exec, graph) == GPU(Success));
+  CHECK(GPU(GraphLaunch)(exec, stream.handle) == GPU(Success));
+  stream.sync();
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(GPU(GraphExecDestroy)(exec) == GPU(Success));
+  CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
+}
+
+#if ORT_API_VERSION >= 25
+GPU_TEST("Synchronizing bound outputs waits for the user's stream") {
+  Host host;
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  Bound io{host, session, ramp(1)};
+  io.run(no_wait());
+  const tap::Log log;
+  io.binding.SynchronizeOutputs();
+  CHECK(log.count("StreamSynchronize", stream.handle) == 1);
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+#endif
+
+}  // namespace test
