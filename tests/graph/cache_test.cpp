@@ -1,0 +1,352 @@
+#include <atomic>
+#include <stdexcept>
+
+#include "helpers.hpp"
+
+namespace graph_test {
+namespace {
+
+/// The counters that are not zero, as in "hits 2, records 1".
+std::string counted(const sg::GraphCache& cache) {
+  const sg::GraphCacheCounters c = cache.counters();
+  const std::pair<const char*, std::uint64_t> all[] = {
+      {"hits", c.hits},         {"warmups", c.warmups}, {"records", c.records},    {"fallbacks", c.fallbacks},
+      {"bypasses", c.bypasses}, {"updates", c.updates}, {"evictions", c.evictions}};
+  std::string text;
+  for (const auto& [name, count] : all) {
+    if (count > 0) text += (text.empty() ? "" : ", ") + (name + (" " + std::to_string(count)));
+  }
+  return text;
+}
+
+/// `work`, which notes each call as 'e' for eager or 'c' for captured.
+Body noting(std::string& calls, Body work) {
+  return [&calls, work = std::move(work)](sg::Recording& recording) {
+    calls += must(recording.stream().is_capturing()) ? 'c' : 'e';
+    return work(recording);
+  };
+}
+
+}  // namespace
+
+GPU_TEST("A cache warms up, records and replays, and the work happens once in each call") {
+  const Rig rig;
+  for (const std::size_t warmups : {0U, 1U, 3U}) {
+    const auto cache = rig.cache(warmups);
+    const int before = rig.result();
+    std::string calls;
+    for (int call = 1; call <= 6; ++call) {
+      CHECK(cache.contains(GraphKey{}) == (calls.find('c') != std::string::npos));
+      must(cache.run(GraphKey{}, rig.stream, noting(calls, diamond(rig.cell))));
+      CHECK(rig.result() == before + call);
+      CHECK(rig.cells[2] == before + call);
+    }
+    CHECK(calls == std::string(warmups, 'e') + 'c');
+    CHECK(cache.counters().warmups == warmups);
+    CHECK(cache.counters().hits == 5 - warmups);
+  }
+}
+
+GPU_TEST("A replay sees new contents, and a moved or resized buffer is recorded again") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Ints x{0, 2};
+  const Ints y{0, 2};
+  const auto sum = [&](const Ints& in, std::size_t count) {
+    must(cache.run(GraphKey{}.buffer(in.data(), count * sizeof(int)), rig.stream,
+                   doing([&](sg::BorrowedStream stream) {
+                     must(test::launch(stream.get(), test::sum_predecessors, rig.cell, &in[0],
+                                       count > 1 ? &in[1] : nullptr, nullptr, nullptr));
+                     add_on(stream, rig.cell + 1, 1);
+                   })));
+    return rig.result() - 1;
+  };
+  x[0] = 10;
+  x[1] = 5;
+  y[0] = 300;
+  CHECK(sum(x, 1) == 10);
+  x[0] = 20;
+  CHECK(sum(x, 1) == 20);
+  CHECK(sum(y, 1) == 300);
+  CHECK(sum(x, 2) == 25);
+  CHECK(rig.cells[1] == 4);
+  CHECK(counted(cache) == "hits 1, records 3");
+}
+
+GPU_TEST("After a workspace is replaced, nothing writes to its old address") {
+  const Rig rig;
+  for (const std::size_t capacity : {1U, 8U}) {
+    const auto cache = rig.cache(0, capacity);
+    const Ints arena{0, 2};
+    const auto use = [&](int* workspace) {
+      must(cache.run(GraphKey{}.buffer(workspace, sizeof(int)), rig.stream, adding(workspace, 1)));
+      must(rig.stream.sync());
+    };
+    use(&arena[0]);
+    constexpr int canary = 77;
+    arena[0] = canary;
+    use(&arena[1]);
+    use(&arena[1]);
+    CHECK(arena[0] == canary);
+    CHECK(arena[1] == 2);
+    CHECK(cache.counters().updates == (capacity == 1 ? 1 : 0));
+  }
+}
+
+GPU_TEST("Keys differ by id, address, size, value and order, at any length") {
+  const int a = 0;
+  const int b = 0;
+  const auto long_key = [](int last) {
+    GraphKey key;
+    for (int i = 0; i < 100; ++i) key.value(i);
+    return key.value(last);
+  };
+  const std::vector<GraphKey> keys{GraphKey{},
+                                   GraphKey{1},
+                                   GraphKey{}.value(0),
+                                   GraphKey{}.value(0.5),
+                                   GraphKey{}.value(0.25),
+                                   GraphKey{}.buffer(&a, 4),
+                                   GraphKey{}.buffer(&a, 2),
+                                   GraphKey{}.buffer(&b, 4),
+                                   GraphKey{}.buffer(&a, 4).buffer(&b, 4),
+                                   GraphKey{}.buffer(&b, 4).buffer(&a, 4),
+                                   long_key(1),
+                                   long_key(2)};
+  for (const GraphKey& key : keys) CHECK(std::count(keys.begin(), keys.end(), key) == 1);
+  CHECK(long_key(1) == keys[10]);
+  CHECK(std::hash<GraphKey>{}(long_key(1)) == keys[10].hash());
+}
+
+GPU_TEST("After a failed capture the body is called again, eagerly, and the reason is kept") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  std::string calls;
+  const Body allocating = noting(calls, doing([&](sg::BorrowedStream stream) {
+                                   add_on(stream, rig.cell, 1);
+                                   static_cast<void>(forbidden_call());
+                                 }));
+  for (int call = 1; call <= 3; ++call) {
+    CHECK_OK(cache.run(GraphKey{}, rig.stream, allocating));
+    CHECK(rig.result() == call);
+  }
+  CHECK(calls == "ceee");
+  CHECK(cache.fallback_reason(GraphKey{}).code() == Errc::capture_invalidated);
+  must(cache.run(GraphKey{1}, rig.stream, adding(rig.cell, 1)));
+  CHECK_OK(cache.fallback_reason(GraphKey{1}));
+  CHECK(counted(cache) == "records 1, fallbacks 3");
+
+  const tap::Fault no_memory{"GraphInstantiate", 1, tap::error::out_of_memory};
+  CHECK_OK(cache.run(GraphKey{2}, rig.stream, adding(rig.cell, 1)));
+  CHECK(rig.result() == 5);
+  CHECK(cache.fallback_reason(GraphKey{2}).code() == Errc::out_of_memory);
+}
+
+GPU_TEST("A body that ignores the stream it is given still works once in each call") {
+  const Rig rig;
+  const auto cache = rig.cache(1);
+  for (int call = 1; call <= 3; ++call) {
+    must(cache.run(GraphKey{}, rig.stream,
+                   doing([&](sg::BorrowedStream) { add_on(rig.stream, rig.cell, 1); })));
+    CHECK(rig.result() == call);
+  }
+  CHECK(cache.fallback_reason(GraphKey{}).code() == Errc::capture_empty);
+}
+
+GPU_TEST("A body's error or failed launch reaches the caller on every path") {
+  const Rig rig;
+  const auto cache = rig.cache(1);
+  const Body failing = [](sg::Recording&) { return Status{Errc::capture_empty, "of some inner recording"}; };
+  for (int call = 0; call < 3; ++call) {
+    CHECK(cache.run(GraphKey{}, rig.stream, failing).code() == Errc::capture_empty);
+    CHECK(cache.run(GraphKey{1}, rig.stream, doing(bad_launch)).code() == Errc::launch_failed);
+  }
+}
+
+GPU_TEST("After an exception in a recording, the next call records") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Body throwing = doing([&](sg::BorrowedStream stream) {
+    add_on(stream, rig.cell, 1000);
+    throw std::logic_error{"mine"};
+  });
+  CHECK_THROWS_AS(must(cache.run(GraphKey{}, rig.stream, throwing)), std::logic_error);
+  must(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)));
+  CHECK(cache.contains(GraphKey{}));
+  CHECK(rig.result() == 1);
+}
+
+GPU_TEST("Inside a caller's capture the body runs inline, whether or not its key is recorded") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  std::string calls;
+  const Body body = noting(calls, diamond(rig.cell));
+  must(cache.run(GraphKey{1}, rig.stream, body));
+  must(rig.stream.sync());
+  const RawCapture raw{rig.stream};
+  must(cache.run(GraphKey{1}, rig.stream, body));
+  must(cache.run(GraphKey{2}, rig.stream, body));
+  CHECK(rig.cells[0] == 1);
+  raw.end_and_run();
+  CHECK(rig.result() == 3);
+  CHECK(calls == "ccc");
+  CHECK(counted(cache) == "records 1, bypasses 2");
+}
+
+GPU_TEST("A cached body may use the same cache") {
+  const Rig rig;
+  const auto cache = rig.cache(1);
+  const Body outer = [&](sg::Recording& recording) {
+    return cache.run(GraphKey{2}, recording.stream(), adding(rig.cell, 1));
+  };
+  for (int call = 1; call <= 4; ++call) {
+    must(cache.run(GraphKey{1}, rig.stream, outer));
+    CHECK(rig.result() == call);
+  }
+  CHECK(counted(cache) == "hits 2, warmups 2, records 1, bypasses 1");
+}
+
+GPU_TEST("What a cached body attaches lives until its work is done, eager or evicted") {
+  const Rig rig;
+  const auto cache = rig.cache(1, 1);
+  int freed = 0;
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  const tap::Log log;
+  for (const int id : {1, 1, 1, 2, 2}) {
+    must(cache.run(GraphKey{id}, rig.stream, attaching(freed, diamond(rig.cell))));
+  }
+  CHECK(counted(cache) == "hits 1, warmups 2, records 2, evictions 1");
+  CHECK(freed == 0);
+  CHECK(log.host_waits() == 0);
+  gate.open();
+  must(rig.queue.drain());
+  CHECK(freed == 3);
+  CHECK(rig.result() == 5);
+}
+
+GPU_TEST("The least recently used key makes room, and its graph is updated for the new one") {
+  const Rig rig;
+  const auto cache = rig.cache(0, 2);
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  for (const int id : {1, 10, 1, 100}) must(cache.run(GraphKey{id}, rig.stream, adding(rig.cell, id)));
+  CHECK(cache.contains(GraphKey{1}));
+  CHECK_FALSE(cache.contains(GraphKey{10}));
+  CHECK(cache.size() == 2);
+  CHECK(counted(cache) == "hits 1, records 3, updates 1, evictions 1");
+  gate.open();
+  CHECK(rig.result() == 112);
+}
+
+GPU_TEST("A new key on another stream does not wait for the graph that it evicts") {
+  const Rig rig;
+  const auto cache = rig.cache(0, 1);
+  const test::Gate gate;
+  gate.hold(rig.other.get());
+  must(cache.run(GraphKey{1}, rig.other, adding(rig.cell + 1, 1)));
+  must(cache.run(GraphKey{2}, rig.stream, adding(rig.cell, 1)));
+  CHECK(rig.result() == 1);
+  CHECK(rig.cells[1] == 0);
+}
+
+GPU_TEST("Keys can be replayed by name and forgotten") {
+  const Rig rig;
+  auto cache = rig.cache(0);
+  for (const GraphKey& key : {GraphKey{1}, GraphKey{2}.value(1), GraphKey{2}.value(2), GraphKey{3}}) {
+    must(cache.run(key, rig.stream, adding(rig.cell, 1)));
+  }
+  CHECK_OK(cache.replay(GraphKey{1}, rig.stream));
+  CHECK(cache.erase(GraphKey{1}));
+  CHECK_FALSE(cache.erase(GraphKey{1}));
+  CHECK(cache.replay(GraphKey{1}, rig.stream).code() == Errc::not_found);
+  CHECK(cache.erase_id(2) == 2);
+  CHECK(cache.size() == 1);
+  cache.clear();
+  CHECK(cache.size() == 0);
+  CHECK_OK(cache.close());
+  CHECK(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)).code() == Errc::invalid_state);
+  CHECK(rig.result() == 5);
+  CHECK(code(sg::GraphCache::create(gpu0, {0})) == Errc::invalid_argument);
+}
+
+GPU_TEST("One switch selects eager runs, with the same output") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  for (const int nodes : {1, 10, 1000}) {
+    for (const bool enabled : {true, false, true}) {
+      cache.set_enabled(enabled);
+      const int before = rig.result();
+      const tap::Log log;
+      must(cache.run(GraphKey{nodes}, rig.stream, adding(rig.cell, 1, nodes)));
+      CHECK(log.count("GraphLaunch") == (enabled ? 1 : 0));
+      CHECK(rig.result() == before + nodes);
+    }
+  }
+  CHECK(counted(cache) == "hits 3, records 3, bypasses 3");
+}
+
+GPU_TEST("A cache selects its device on every path, and refuses another device's stream") {
+  NEED_GPUS(2);
+  const Rig rig{gpu1};
+  const auto cache = rig.cache(1);
+  const tap::Log log;
+  for (int call = 0; call < 3; ++call) must(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)));
+  CHECK(log.devices("LaunchKernel") == std::vector{1, 1});
+  CHECK(log.devices("GraphLaunch") == std::vector{1, 1});
+  CHECK(cache.run(GraphKey{}, sg::BorrowedStream::null(gpu0), adding(rig.cell, 1)).code() ==
+        Errc::wrong_device);
+  CHECK(rig.result() == 3);
+}
+
+GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Body body = adding(rig.cell, 1);
+  const auto call = [&] {
+    GraphKey key{1};
+    for (std::size_t i = 0; i < 16; ++i) key.buffer(rig.cell, i);
+    must(cache.run(key, rig.stream, body));
+  };
+  call();
+  const test::Allocations allocations;
+  for (int i = 0; i < 100; ++i) call();
+  const std::size_t allocated = allocations.count();
+  CHECK(allocated == 0);
+
+  const auto graph = rig.record(body);
+  must(graph.launch(rig.stream));
+  tap::Log log;
+  must(graph.launch(rig.stream));
+  const std::string of_a_launch = log.names();
+  log.clear();
+  call();
+  CHECK(log.names() == of_a_launch);
+  CHECK(rig.result() == 104);
+}
+
+GPU_TEST("Threads share a cache that is too small, and each call's work happens once") {
+  const Rig rig;
+  const auto cache = rig.cache(1, 5);
+  constexpr int rounds = 120;
+  std::atomic<int> failures{0};
+  std::vector<std::thread> threads;
+  for (int t = 0; t < 4; ++t) {
+    threads.emplace_back([&, t] {
+      const auto owner = must(sg::OwnedStream::create(gpu0));
+      for (int i = 0; i < rounds; ++i) {
+        const int by = 1 + i / 5 % 3;
+        const GraphKey key = GraphKey{by}.buffer(rig.cell + t, sizeof(int));
+        if (!cache.run(key, owner.borrow(), adding(rig.cell + t, by)).ok()) ++failures;
+      }
+      if (!owner.sync().ok()) ++failures;
+    });
+  }
+  for (auto& thread : threads) thread.join();
+  CHECK(failures == 0);
+  CHECK(std::vector<int>(rig.cell, rig.cell + 4) == std::vector<int>(4, 2 * rounds));
+  const auto c = cache.counters();
+  CHECK(c.hits + c.warmups + c.records == 4 * rounds);
+}
+
+}  // namespace graph_test

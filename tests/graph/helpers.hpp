@@ -1,0 +1,232 @@
+// What the tests of the graph layer share.
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/allocations.hpp"
+#include "support/api.hpp"
+#include "support/buffer.hpp"
+#include "support/gate.hpp"
+#include "support/kernels.hpp"
+
+namespace graph_test {
+
+using streamguard::CaptureMode;
+using streamguard::DeviceId;
+using streamguard::Errc;
+using streamguard::GraphKey;
+using streamguard::Result;
+using streamguard::Status;
+using streamguard::Update;
+using test::code;
+
+using Body = std::function<Status(sg::Recording&)>;
+using Ints = test::Buffer<int>;
+
+inline constexpr DeviceId gpu0{0};
+inline constexpr DeviceId gpu1{1};
+
+/// Whether the runtime is a HIP older than major * 100 + minor.
+inline bool hip_before(int version) {
+  static const int loaded = test::runtime_version();
+  return !test::is_cuda && loaded < version;
+}
+
+/// Throws where a test cannot go on.
+inline void must(const Status& status) {
+  if (!status.ok()) throw std::runtime_error{status.message()};
+}
+inline void must(GPU(Error_t) error) { test::detail::check(error, "a raw call"); }
+template <class T>
+T must(Result<T> result) {
+  must(result.error());
+  return *std::move(result);
+}
+
+inline bool mentions(const Status& status, const std::string& text) {
+  return status.message().find(text) != std::string::npos;
+}
+
+inline std::string address_of(const void* handle) {
+  char text[32];
+  std::snprintf(text, sizeof text, "%p", handle);
+  return text;
+}
+
+inline int current_device() {
+  int device = -1;
+  must(GPU(GetDevice)(&device));
+  return device;
+}
+
+inline void on_another_thread(const std::function<void()>& work) { std::thread{work}.join(); }
+
+inline void add_on(sg::BorrowedStream stream, int* cell, int by) {
+  must(test::launch(stream.get(), test::add, cell, by));
+}
+inline void mul_on(sg::BorrowedStream stream, int* cell, int by) {
+  must(test::launch(stream.get(), test::mul, cell, by));
+}
+
+/// Makes a body of a step that cannot fail.
+inline Body doing(std::function<void(sg::BorrowedStream)> step) {
+  return [step = std::move(step)](sg::Recording& recording) {
+    step(recording.stream());
+    return Status{};
+  };
+}
+
+/// A chain of `nodes` kernels, each of which adds `by`.
+inline Body adding(int* cell, int by, int nodes = 1) {
+  return doing([=](sg::BorrowedStream stream) {
+    for (int i = 0; i < nodes; ++i) add_on(stream, cell, by);
+  });
+}
+
+/// cells[0] += by; then cells[1] += by beside cells[2] += by; then cells[3] += by.
+inline Body diamond(int* cells, int by = 1) {
+  return [=](sg::Recording& recording) {
+    add_on(recording.stream(), cells, by);
+    const auto side = must(recording.fork());
+    add_on(recording.stream(), cells + 1, by);
+    add_on(side, cells + 2, by);
+    must(recording.join(side));
+    add_on(recording.stream(), cells + 3, by);
+    return Status{};
+  };
+}
+
+/// Allocation is the one call that every runtime refuses inside a capture.
+inline GPU(Error_t) forbidden_call() {
+  void* memory = nullptr;
+  const GPU(Error_t) error = GPU(Malloc)(&memory, 8);
+  return error == GPU(Success) ? GPU(Free)(memory) : error;
+}
+
+/// Leaves an error in the last-error slot, as a bad `<<<>>>` does.
+inline void bad_launch(sg::BorrowedStream stream) {
+  static_cast<void>(test::launch(stream.get(), test::Shape{{1}, {4096}}, test::noop));
+}
+
+/// Counts its destructions.
+class Witness {
+ public:
+  explicit Witness(int& freed) : freed_{freed} {}
+  Witness(const Witness&) = delete;
+  Witness& operator=(const Witness&) = delete;
+  ~Witness() { ++freed_; }
+
+ private:
+  int& freed_;
+};
+
+/// `work`, with a Witness attached.
+inline Body attaching(int& freed, Body work) {
+  return [&freed, work = std::move(work)](sg::Recording& recording) {
+    must(recording.attach(std::make_unique<Witness>(freed)));
+    return work(recording);
+  };
+}
+
+// Raw captures
+
+using Node = GPU(GraphNode_t);
+
+inline test::Runtime::Capture capture_of(sg::BorrowedStream stream) {
+  test::Runtime::Capture capture;
+  must(test::Runtime::open_capture(stream.get(), capture));
+  return capture;
+}
+
+/// The stream's next captured operation follows exactly these nodes.
+inline void continue_after(sg::BorrowedStream stream, std::vector<Node> nodes) {
+#if defined(STREAMGUARD_TEST_CUDA)
+  must(cudaStreamUpdateCaptureDependencies(stream.get(), nodes.data(), nullptr, nodes.size(),
+                                           cudaStreamSetCaptureDependencies));
+#else
+  must(hipStreamUpdateCaptureDependencies(stream.get(), nodes.data(), nodes.size(),
+                                          hipStreamSetCaptureDependencies));
+#endif
+}
+
+/// A capture that the library knows nothing of.
+class RawCapture {
+ public:
+  explicit RawCapture(sg::BorrowedStream stream, GPU(StreamCaptureMode) mode = GPU(StreamCaptureModeGlobal))
+      : stream_{stream} {
+    must(GPU(StreamBeginCapture)(stream.get(), mode));
+  }
+
+  /// Ends the capture, and runs it once to completion.
+  void end_and_run() const {
+    GPU(Graph_t) graph = nullptr;
+    GPU(GraphExec_t) exec = nullptr;
+    must(GPU(StreamEndCapture)(stream_.get(), &graph));
+    must(test::graph_instantiate(&exec, graph));
+    must(GPU(GraphLaunch)(exec, stream_.get()));
+    must(stream_.sync());
+    must(GPU(GraphExecDestroy)(exec));
+    must(GPU(GraphDestroy)(graph));
+  }
+
+ private:
+  sg::BorrowedStream stream_;
+};
+
+/// Some memory, two streams and a recorder on one device.
+struct Rig {
+  explicit Rig(DeviceId id = gpu0)
+      : cells{id.value(), 8},
+        owner{must(sg::OwnedStream::create(id))},
+        other_owner{must(sg::OwnedStream::create(id))},
+        recorder{must(sg::GraphRecorder::create(id))} {
+    if (test::is_cuda) test::preload_kernels();
+  }
+
+  [[nodiscard]] sg::Graph record(const Body& body) const { return must(recorder.record(body)); }
+  Update update(sg::Graph& graph, const Body& body) const { return must(recorder.update(graph, body)); }
+
+  [[nodiscard]] sg::GraphCache cache(std::size_t warmups, std::size_t capacity = 8) const {
+    sg::GraphCacheOptions options;
+    options.capacity = capacity;
+    options.warmups = warmups;
+    return must(sg::GraphCache::create(recorder.device(), options, queue));
+  }
+
+  /// The first cell, once the stream is done.
+  [[nodiscard]] int result() const {
+    must(stream.sync());
+    return cells[0];
+  }
+  int run(const sg::Graph& graph) const {
+    must(graph.launch(stream));
+    return result();
+  }
+
+  /// Whether the stream runs work, and both it and the recorder's own stream can be captured.
+  [[nodiscard]] bool still_works() const {
+    const int before = result();
+    add_on(stream, cell, 1);
+    run(record(adding(cell, 10)));
+    auto capture = must(recorder.begin(stream));
+    add_on(stream, cell, 100);
+    return run(must(capture.end())) == before + 111;
+  }
+
+  Ints cells;
+  int* cell = cells.data();
+  sg::OwnedStream owner;
+  sg::OwnedStream other_owner;
+  sg::BorrowedStream stream = owner.borrow();
+  sg::BorrowedStream other = other_owner.borrow();
+  sg::GraphRecorder recorder;
+  sg::ReleaseQueue queue = recorder.release_queue();
+};
+
+}  // namespace graph_test

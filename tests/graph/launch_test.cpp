@@ -1,0 +1,214 @@
+#include <streamguard/runtime/large_stack.hpp>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "helpers.hpp"
+
+namespace graph_test {
+
+GPU_TEST("A graph runs on every kind of stream of its device") {
+  const DeviceId device{test::device_count() - 1};
+  const Rig rig{device};
+  const auto graph = rig.record(diamond(rig.cell));
+  int launches = 0;
+  for (const auto stream : {rig.stream, rig.other, sg::BorrowedStream::null(device),
+                            sg::BorrowedStream::legacy(device), sg::BorrowedStream::per_thread(device)}) {
+    must(graph.launch(stream));
+    must(stream.sync());
+    CHECK(rig.cells[3] == ++launches);
+  }
+}
+
+GPU_TEST("A graph refuses another device's stream, and names both devices") {
+  NEED_GPUS(2);
+  const Rig rig{gpu1};
+  const auto graph = rig.record(adding(rig.cell, 1));
+  const tap::Log log;
+  const Status status = graph.launch(sg::BorrowedStream::null(gpu0));
+  CHECK(status.code() == Errc::wrong_device);
+  CHECK(mentions(status, "is on device 0, but the graph is on device 1"));
+  CHECK(log.total() == 0);
+}
+
+GPU_TEST("A launch follows the graph's earlier launch on another stream") {
+  const Rig rig;
+  auto graph = rig.record(adding(rig.cell, 1));
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  must(test::launch(rig.stream.get(), test::set, rig.cell, 10));
+  must(graph.launch(rig.stream));
+  int expected = 12;
+  SECTION("as it is") {}
+  SECTION("updated in place") {
+    CHECK(rig.update(graph, adding(rig.cell, 2)) == Update::in_place);
+    expected = 13;
+  }
+  SECTION("rebuilt") {
+    CHECK(rig.update(graph, adding(rig.cell, 2, 2)) == Update::rebuilt);
+    expected = 15;
+  }
+  const tap::Log log;
+  must(graph.launch(rig.other));
+  CHECK_FALSE(must(rig.other.query()));
+  CHECK((test::is_cuda || log.count("StreamWaitEvent", rig.other.get()) == 1));
+  gate.open();
+  must(rig.other.sync());
+  CHECK(rig.cells[0] == expected);
+}
+
+GPU_TEST("A gated launch of one graph does not hold up another graph's") {
+  const Rig rig;
+  const auto held = rig.record(adding(rig.cell + 1, 1));
+  const auto unheld = rig.record(adding(rig.cell, 1));
+  const test::Gate gate;
+  gate.hold(rig.other.get());
+  must(held.launch(rig.other));
+  CHECK(rig.run(unheld) == 1);
+  CHECK(rig.cells[1] == 0);
+}
+
+GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") {
+  const Rig rig;
+  const auto shared = rig.record(diamond(rig.cell));
+  constexpr int rounds = 100;
+  std::atomic<int> failures{0};
+  std::vector<std::thread> threads;
+  for (int t = 0; t < 4; ++t) {
+    threads.emplace_back([&, t] {
+      const auto owner = must(sg::OwnedStream::create(gpu0));
+      const auto stream = t < 2 ? owner.borrow() : sg::BorrowedStream::per_thread(gpu0);
+      const auto mine = rig.record(adding(rig.cell + 4 + t, t + 1, 4));
+      for (int i = 0; i < rounds; ++i) {
+        if (!shared.launch(stream).ok() || !mine.launch(stream).ok()) ++failures;
+      }
+      if (!stream.sync().ok()) ++failures;
+    });
+  }
+  for (auto& thread : threads) thread.join();
+  CHECK(failures == 0);
+  CHECK(std::vector<int>(rig.cells.begin(), rig.cells.end()) ==
+        std::vector{400, 400, 400, 400, 400, 800, 1200, 1600});
+}
+
+GPU_TEST("A thousand launches behind a gate all return", "[signals]") {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (hip_before(507) && std::getenv("ROC_SIGNAL_POOL_SIZE") == nullptr) {
+    SKIP("this runtime blocks once a stream's signals are all in use; graph_test_signals gives it more");
+  }
+  const Rig rig;
+  const auto graph = rig.record(adding(rig.cell, 1));
+  rig.run(graph);
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  const tap::Log log;
+  for (int i = 0; i < 1000; ++i) must(graph.launch(rig.stream));
+  CHECK(rig.cells[0] == 1);
+  CHECK_FALSE(gate.expired());
+  CHECK(log.host_waits() == 0);
+  CHECK(log.creations() == 0);
+  gate.open();
+  CHECK(rig.result() == 1001);
+}
+
+GPU_TEST("A launch makes a fixed list of runtime calls, whatever the graph's size") {
+  const Rig rig;
+  for (const int nodes : {1, 10, 1000}) {
+    const auto graph = rig.record(adding(rig.cell, 1, nodes));
+    const int before = rig.run(graph);
+    const tap::Log log;
+    must(graph.launch(rig.stream));
+    CHECK(log.names() == (test::is_cuda ? "GetDevice StreamIsCapturing GraphLaunch"
+                                        : "GetDevice StreamIsCapturing GraphLaunch "
+                                          "EventRecord StreamWaitEvent EventRecord"));
+    CHECK(rig.result() == before + nodes);
+  }
+}
+
+GPU_TEST("Replays allocate, create and destroy nothing, on one stream or on two in turn") {
+  const Rig rig;
+  const auto graph = rig.record(diamond(rig.cell));
+  const auto replay = [&] {
+    for (int i = 0; i < 30; ++i) must(graph.launch(i % 3 == 0 ? rig.other : rig.stream));
+  };
+  replay();
+  const test::Allocations allocations;
+  replay();
+  const std::size_t allocated = allocations.count();
+  CHECK(allocated == 0);
+  const tap::Live before = tap::live();
+  const tap::Log log;
+  replay();
+  CHECK(log.creations() == 0);
+  CHECK(log.host_waits() == 0);
+  CHECK(tap::live() == before);
+  CHECK(rig.result() == 90);
+}
+
+GPU_TEST("A graph launched into a capture becomes part of it, in order") {
+  const Rig rig;
+  auto inner = rig.record(diamond(rig.cell));
+  const Body body = doing([&](sg::BorrowedStream stream) {
+    add_on(stream, rig.cell, 2);
+    mul_on(stream, rig.cell, 3);
+    must(inner.launch(stream));
+    mul_on(stream, rig.cell, 10);
+  });
+  const auto outer = rig.record(body);
+  must(GPU(DeviceSynchronize)());
+  CHECK(rig.cells[0] == 0);
+  CHECK(outer.node_count() == 4);
+
+  const RawCapture raw{rig.stream};
+  must(inner.launch(rig.stream));
+  must(inner.close());
+  CHECK(rig.cells[0] == 0);
+  raw.end_and_run();
+  CHECK(rig.run(outer) == 100);
+  CHECK(rig.cells[2] == 2);
+}
+
+GPU_TEST("Graphs nest a hundred deep") {
+  const Rig rig;
+  auto graph = rig.record(adding(rig.cell, 1));
+  for (int depth = 0; depth < 100; ++depth) {
+    graph = rig.record(doing([&](sg::BorrowedStream stream) {
+      must(graph.launch(stream));
+      add_on(stream, rig.cell, 1);
+    }));
+  }
+  CHECK(rig.run(graph) == 101);
+}
+
+GPU_TEST("A host node runs after its dependencies in every launch") {
+  const Rig rig;
+  const auto graph = rig.record(doing([&](sg::BorrowedStream stream) {
+    add_on(stream, rig.cell, 1);
+    const auto at = capture_of(stream);
+    const GPU(HostNodeParams) params{[](void* cell) { *static_cast<int*>(cell) *= 2; }, rig.cell};
+    Node node = nullptr;
+    must(GPU(GraphAddHostNode)(&node, at.graph, at.tips, at.tip_count, &params));
+    continue_after(stream, {node});
+  }));
+  CHECK(rig.run(graph) == 2);
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  must(graph.launch(rig.stream));
+  must(graph.launch(rig.stream));
+  CHECK(rig.cells[0] == 2);
+  gate.open();
+  CHECK(rig.result() == 14);
+}
+
+GPU_TEST("A chain too long for the caller's stack is recorded, launched and destroyed") {
+  constexpr std::size_t stack_bytes = std::size_t{1} << 20U;
+  constexpr int nodes = 8000;  // HIP would need more than 1 MiB to instantiate it.
+  const Rig rig;
+  const std::function<Status()> work = [&] {
+    return rig.record(adding(rig.cell, 1, nodes)).launch(rig.stream);
+  };
+  CHECK_OK(streamguard::detail::call_on_large_stack(stack_bytes, work));
+  CHECK(rig.result() == nodes);
+}
+
+}  // namespace graph_test

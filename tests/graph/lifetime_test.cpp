@@ -1,0 +1,204 @@
+// A graph may go at any time. What it needs lives until its last launch is done, and is freed once.
+#include <optional>
+
+#include "helpers.hpp"
+
+namespace graph_test {
+
+GPU_TEST("A graph that was never launched is freed at once, with no wait or event") {
+  const Rig rig;
+  int freed = 0;
+  auto graph = rig.record(attaching(freed, diamond(rig.cell)));
+  must(graph.attach(std::make_shared<Witness>(freed)));
+  CHECK(freed == 0);
+  const tap::Log log;
+  CHECK_OK(graph.close());
+  CHECK(freed == 2);
+  CHECK(log.count("GraphExecDestroy") == 1);
+  CHECK(log.host_waits() + log.creations() + log.count("EventQuery") == 0);
+}
+
+GPU_TEST("A graph dropped in flight keeps its attachments until its launches are done") {
+  const Rig rig;
+  int freed = 0;
+  auto graph = rig.record(attaching(freed, diamond(rig.cell)));
+  must(graph.attach(std::make_unique<Witness>(freed)));
+  rig.run(graph);
+  const test::Gate gate;
+  gate.hold(rig.other.get());
+  must(graph.launch(rig.other));
+  must(graph.launch(rig.stream));
+
+  const tap::Log log;
+  SECTION("closed") { CHECK_OK(graph.close()); }
+  SECTION("replaced") { graph = rig.record(adding(rig.cell, 1)); }
+  CHECK_OK(rig.queue.collect());
+  CHECK(freed == 0);
+  CHECK(log.host_waits() == 0);
+  CHECK(log.count("GraphExecDestroy") == 0);
+
+  gate.open();
+  CHECK_OK(rig.queue.drain());
+  CHECK(rig.cells[3] == 3);
+  CHECK(freed == 2);
+  CHECK(log.count("GraphExecDestroy") == 1);
+  CHECK(log.count("DeviceSynchronize") == 0);
+}
+
+GPU_TEST("A later launch frees what has finished") {
+  const Rig rig;
+  int freed = 0;
+  const auto next = rig.record(adding(rig.cell, 1));
+  {
+    const test::Gate gate;
+    gate.hold(rig.stream.get());
+    must(rig.record(attaching(freed, adding(rig.cell, 1))).launch(rig.stream));
+  }
+  must(GPU(DeviceSynchronize)());
+  CHECK(freed == 0);
+  CHECK(rig.run(next) == 2);
+  CHECK(freed == 1);
+}
+
+GPU_TEST("The last holder of a queue waits for the launches, and for nothing else") {
+  const Rig rig;
+  int freed = 0;
+  auto graph = must(must(sg::GraphRecorder::create(gpu0)).record(attaching(freed, diamond(rig.cell))));
+  const test::Gate unrelated;
+  unrelated.hold(rig.other.get());
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  must(graph.launch(rig.stream));
+
+  const tap::Log log;
+  bool waited = false;
+  std::thread opener{[&] {
+    waited = log.wait_for("EventSynchronize");
+    gate.open();
+  }};
+  CHECK_OK(graph.close());
+  CHECK(rig.cells[3] == 1);
+  opener.join();
+  CHECK(waited);
+  CHECK(freed == 1);
+  CHECK_FALSE(unrelated.expired());
+}
+
+GPU_TEST("A graph outlives the stream of its last launch, even if a new one captures at that address") {
+  const Rig rig;
+  int freed = 0;
+  auto graph = rig.record(attaching(freed, diamond(rig.cell)));
+  auto owner = must(sg::OwnedStream::create(gpu0));
+  must(graph.launch(owner.borrow()));
+  must(owner.close());
+  owner = must(sg::OwnedStream::create(gpu0));
+
+  const RawCapture raw{owner.borrow()};
+  add_on(owner.borrow(), rig.cell + 4, 1);
+  must(graph.launch(rig.stream));
+  must(graph.close());
+  must(rig.queue.drain());
+  raw.end_and_run();
+  CHECK(freed == 1);
+  CHECK(rig.cells[3] == 2);
+  CHECK(rig.cells[4] == 1);
+}
+
+GPU_TEST("Graphs, streams, pools and caches can be dropped during a capture") {
+  const Rig rig;
+  int freed = 0;
+  std::optional stream{must(sg::OwnedStream::create(gpu0))};
+  std::optional events{must(sg::EventPool::create(gpu0))};
+  std::optional cache{rig.cache(0)};
+  std::vector<sg::Graph> graphs;
+  const Body body = attaching(freed, diamond(rig.cell + 4));
+  graphs.push_back(rig.record(body));
+  graphs.push_back(rig.record(body));
+  graphs.push_back(must(must(sg::GraphRecorder::create(gpu0)).record(body)));
+  must(graphs[1].launch(rig.stream));
+  must(graphs[2].launch(rig.stream));
+  must(cache->run(GraphKey{}, rig.stream, body));
+  must(events->wait(stream->borrow(), rig.stream));
+
+  const auto drop_all = [&] {
+    add_on(rig.stream, rig.cell, 1);
+    graphs.clear();
+    cache.reset();
+    events.reset();
+    stream.reset();
+    must(rig.queue.drain());
+    add_on(rig.stream, rig.cell, 2);
+  };
+  SECTION("begun by the library") {
+    auto capture = must(rig.recorder.begin(rig.stream));
+    drop_all();
+    rig.run(must(capture.end()));
+  }
+  SECTION("begun by a raw call, in global mode") {
+    const RawCapture raw{rig.stream};
+    drop_all();
+    raw.end_and_run();
+  }
+  CHECK(rig.result() == 3);
+  CHECK(rig.cells[7] == 3);
+  CHECK(freed == 4);
+}
+
+GPU_TEST("An attachment may free device memory while its thread captures") {
+  const Rig rig;
+  auto graph = rig.record(adding(rig.cell, 1));
+  must(graph.attach(std::make_unique<Ints>(0)));
+  auto capture = must(rig.recorder.begin(rig.stream));
+  add_on(rig.stream, rig.cell, 1);
+  const tap::Log log;
+  must(graph.close());
+  CHECK(log.count("Free") + log.count("HostFree") == 1);
+  CHECK(rig.run(must(capture.end())) == 1);
+}
+
+GPU_TEST("A recording keeps the attachments of a graph that is launched into it") {
+  const Rig rig;
+  int freed = 0;
+  auto inner = rig.record(attaching(freed, adding(rig.cell, 1)));
+  must(inner.attach(std::make_unique<Witness>(freed)));
+  auto outer = rig.record([&](sg::Recording& recording) { return inner.launch(recording.stream()); });
+  must(inner.close());
+  CHECK(rig.run(outer) == 1);
+  CHECK(freed == 0);
+  must(outer.close());
+  must(rig.queue.drain());
+  CHECK(freed == 2);
+}
+
+GPU_TEST("A capture that could not keep a graph's attachments refuses it, and survives") {
+  const Rig rig;
+  int freed = 0;
+  const auto graph = rig.record(attaching(freed, adding(rig.cell, 100)));
+  const RawCapture raw{rig.stream};
+  CHECK(graph.launch(rig.stream).code() == Errc::attachments_not_kept);
+  add_on(rig.stream, rig.cell, 1);
+  raw.end_and_run();
+  CHECK(rig.result() == 1);
+
+  const auto stranger = must(sg::GraphRecorder::create(gpu0));
+  const Body nest = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
+  CHECK(code(stranger.record(nest)) == Errc::attachments_not_kept);
+}
+
+GPU_TEST("A refused attachment stays with the caller") {
+  const Rig rig;
+  int freed = 0;
+  auto graph = rig.record(adding(rig.cell, 1));
+  must(graph.close());
+  auto witness = std::make_unique<Witness>(freed);
+  CHECK(graph.attach(std::move(witness)).code() == Errc::invalid_state);
+  CHECK(freed == 0);
+
+  auto capture = must(rig.recorder.begin(rig.stream));
+  must(capture.abort());
+  // NOLINTNEXTLINE(bugprone-use-after-move): it was refused
+  CHECK(capture.recording().attach(std::move(witness)).code() == Errc::invalid_state);
+  CHECK(witness != nullptr);  // NOLINT(bugprone-use-after-move)
+}
+
+}  // namespace graph_test

@@ -1,0 +1,133 @@
+// The runtime's signals and device memory stay level however long a graph or a cache is used.
+#include <algorithm>
+
+#include "helpers.hpp"
+
+namespace graph_test {
+namespace {
+
+struct Growth {
+  long signals = 0;
+  long bytes = 0;
+};
+
+/// How far the peaks of the last two thirds of `count` steps exceed those of the first.
+Growth growth_over(const Rig& rig, int count, const std::function<void(int)>& step) {
+  Growth early;
+  Growth late;
+  for (int i = 0; i < count; ++i) {
+    step(i);
+    if (i % 20 != 19) continue;
+    must(rig.stream.sync());
+    must(rig.queue.drain());
+    Growth& peak = i < count / 3 ? early : late;
+    peak.signals = std::max(peak.signals, vgpu::live_signals());
+    peak.bytes = std::max(peak.bytes, vgpu::allocated_bytes());
+  }
+  return {late.signals - early.signals, late.bytes - early.bytes};
+}
+
+/// Enough for a graph to be rebuilt within the first third of a test, so that its peak is seen there.
+constexpr int nodes = 4;
+
+/// HIP's pools of signals grow a little when work happens to pile up. A leak of one in each step is far more.
+constexpr long signal_noise = 256;
+
+/// HIP 5 leaks signals with each executable graph. This is what `graphs` of them leak without the library.
+long leaked_by_raw_graphs(const Rig& rig, const sg::Graph& like, std::uint64_t graphs) {
+  if (!hip_before(600)) return 0;
+  const long before = vgpu::live_signals();
+  for (std::uint64_t i = 0; i < graphs; ++i) {
+    GPU(GraphExec_t) exec = nullptr;
+    must(test::graph_instantiate(&exec, like.native()));
+    must(GPU(GraphLaunch)(exec, rig.stream.get()));
+    must(rig.stream.sync());
+    must(GPU(GraphExecDestroy)(exec));
+  }
+  return vgpu::live_signals() - before;
+}
+
+}  // namespace
+
+GPU_TEST("Signals and bytes stay level over 10,000 launches") {
+  NEED_VIRTUAL_GPUS();
+  const Rig rig;
+  const Body branching = doing([&](sg::BorrowedStream stream) {
+    add_on(stream, rig.cell, 1);
+    const Node root = capture_of(stream).tips[0];
+    std::vector<Node> leaves;
+    for (int branch = 1; branch <= 3; ++branch) {
+      continue_after(stream, {root});
+      add_on(stream, rig.cell + branch, 1);
+      leaves.push_back(capture_of(stream).tips[0]);
+    }
+    continue_after(stream, leaves);
+  });
+  for (const Body& body : {adding(rig.cell, 1), branching}) {
+    const auto graph = rig.record(body);
+    const int before = rig.result();
+    const Growth ours = growth_over(rig, 10'000, [&](int) { must(graph.launch(rig.stream)); });
+    CHECK(rig.result() == before + 10'000);
+    Growth raw;
+    if (hip_before(600) && ours.signals > signal_noise) {
+      raw = growth_over(rig, 10'000,
+                        [&](int) { must(GPU(GraphLaunch)(graph.native_executable(), rig.stream.get())); });
+    }
+    CHECK(ours.signals <= raw.signals + signal_noise);
+    CHECK(ours.bytes <= 0);
+  }
+}
+
+GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them in place") {
+  const Rig rig;
+  auto graph = rig.record(adding(rig.cell, 0, nodes));
+  std::uint64_t rebuilds = 0;
+  const Growth growth = growth_over(rig, 10'000, [&](int i) {
+    if (rig.update(graph, adding(rig.cell, i, nodes)) == Update::rebuilt) ++rebuilds;
+    must(graph.launch(rig.stream));
+  });
+  CHECK(rig.result() == nodes * 49'995'000);
+  CHECK(rebuilds < 100);
+  CHECK(growth.signals <= leaked_by_raw_graphs(rig, graph, rebuilds) + signal_noise);
+  CHECK(growth.bytes <= 0);
+}
+
+GPU_TEST("A cache stays within its capacity over 10,000 keys, and keeps the hot one") {
+  const Rig rig;
+  constexpr std::size_t capacity = 8;
+  const auto cache = rig.cache(0, capacity);
+  const GraphKey hot{-1};
+  std::size_t most_graphs = 0;
+  const Growth growth = growth_over(rig, 10'000, [&](int i) {
+    must(cache.run(GraphKey{i}, rig.stream, adding(rig.cell, i, nodes)));
+    if (i % 4 != 0) return;
+    must(cache.run(hot, rig.stream, adding(rig.cell + 1, 1)));
+    most_graphs = std::max(most_graphs, tap::live().execs - rig.queue.pending());
+  });
+  CHECK(rig.result() == nodes * 49'995'000);
+  CHECK(rig.cells[1] == 2500);
+  CHECK(most_graphs == capacity);
+  const auto before = cache.counters();
+  CHECK(before.hits == 2499);
+  CHECK(before.evictions == 10'001 - capacity);
+  const auto like = rig.record(adding(rig.cell, 1, nodes));
+  CHECK(growth.signals <= leaked_by_raw_graphs(rig, like, before.records - before.updates) + signal_noise);
+  CHECK(growth.bytes <= 0);
+
+  // One key too many, in a cycle, shows as evictions without hits.
+  for (int i = 0; i < 90; ++i) must(cache.run(GraphKey{i % 9}, rig.stream, adding(rig.cell, 1)));
+  CHECK(cache.counters().hits == before.hits);
+  CHECK(cache.counters().evictions == before.evictions + 90);
+}
+
+GPU_TEST("Signals and bytes stay level when each graph is made, launched and dropped") {
+  const Rig rig;
+  constexpr int cycles = 600;
+  const Body body = diamond(rig.cell);
+  const Growth growth = growth_over(rig, cycles, [&](int) { must(rig.record(body).launch(rig.stream)); });
+  CHECK(rig.cells[3] == cycles);
+  CHECK(growth.signals <= leaked_by_raw_graphs(rig, rig.record(body), cycles) + signal_noise);
+  CHECK(growth.bytes <= 0);
+}
+
+}  // namespace graph_test
