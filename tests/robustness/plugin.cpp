@@ -38,7 +38,11 @@ struct Graphs {
 };
 
 struct Parcel {
-  sg::Kernel kernel;
+  /// A Kernel holds code of the plugin that made it, so each makes its own.
+  [[nodiscard]] sg::Kernel kernel() const { return {add, {}, counter, 1}; }
+
+  void (*add)(int*, int);
+  int* counter;
   sg::OwnedStream stream;
   sg::Event event;
   sg::EventPool events;
@@ -55,14 +59,18 @@ void insist(const sg::Status& status) {
 }
 
 auto body_of(const Parcel& parcel) {
-  return [&parcel](sg::BorrowedStream stream) { return parcel.kernel.launch(stream); };
+  return [&parcel](sg::BorrowedStream stream) { return parcel.kernel().launch(stream); };
 }
 
 Parcel* make(int ordinal, void (*add)(int*, int), int* counter) {
   const sg::DeviceId device{ordinal};
-  return new Parcel{{add, {}, counter, 1},      *sg::OwnedStream::create(device),
-                    *sg::Event::create(device), *sg::EventPool::create(device),
-                    *sg::StreamPool::create(),  std::nullopt};
+  return new Parcel{add,
+                    counter,
+                    *sg::OwnedStream::create(device),
+                    *sg::Event::create(device),
+                    *sg::EventPool::create(device),
+                    *sg::StreamPool::create(),
+                    std::nullopt};
 }
 
 void add_graphs(Parcel* parcel) {
@@ -71,7 +79,7 @@ void add_graphs(Parcel* parcel) {
   auto recorder = *sg::GraphRecorder::create(device, queue);
   auto graph = *recorder.record(body_of(*parcel));
   auto buffer = *sg::CommandBuffer::create(device, {}, queue);
-  const auto command = *buffer.add_kernel(parcel->kernel);
+  const auto command = *buffer.add_kernel(parcel->kernel());
   insist(buffer.finalize());
   const auto options =
       *sg::ProviderOptions::parse(sg::ProviderOptions{device, parcel->stream.get()}.to_map());
@@ -91,7 +99,7 @@ int use_graphs(Graphs& graphs, const Parcel& parcel) {
   insist(graphs.cache.run(sg::GraphKey{1}, stream, body_of(parcel)));
   insist(graphs.cache.fallback_reason(sg::GraphKey{1}));
   insist(graphs.buffer.begin_update());
-  insist(graphs.buffer.update_kernel(graphs.command, parcel.kernel));
+  insist(graphs.buffer.update_kernel(graphs.command, parcel.kernel()));
   insist(graphs.buffer.finalize());
   insist(graphs.buffer.submit(stream));
   auto run = graphs.provider.begin_run();
@@ -105,7 +113,7 @@ int use_graphs(Graphs& graphs, const Parcel& parcel) {
 int use(Parcel* parcel) {
   const auto stream = parcel->stream.borrow();
   const auto lease = parcel->streams.acquire(stream.device());
-  insist(parcel->kernel.launch(lease->borrow()));
+  insist(parcel->kernel().launch(lease->borrow()));
   insist(parcel->events.wait(stream, lease->borrow()));
   const int added = 1 + (parcel->graphs ? use_graphs(*parcel->graphs, *parcel) : 0);
   insist(parcel->event.record(stream));
