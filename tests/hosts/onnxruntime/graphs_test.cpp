@@ -127,25 +127,17 @@ GPU_TEST("A kernel that fails while it is recorded leaves no capture and no grap
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
-GPU_TEST("A run that is terminated while it is recorded keeps no graph") {
+GPU_TEST("A graph is recorded again if the run before it was terminated") {
   Host host;
-  Ort::RunOptions options;
-  options.SetRunLogSeverityLevel(ORT_LOGGING_LEVEL_VERBOSE);
-  // The host logs each kernel that it has launched.
-  const auto on_log = [](void* run_options, OrtLoggingLevel, const char*, const char*, const char*,
-                         const char* text) {
-    if (tap::live().captures > 0 && std::string{text}.find("launch kernel") != std::string::npos) {
-      static_cast<Ort::RunOptions*>(run_options)->SetTerminate();
-    }
-  };
-  Ort::SessionOptions settings;
-  settings.SetLogSeverityLevel(ORT_LOGGING_LEVEL_VERBOSE);
-  Ort::ThrowOnError(Ort::GetApi().SetUserLoggingFunction(settings, on_log, &options));
-  settings.AppendExecutionProvider_V2(host.env, {host.device(0)}, with_graphs());
-  Ort::Session session = host.open(gpu_model(), settings);
+  Ort::Session session = host.session(gpu_model(), with_graphs());
   Bound io{host, session, ramp(1)};
-  CHECK_FAILS("terminate", io.run(options));
-  CHECK(tap::live().execs == 0);
+  Ort::RunOptions terminated;
+  terminated.SetTerminate();
+  CHECK_FAILS("terminate", io.run(terminated));
+  CHECK_FAILS("terminate", io.run(terminated));
+  const tap::Log log;
+  io.run();
+  CHECK(log.count("StreamBeginCapture") == 2);
   io.clear();
   io.run();
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);

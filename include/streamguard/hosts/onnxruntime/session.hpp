@@ -178,18 +178,16 @@ class Session {
   }
 
   Status end_graph(Entry& run) {
-    // OnRunEnd is not told of a run that the host cut short, but that has fewer kernels than its warm-up.
-    const auto previous = std::exchange(last_warmup_, {run.graph, run.kernels});
-    const auto capturing = run.recording->stream().is_capturing();
-    if (capturing && *capturing && previous.first == run.graph && run.kernels < previous.second) {
-      keep_first(run.failure, {Errc::invalid_state, "the run stopped before all its kernels were recorded"});
-    }
     run.recording->fail(run.failure);
     Status status = run.recording->end_run(Sync::no);
     open_graph_ = RunOptions::no_graph;
     // The host repeats a run until there is a graph, so falling back to eager runs would only hide the cause.
     keep_first(status, streams.fallback_reason(GraphKey{run.graph}));
-    if (!status.ok()) release_graph(run.graph);
+    // OnRunEnd is not told that a run was terminated. So a graph is kept only if the run before it had as
+    // many kernels.
+    const std::pair now{run.graph, run.kernels};
+    const bool confirmed = std::exchange(previous_, now) == now;
+    if (!status.ok() || (!confirmed && streams.has_graph(GraphKey{run.graph}))) release_graph(run.graph);
     return status;
   }
 
@@ -201,7 +199,7 @@ class Session {
 
   std::optional<ProviderStream<Runtime>> graph_stream_;
   std::atomic<int> open_graph_{RunOptions::no_graph};  ///< That id also stands for a caller's capture.
-  std::pair<int, std::size_t> last_warmup_{RunOptions::no_graph, 0};  ///< Its id and its kernels.
+  std::pair<int, std::size_t> previous_{RunOptions::no_graph, 0};  ///< The last graph run's id and kernels.
 };
 
 template <class Runtime>
