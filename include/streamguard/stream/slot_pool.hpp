@@ -56,8 +56,9 @@ class SlotLease {
   Status fill(const Make& make) const {
     if (value()) return {};
     auto made = make();
-    if (made) value().emplace(*std::move(made));
-    return made.error();
+    if (!made) return made.error();
+    value().emplace(*std::move(made));
+    return {};
   }
 
   /// Gives the slot up for good: it is neither reused nor destroyed.
