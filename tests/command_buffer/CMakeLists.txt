@@ -1,0 +1,3 @@
+streamguard_add_test(command_buffer_test SOURCES
+  empty_test.cpp inspection_test.cpp kinds_test.cpp limits_test.cpp nesting_test.cpp order_test.cpp
+  property_test.cpp states_test.cpp update_test.cpp)

@@ -1,0 +1,119 @@
+// What the command buffer's tests share.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "support/api.hpp"
+#include "support/buffer.hpp"
+#include "support/gate.hpp"
+#include "support/kernels.hpp"
+
+namespace test::commands {
+
+using Catch::Matchers::ContainsSubstring;
+using Errc = streamguard::Errc;
+using Ints = std::vector<int>;
+using Body = std::function<sg::Status(sg::Recording&)>;
+
+inline constexpr sg::DeviceId gpu0{0};
+inline constexpr sg::Schedule both_schedules[] = {sg::Schedule::concurrent, sg::Schedule::serial};
+inline constexpr sg::RecordOptions allow_empty{sg::CaptureMode::this_thread, true};
+
+/// For the steps that set a test up. An error fails the test, from any depth of helper.
+inline void must(const sg::Status& status, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  if (!status.ok()) throw std::runtime_error{file + (":" + std::to_string(line)) + ": " + status.message()};
+}
+
+template <class T>
+T must(sg::Result<T> result, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  must(result.error(), file, line);
+  return *std::move(result);
+}
+
+inline sg::CommandBuffer nested_buffer() {
+  return must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::nested}));
+}
+
+inline sg::Kernel setting(int* p, int value) { return {test::set, {}, p, value}; }
+inline sg::Kernel adding(int* p, int by) { return {test::add, {}, p, by}; }
+inline sg::Kernel multiplying(int* p, int by) { return {test::mul, {}, p, by}; }
+
+inline sg::Kernel adding_from_module(int* p, int by) {
+  const struct {
+    int* p;
+    int by;
+  } arguments{p, by};
+  return sg::Kernel::packed(module_add(), {}, &arguments, sizeof p + sizeof by);
+}
+
+/// A launch that only the runtime can tell is wrong.
+inline sg::Kernel oversized(int* p) { return {test::set, {1, 4096}, p, 1}; }
+
+inline Body launching(std::vector<sg::Kernel> kernels) {
+  return [kernels = std::move(kernels)](sg::Recording& recording) {
+    for (const sg::Kernel& kernel : kernels) must(kernel.launch(recording.stream()));
+    return sg::Status{};
+  };
+}
+
+inline void double_it(void* number) { *static_cast<int*>(number) *= 2; }
+inline void negate_it(void* number) { *static_cast<int*>(number) *= -1; }
+
+/// A primary buffer with memory and a stream. Declare gates after it.
+struct Rig {
+  explicit Rig(sg::Schedule schedule = sg::Schedule::concurrent)
+      : buffer{must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::primary, schedule}))} {}
+
+  void submit() const { must(buffer.submit(stream.borrow())); }
+
+  /// Finalizes the buffer if need be, runs it to its end, and returns `*x`.
+  int run() {
+    if (buffer.state() != sg::BufferState::finalized) must(buffer.finalize());
+    submit();
+    must(stream.sync());
+    return *x;
+  }
+
+  [[nodiscard]] Ints xyz() const { return {*x, *y, *z}; }
+
+  Buffer<int> memory{0, 16};
+  int* const x = &memory[0];
+  int* const y = &memory[2];
+  int* const z = &memory[4];
+  sg::OwnedStream stream = must(sg::OwnedStream::create(gpu0));
+  sg::CommandBuffer buffer;
+};
+
+/// The size of a graph that the runtime was given.
+struct Instantiated {
+  std::size_t nodes = 0;
+  bool is_chain = false;
+};
+
+/// The last graph instantiated in `log`, whose buffer must still hold it.
+inline Instantiated instantiated(const tap::Log& log) {
+  using Graphs = VendorRuntime::Graphs;
+  const void* handle = nullptr;
+  for (const tap::Record& record : log.records()) {
+    if (record.name == "GraphInstantiate") handle = record.handles.at(0);
+  }
+  const auto graph = static_cast<GPU(Graph_t)>(const_cast<void*>(handle));
+  std::vector<GPU(GraphNode_t)> nodes;
+  std::vector<GPU(GraphNode_t)> ends[2];
+  must(Graphs::nodes(graph, nodes));
+  must(Graphs::edges(graph, ends[0], ends[1]));
+  bool is_chain = ends[0].size() + 1 == nodes.size();
+  for (auto& end : ends) {
+    std::sort(end.begin(), end.end());
+    is_chain = is_chain && std::adjacent_find(end.begin(), end.end()) == end.end();
+  }
+  return {nodes.size(), is_chain};
+}
+
+}  // namespace test::commands

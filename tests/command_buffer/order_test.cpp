@@ -1,0 +1,142 @@
+// Schedules, and a buffer's place among the other work of its stream.
+#include <memory>
+#include <thread>
+
+#include "command_buffer/helpers.hpp"
+
+namespace test::commands {
+
+GPU_TEST("Every root waits for earlier work on the stream, and later work waits for every leaf") {
+  for (const sg::Schedule schedule : both_schedules) {
+    Rig rig{schedule};
+    const Buffer<int> sum{0};
+    int* const copied = &rig.memory[6];
+    int* const called = &rig.memory[8];
+    int* const source = &rig.memory[10];
+    must(rig.buffer.add_kernel(multiplying(rig.x, 5)));
+    must(rig.buffer.add_kernel(multiplying(rig.y, 7)));
+    must(rig.buffer.add_memset(rig.z, std::uint32_t{9}, 1));
+    must(rig.buffer.add_copy(copied, source, sizeof(int)));
+    must(rig.buffer.add_host_callback(double_it, called));
+    must(rig.buffer.finalize());
+    for (int round = 0; round < 3; ++round) {
+      std::fill(rig.memory.begin(), rig.memory.end(), -1);
+      const Gate gate;
+      gate.hold(rig.stream.get());
+      must(sg::Kernel{fill_index, {1, 16}, rig.x, 16}.launch(rig.stream.borrow()));
+      rig.submit();
+      must(sg::Kernel{sum_predecessors, {}, sum.data(), rig.y, rig.z, copied, called}.launch(
+          rig.stream.borrow()));
+      gate.open();
+      must(rig.stream.sync());
+      CHECK(Ints{*rig.x, *rig.y, *rig.z, *copied, *called, sum[0]} == Ints{0, 14, 9, 10, 16, 50});
+    }
+  }
+}
+
+GPU_TEST("Independent commands overlap under the concurrent schedule") {
+  const Buffer<detail::GateSlot> slot{0};
+  Rig rig;
+  const auto root = must(rig.buffer.add_empty());
+  constexpr std::uint64_t ten_seconds = 10'000'000'000;
+  must(rig.buffer.add_kernel({detail::wait_at_gate, {}, slot.data(), 1, ten_seconds}, {root}));
+  must(rig.buffer.add_kernel(setting(reinterpret_cast<int*>(&slot[0].released), 1), {root}));
+  preload_kernels();
+  rig.run();
+  CHECK(slot[0].released == 1);
+  CHECK(slot[0].expired == 0);
+}
+
+GPU_TEST("The serial schedule makes one chain in the order of insertion, nested commands included") {
+  Rig rig{sg::Schedule::serial};
+  auto child = nested_buffer();
+  must(child.add_kernel(multiplying(rig.x, 5)));
+  must(child.add_kernel(adding(rig.x, 2)));
+  const auto root = must(rig.buffer.add_kernel(setting(rig.x, 3)));
+  must(rig.buffer.add_nested(child, {root}));
+  must(rig.buffer.add_kernel(multiplying(rig.x, 10), {root}));
+  const tap::Log log;
+  CHECK(rig.run() == 170);
+  CHECK(instantiated(log).nodes == 4);
+  CHECK(instantiated(log).is_chain);
+}
+
+GPU_TEST("Threads can submit one buffer at once, and its launches do not overlap") {
+  Rig rig;
+  const auto copy =
+      must(rig.buffer.add_kernel({sum_predecessors, {}, rig.y, rig.x, nullptr, nullptr, nullptr}));
+  must(rig.buffer.add_kernel({sum_predecessors, {}, rig.x, rig.y, nullptr, nullptr, nullptr}, {copy}));
+  must(rig.buffer.finalize());
+  const auto other = must(sg::OwnedStream::create(gpu0));
+  std::thread thread{[&] {
+    for (int i = 0; i < 50; ++i) must(rig.buffer.submit(other.borrow()));
+  }};
+  for (int i = 0; i < 50; ++i) rig.submit();
+  thread.join();
+  must(other.sync());
+  CHECK(rig.run() == 202);
+}
+
+GPU_TEST("A submit into a capture is recorded in its place, with the latest arguments, and does not run") {
+  Rig rig;
+  const auto root = must(rig.buffer.add_kernel(multiplying(rig.x, 2)));
+  const auto left = must(rig.buffer.add_copy(rig.y, rig.x, sizeof(int), {root}));
+  const auto right = must(rig.buffer.add_trace(launching({adding(rig.z, 1)}), {root}));
+  must(rig.buffer.add_kernel(adding(rig.x, 1), {left, right}));
+  must(rig.buffer.finalize());
+  must(rig.buffer.begin_update());
+  must(rig.buffer.update_kernel(root, multiplying(rig.x, 5)));
+  must(rig.buffer.finalize());
+
+  const auto recorder = must(sg::GraphRecorder::create(gpu0));
+  const tap::Log log;
+  const auto graph = must(recorder.record(Body{[&](sg::Recording& recording) {
+    must(setting(rig.x, 3).launch(recording.stream()));
+    must(rig.buffer.submit(recording.stream()));
+    return multiplying(rig.x, 10).launch(recording.stream());
+  }}));
+  CHECK(log.count("GraphLaunch") == 0);
+  must(rig.buffer.close());
+  for (const int launches : {1, 2}) {
+    must(graph.launch(rig.stream.borrow()));
+    must(rig.stream.sync());
+    CHECK(rig.xyz() == Ints{160, 15, launches});
+  }
+}
+
+GPU_TEST("A buffer with attachments joins only a capture that can keep them") {
+  auto attached = std::make_shared<int>();
+  Rig rig;
+  must(rig.buffer.add_kernel(adding(rig.x, 1)));
+  must(rig.buffer.attach(attached));
+  must(rig.buffer.finalize());
+  const Body submit = [&](sg::Recording& recording) { return rig.buffer.submit(recording.stream()); };
+  CHECK(code(must(sg::GraphRecorder::create(gpu0)).record(submit)) == Errc::attachments_not_kept);
+  const auto graph = must(must(sg::GraphRecorder::create(gpu0, rig.buffer.release_queue())).record(submit));
+  must(rig.buffer.close());
+  CHECK(attached.use_count() > 1);
+}
+
+GPU_TEST("A buffer's whole life leaves a caller's global capture intact") {
+  Rig rig;
+  const auto captured = must(sg::OwnedStream::create(gpu0));
+  REQUIRE(GPU(StreamBeginCapture)(captured.get(), GPU(StreamCaptureModeGlobal)) == GPU(Success));
+  const auto kernel = must(rig.buffer.add_kernel(adding(rig.x, 1)));
+  const auto trace = must(rig.buffer.add_trace(launching({multiplying(rig.x, 2)}), {kernel}));
+  CHECK(rig.run() == 2);
+  must(rig.buffer.begin_update());
+  must(rig.buffer.update_kernel(kernel, adding(rig.x, 3)));
+  must(rig.buffer.update_trace(trace, launching({multiplying(rig.x, 4)})));
+  CHECK(rig.run() == 20);
+  must(rig.buffer.submit(captured.borrow()));
+  must(rig.buffer.close());
+
+  GPU(Graph_t) graph = nullptr;
+  REQUIRE(GPU(StreamEndCapture)(captured.get(), &graph) == GPU(Success));
+  std::size_t nodes = 0;
+  CHECK(GPU(GraphGetNodes)(graph, nullptr, &nodes) == GPU(Success));
+  CHECK(nodes == 1);
+  CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
+}
+
+}  // namespace test::commands
