@@ -61,6 +61,8 @@ GPU_TEST("Eager runs, cached bodies and replays all become part of the caller's 
     });
     CHECK(rig.counter[0] == 2 * 221);
     CHECK_FALSE(rig.provider.has_graph(due));
+    CHECK_OK(rig.run_graph(due, rig.adding(100), Sync::yes));
+    CHECK(rig.provider.has_graph(due));
   }
 }
 

@@ -150,16 +150,17 @@ GPU_TEST("The user may destroy the stream before the provider, with graphs and b
 GPU_TEST("A creation that fails at any call leaves the user's stream alone") {
   const sg::OwnedStream user = new_stream();
   const int device = user.device().value();
-  int failures = 0;
-  for (bool fired = true; fired; failures += fired ? 1 : 0) {
+  std::string failed_calls;
+  for (int call = 1;; ++call) {
     const tap::Log log;
-    const tap::Fault fault{failures + 1};
+    const tap::Fault fault{call};
     const bool created = on_stream(device, user.get()).has_value();
-    fired = fault.fired();
-    CHECK(created != fired);
+    CHECK(created != fault.fired());
     CHECK(log.count("StreamDestroy") == 0);
+    if (!fault.fired()) break;
+    failed_calls += fault.name();
   }
-  CHECK(failures >= 2);
+  CHECK(contains(failed_calls, "StreamGetDevice"));
   CHECK_OK(user.sync());
 }
 
