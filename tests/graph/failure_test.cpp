@@ -1,4 +1,5 @@
 // However a capture fails, it is closed, nothing leaks, the first cause is reported, and the next one works.
+#include <optional>
 #include <stdexcept>
 
 #include "helpers.hpp"
@@ -163,6 +164,23 @@ GPU_TEST("An unjoined raw fork is a named error, after which both streams work")
   must(GPU(EventDestroy)(event));
 }
 
+GPU_TEST("A raw fork that is joined twice is joined") {
+  if (hip_before(503)) SKIP("this runtime never releases a raw fork");
+  const Rig rig;
+  GPU(Event_t) event = nullptr;
+  must(GPU(EventCreateWithFlags)(&event, GPU(EventDisableTiming)));
+  const auto graph = rig.recorder.record(doing([&](sg::BorrowedStream stream) {
+    must(GPU(EventRecord)(event, stream.get()));
+    must(GPU(StreamWaitEvent)(rig.other.get(), event, 0));
+    add_on(rig.other, rig.cell, 1);
+    must(GPU(EventRecord)(event, rig.other.get()));
+    for (int i = 0; i < 2; ++i) must(GPU(StreamWaitEvent)(stream.get(), event, 0));
+  }));
+  must(GPU(EventDestroy)(event));
+  REQUIRE_OK(graph);
+  CHECK(rig.run(*graph) == 1);
+}
+
 GPU_TEST("A stream of the recorder that cannot be repaired is replaced") {
   const Rig rig;
   const void* stuck_stream = nullptr;
@@ -223,11 +241,12 @@ GPU_TEST("Another thread's use of the library leaves a capture intact, in every 
 
 GPU_TEST("A capture that another thread's device-wide wait breaks is cleaned up like any other") {
   const Rig rig;
+  GPU(Error_t) waited = GPU(Success);
+  const Body body =
+      doing([&](sg::BorrowedStream) { on_another_thread([&] { waited = GPU(DeviceSynchronize)(); }); });
   for (const bool borrowed : {false, true}) {
-    const Status status = outcome_of(rig, borrowed, doing([](sg::BorrowedStream) {
-                                       on_another_thread([] { static_cast<void>(GPU(DeviceSynchronize)()); });
-                                     }));
-    CHECK(status.code() == (hip_before(602) ? Errc::ok : Errc::capture_invalidated));
+    const Status status = outcome_of(rig, borrowed, body);
+    CHECK(status.code() == (waited == GPU(Success) ? Errc::ok : Errc::capture_invalidated));
   }
 }
 

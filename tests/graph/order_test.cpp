@@ -194,8 +194,9 @@ GPU_TEST("The branches of a graph run side by side") {
   const auto graph = rig.record([&](sg::Recording& recording) {
     add_on(recording.stream(), rig.cell, 1);
     const auto side = must(recording.fork());
-    gate.hold(recording.stream().get());
-    add_on(side, rig.cell + 1, 1);
+    add_on(recording.stream(), rig.cell, 1);
+    gate.hold(side.get());
+    add_on(recording.stream(), rig.cell + 1, 1);  // A chain would put this behind the gate.
     return Status{};
   });
   must(graph.launch(rig.stream));

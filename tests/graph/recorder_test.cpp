@@ -142,6 +142,21 @@ GPU_TEST("Forks are joined for the user, and their streams leave the capture") {
   CHECK(rig.run(rig.record(body)) == 42);
 }
 
+GPU_TEST("Joining the same work twice is harmless") {
+  const Rig rig;
+  const auto graph = rig.record([&](sg::Recording& recording) {
+    add_on(recording.stream(), rig.cell, 1);
+    const auto side = must(recording.fork());
+    must(recording.join(side));
+    mul_on(side, rig.cell, 5);
+    must(recording.join(side));
+    must(recording.join(side));
+    add_on(recording.stream(), rig.cell, 2);
+    return Status{};
+  });
+  CHECK(rig.run(graph) == 7);
+}
+
 GPU_TEST("A fork made before any work carries nothing over from the recording before") {
   const Rig rig;
   rig.run(rig.record(diamond(rig.cell)));

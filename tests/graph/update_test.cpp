@@ -125,7 +125,7 @@ GPU_TEST("A graph with stream-ordered allocations is launched and rebuilt, but n
   const auto through_scratch = [&](int value) {
     return doing([&rig, value](sg::BorrowedStream stream) {
       void* memory = nullptr;
-      must(GPU(MallocAsync)(&memory, sizeof(int), stream.get()));
+      must(GPU(MallocAsync)(&memory, 256, stream.get()));  // HIP 5.7 loses track of a tiny one.
       auto* scratch = static_cast<int*>(memory);
       must(test::launch(stream.get(), test::set, scratch, value));
       must(test::launch(stream.get(), test::sum_predecessors, rig.cell, rig.cell, scratch, nullptr, nullptr));

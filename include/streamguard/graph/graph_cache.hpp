@@ -91,6 +91,7 @@ struct CacheState {
   template <class Body>
   Status replay(Executable<Runtime>& graph, Ref stream, Body& body) {
     return graph.launch(stream, [&] {
+      report_pending_error<Runtime>("a cached body");
       table.count_bypass(true);
       return run_directly(*workshop.queue, stream, true, body);
     });

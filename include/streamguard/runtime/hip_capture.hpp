@@ -83,8 +83,9 @@ struct HipCapture {
       STREAMGUARD_TRY(
           Hip::update_tips(stream, unjoined.data(), unjoined.size(), hipStreamAddCaptureDependencies));
     }
-    // HIP 5.2 calls any capture with two leaves unjoined, unless its tips have been replaced.
-    if (leaves.size() > 1 && Hip::version() < 507) {
+    // HIP 5.2 calls any capture with two leaves unjoined, unless its tips have been replaced. So does 5.7
+    // if a tip is listed twice, as after a second raw wait for the same work.
+    if (std::max(leaves.size(), tips.size()) > 1 && Hip::version() < 600) {
       STREAMGUARD_TRY(
           Hip::update_tips(stream, leaves.data(), leaves.size(), hipStreamSetCaptureDependencies));
     }

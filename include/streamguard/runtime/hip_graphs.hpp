@@ -258,11 +258,11 @@ struct HipGraphs : HipCapture {
     hipKernelNodeParams native{};
   };
 
-  // HIP 5.2 passes a graph node's arguments through one unlocked buffer for each kernel, so two threads mix
-  // them up. This lock holds no state; it covers the calls made through this shared object.
+  // HIP 5 passes a graph node's arguments through one unlocked buffer for each kernel, so two threads mix
+  // them up; 6.3 locks it. This lock holds no state; it covers the calls made through this shared object.
   STREAMGUARD_LOCAL static std::unique_lock<std::mutex> lock_kernel_arguments() noexcept {
     static std::mutex mutex;
-    return Hip::version() < 507 ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
+    return Hip::version() < 603 ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
   }
 
   // By number: the names differ between the headers, and HIP 5.2 gives 9 to 11 to its kinds of copy.
