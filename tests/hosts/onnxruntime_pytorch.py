@@ -106,7 +106,7 @@ class Gate:
 
 
 class Bound:
-    """A session on a PyTorch stream, with x and y bound to PyTorch tensors. It has run once."""
+    """A session on a PyTorch stream, with x and y bound to PyTorch tensors. It is warmed up."""
 
     def __init__(self):
         self.stream = torch.cuda.Stream()
@@ -120,7 +120,9 @@ class Bound:
         device = ort.OrtDevice.make("gpu", 0, CUDA_VENDOR)._get_c_device()
         self.binding._iobinding.bind_input("x", device, np.float32, [LENGTH], self.x.data_ptr())
         self.binding._iobinding.bind_output("y", device, np.float32, [LENGTH], self.y.data_ptr())
-        self.run()  # Loads the kernel, which may wait for the device.
+        # Loading the kernel and allocating may wait for the device. The second run plans its memory anew.
+        self.run()
+        self.run()
 
     def run(self, options=None):
         self.session.run_with_iobinding(self.binding, options)

@@ -143,6 +143,27 @@ GPU_TEST("A graph is recorded again if the run before it was terminated") {
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
+GPU_TEST("A capture that the host abandons does not swallow the next replay") {
+  NEED_GPUS(2);
+  Host host;
+  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  Bound io{host, session, ramp(1)};
+  io.run(graph_id("1"));
+  // The host refuses this stream after OnRunStart, and then calls no OnRunEnd.
+  Ort::RunOptions refused = graph_id("2");
+  Ort::RunOptions terminated = graph_id("2");
+  refused.SetSyncStream(elsewhere);
+  terminated.SetTerminate();
+  CHECK_FAILS("terminate", io.run(terminated));
+  CHECK_FAILS("terminate", io.run(terminated));
+  CHECK_FAILS("No matching stream", io.run(refused));
+  CHECK(tap::live().captures == 1);
+  io.clear();
+  io.run(graph_id("1"));
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
 #endif
 
 }  // namespace test

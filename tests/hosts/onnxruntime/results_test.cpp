@@ -140,6 +140,7 @@ GPU_TEST("Steady runs create and free nothing in the runtime") {
   for (const Model& model : {gpu_model(length), split_model()}) {
     Ort::Session session = host.session(model);
     run(session, {ramp(0)});
+    run(session, {ramp(0)});  // The host plans memory from the first run.
     const tap::Log log;
     for (int seed = 1; seed < 4; ++seed) run(session, {ramp(seed)});
     CHECK(log.count("LaunchKernel") > 0);

@@ -50,8 +50,7 @@ class Session {
   }
 
   Status start_run(const OrtRunOptions* options) {
-    // The host skips OnRunEnd if it fails to create a stream or a notification.
-    if (auto abandoned = plugin->runs.take(this)) discard(*abandoned);
+    discard_abandoned_run();
     Entry run{this};
     if (uses_graphs()) STREAMGUARD_TRY(begin_graph(run, options));
     plugin->runs.add(std::move(run));
@@ -97,7 +96,8 @@ class Session {
   }
 
   /// Only from 1.28 on does the host follow a replay with Sync where the run's options ask for a wait.
-  Status replay(int id) const {
+  Status replay(int id) {
+    discard_abandoned_run();
     if (!uses_graphs()) return {Errc::invalid_state, "enable_graph_capture is off"};
     auto run = streams.begin_run(graph_stream_->stream());
     if (!run) return run.error();
@@ -189,6 +189,11 @@ class Session {
     const bool confirmed = std::exchange(previous_, now) == now;
     if (!status.ok() || (!confirmed && streams.has_graph(GraphKey{run.graph}))) release_graph(run.graph);
     return status;
+  }
+
+  // The host skips OnRunEnd if it cannot set up the run's streams or notifications.
+  void discard_abandoned_run() {
+    if (auto abandoned = plugin->runs.take(this)) discard(*abandoned);
   }
 
   void discard(Entry& run) {
