@@ -51,6 +51,16 @@ class Commands {
   sg::CommandBuffer second_child_ = child(2);
 };
 
+void attempt_buffer_update(Trial& t) {
+  Commands commands{t};
+  must(commands.buffer->finalize());
+  expect(commands.run() == 1, "the buffer runs");
+  const Status status = t.attempt([&] { return commands.update(); }, Excuse::rebuild);
+  expect((commands.run() == 2) == status.ok(), "the new version runs exactly if the update succeeded");
+  must(commands.update());
+  expect(commands.run() == 2, "the next update works");
+}
+
 void count_call(void* counter) { __atomic_fetch_add(static_cast<int*>(counter), 1, __ATOMIC_RELAXED); }
 
 }  // namespace
@@ -138,14 +148,10 @@ GPU_TEST("Submitting a command buffer survives each failing call", "[faults]") {
 }
 
 GPU_TEST("A command buffer's update is whole or absent after each failing call", "[faults]") {
-  sweep("an update", [](Trial& t) {
-    Commands commands{t};
-    must(commands.buffer->finalize());
-    expect(commands.run() == 1, "the buffer runs");
-    const Status status = t.attempt([&] { return commands.update(); }, Excuse::rebuild);
-    expect((commands.run() == 2) == status.ok(), "the new version runs exactly if the update succeeded");
-    must(commands.update());
-    expect(commands.run() == 2, "the next update works");
+  sweep("an update", attempt_buffer_update);
+  sweep("an update that the runtime refuses halfway", [](Trial& t) {
+    const tap::Fault refusal{"GraphExecKernelNodeSetParams", 1, tap::error::invalid_value};
+    attempt_buffer_update(t);
   });
   sweep("update_trace", [](Trial& t) {
     auto buffer = must(sg::CommandBuffer::create(t.device));

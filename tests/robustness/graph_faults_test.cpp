@@ -236,6 +236,10 @@ GPU_TEST("Graphs survive each failing call, and free nothing early", "[faults]")
     expect(when_freed == 2 || (when_freed == 1 && !status.ok()), "each accepted launch ran");
   });
   sweep("an update in place", [](Trial& t) { attempt_update(t, t.adder(1), t.adder(10), Excuse::rebuild); });
+  sweep("an update that the runtime refuses to do in place", [](Trial& t) {
+    const tap::Fault refusal{"GraphExecUpdate", 1, tap::error::invalid_value};
+    attempt_update(t, t.adder(1), t.adder(10), Excuse::rebuild);
+  });
   sweep("an update with attachments",
         [](Trial& t) { attempt_update(t, t.branching_adder(1), t.branching_adder(10), Excuse::rebuild); });
   sweep("an update to another shape",

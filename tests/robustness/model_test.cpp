@@ -66,7 +66,7 @@ GPU_TEST("Random operations across threads and GPUs agree with a model", "[model
       if (!failure.empty()) FAIL_CHECK(failure);
     }
     if (stop) return;
-    for (const auto& site : world.sites) CHECK(site->total[0] == site->launches);
+    for (const auto& site : world.sites) CHECK(site->total[0] == 2 * site->launches);
   }
   for (const Chain& chain : chains) {
     chain.expect_agreement();

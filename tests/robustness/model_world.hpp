@@ -35,7 +35,7 @@ class Shelf {
 struct Site {
   static constexpr unsigned kinds = 5;
 
-  explicit Site(sg::DeviceId id) : device{id}, total{id.value()} {
+  explicit Site(sg::DeviceId id) : device{id}, total{id.value(), 2} {
     for (unsigned kind = 0; kind < kinds; ++kind) renew(kind);
     counter.emplace(must(recorder.get()->record(counting(false))));
   }
@@ -51,16 +51,21 @@ struct Site {
       provider.put(must(sg::ProviderStreams::create(sg::ProviderOptions{device}, {{}, 3, {4, 1}}, shared)));
   }
 
-  /// Adds 1 to `total`, in one of two shapes.
+  /// Adds 2 to `total`, in one of two shapes. It reads and writes in two kernels, so overlapping launches
+  /// show.
   [[nodiscard]] Body counting(bool padded) const {
     return [this, padded](sg::Recording& recording) {
       if (padded) STREAMGUARD_TRY((sg::Kernel{test::noop, {}}.launch(recording.stream())));
-      return adding(total.data(), 1).launch(recording.stream());
+      const auto successor = [](int* to, const int* from) {
+        return sg::Kernel{test::sum_predecessors, {}, to, from, nullptr, nullptr, nullptr};
+      };
+      STREAMGUARD_TRY(successor(&total[1], total.data()).launch(recording.stream()));
+      return successor(total.data(), &total[1]).launch(recording.stream());
     };
   }
 
   const sg::DeviceId device;
-  test::Buffer<int> total;  ///< Not added to atomically, so it is right only if launches never overlap.
+  test::Buffer<int> total;  ///< And a scratch word.
   std::atomic<int> launches{0};
 
   Shelf<sg::ReleaseQueue> queue;
