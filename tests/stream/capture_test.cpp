@@ -141,8 +141,10 @@ GPU_TEST("A wait forks a stream into a capture and joins it again") {
     queue(trunk.view(), add, value.data(), 2);
     CHECK_OK(wait(branch.borrow(), trunk.view()));
     CHECK(must(branch.borrow().is_capturing()));
+    CHECK_OK(wait(trunk.view(), branch.borrow()));  // Joins nothing new.
     queue(branch.borrow(), mul, value.data(), 3);
     CHECK_OK(wait(trunk.view(), branch.borrow()));
+    CHECK_OK(wait(trunk.view(), branch.borrow()));  // Nor does this.
     queue(trunk.view(), add, value.data(), 1);
     capture.replay();
     CHECK(value[0] == expected);

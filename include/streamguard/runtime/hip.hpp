@@ -221,8 +221,16 @@ struct Hip {
   static Status join_in_capture(Stream waiter, Stream producer) noexcept {
     Capture from;
     STREAMGUARD_TRY(open_capture(producer, from));
-    if (from.tip_count == 0) return {};
-    return update_tips(waiter, from.tips, from.tip_count, hipStreamAddCaptureDependencies);
+    // HIP 5.7 would list a node twice, and then refuse the second edge from it.
+    for (std::size_t i = 0; i < from.tip_count; ++i) {
+      Capture into;
+      STREAMGUARD_TRY(open_capture(waiter, into));
+      std::size_t at = 0;
+      while (at < into.tip_count && into.tips[at] != from.tips[i]) ++at;
+      if (at < into.tip_count) continue;
+      STREAMGUARD_TRY(update_tips(waiter, &from.tips[i], 1, hipStreamAddCaptureDependencies));
+    }
+    return {};
   }
 
   // Memory
