@@ -126,7 +126,9 @@ int check_event(const Call& call, void* event) {
   if (!object->alive) {
     return violation(call, event, "use of a destroyed event");
   }
-  if ((call.id == Id::EventQuery || call.id == Id::EventSynchronize) && object->last_stream_serial != 0) {
+  // A CUDA event outlives its stream.
+  const bool reads_stream = is_hip && (call.id == Id::EventQuery || call.id == Id::EventSynchronize);
+  if (reads_stream && object->last_stream_serial != 0) {
     const Object* stream = find(book().streams, object->last_stream);
     if (stream == nullptr || !stream->alive || stream->serial != object->last_stream_serial) {
       return violation(call, event, "the stream that this event was last recorded on has been destroyed");

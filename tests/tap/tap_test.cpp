@@ -221,10 +221,12 @@ GPU_TEST("Using a destroyed object is a violation", "[tap][ledger]") {
 #endif
 
   const Scratch successor;  // Nearly always at the same address.
+#if !defined(STREAMGUARD_TEST_CUDA)
   RETURNS(error::invalid_handle, GPU(EventQuery)(event));
   CHECK_THAT(violation(), ContainsSubstring("last recorded on"));
   RETURNS(error::invalid_handle, GPU(EventSynchronize)(event));
   CHECK_THAT(violation(), ContainsSubstring("last recorded on"));
+#endif
   OK(GPU(EventRecord)(event, successor.stream));
   OK(GPU(EventSynchronize)(event));
 
