@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <streamguard/hosts/onnxruntime.hpp>
 #include <vector>
 
@@ -81,8 +82,9 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
     TRY(ep.KernelDefBuilder_Build(builder, &definition));
     const Held<OrtKernelDef> held_definition{definition, ep.ReleaseKernelDef};
     const auto create = [](void* state, const OrtKernelInfo*, OrtKernelImpl** made) noexcept -> OrtStatus* {
-      *made = new Kernel{*static_cast<Operator*>(state)};
-      return nullptr;
+      const auto& of = *static_cast<Operator*>(state);
+      *made = new (std::nothrow) Kernel{of};
+      return *made ? nullptr : of.provider->api().CreateStatus(ORT_FAIL, "out of memory");
     };
     TRY(ep.KernelRegistry_AddKernel(kernels(), definition, create, &op));
     return {};

@@ -199,7 +199,7 @@ def main():
         try:
             test()
             print("passed:", test.__name__, flush=True)
-        except Exception:
+        except Exception:  # noqa: BLE001  The other tests still run.
             failures += 1
             print("FAILED:", test.__name__, traceback.format_exc(), sep="\n", flush=True)
     sys.exit(1 if failures else 0)

@@ -20,7 +20,6 @@ class CopyKernel : public OrtKernelImpl {
     return add(registry, session, true);
   }
 
- private:
   explicit CopyKernel(Session<Runtime>& session) : OrtKernelImpl{}, session_(session) {
     ort_version_supported = ORT_API_VERSION;
     Release = [](OrtKernelImpl* base) noexcept { delete static_cast<CopyKernel*>(base); };
@@ -33,6 +32,7 @@ class CopyKernel : public OrtKernelImpl {
     };
   }
 
+ private:
   static Status add(OrtKernelRegistry* registry, Session<Runtime>& session, bool to_host) {
     const OrtEpApi& api = session.plugin->ep_api;
     const auto check = [&](OrtStatus* status) { return from_ort(session.plugin->api, status); };
@@ -50,9 +50,9 @@ class CopyKernel : public OrtKernelImpl {
     OrtKernelDef* definition = nullptr;
     STREAMGUARD_TRY(check(api.KernelDefBuilder_Build(builder, &definition)));
     const Held<OrtKernelDef> held_definition{definition, api.ReleaseKernelDef};
-    const auto create = [](void* owner, const OrtKernelInfo*, OrtKernelImpl** made) noexcept -> OrtStatus* {
-      *made = new CopyKernel{*static_cast<Session<Runtime>*>(owner)};
-      return nullptr;
+    const auto create = [](void* state, const OrtKernelInfo*, OrtKernelImpl** made) noexcept {
+      auto& owner = *static_cast<Session<Runtime>*>(state);
+      return hand_over<CopyKernel>(owner.plugin->api, made, owner);
     };
     return check(api.KernelRegistry_AddKernel(registry, definition, create, &session));
   }

@@ -57,25 +57,23 @@ class Factory : public OrtEpFactory {
                          OrtAllocator** made) noexcept {
       const auto& plugin = shared(base);
       const auto* gpu = plugin->gpu_of(plugin->ep_api.MemoryInfo_GetMemoryDevice(memory));
-      *made = gpu ? new TensorAllocator<Runtime>{plugin, *gpu, nullptr} : nullptr;
-      return to_ort(plugin->api, gpu ? Status{} : foreign_memory());
+      if (!gpu) return to_ort(plugin->api, foreign_memory());
+      return hand_over<TensorAllocator<Runtime>>(plugin->api, made, plugin, *gpu, nullptr);
     };
     ReleaseAllocator = [](Base*, OrtAllocator* allocator) noexcept {
       delete static_cast<TensorAllocator<Runtime>*>(allocator);
     };
-    CreateDataTransfer = [](Base* base, OrtDataTransferImpl** made) noexcept -> OrtStatus* {
-      *made = new DataTransfer<Runtime>{shared(base)};
-      return nullptr;
+    CreateDataTransfer = [](Base* base, OrtDataTransferImpl** made) noexcept {
+      return hand_over<DataTransfer<Runtime>>(shared(base)->api, made, shared(base));
     };
     CreateSyncStreamForDevice = [](Base* base, const OrtMemoryDevice* memory, const OrtKeyValuePairs*,
                                    OrtSyncStreamImpl** made) noexcept {
       const auto& plugin = shared(base);
       const auto* gpu = plugin->gpu_of(memory);
       auto stream = gpu ? gpu->streams.acquire() : foreign_memory();
-      *made = stream
-                  ? new SyncStream<Runtime>{plugin, nullptr, *std::move(stream), gpu->streams.release_queue()}
-                  : nullptr;
-      return to_ort(plugin->api, stream.error());
+      if (!stream) return to_ort(plugin->api, stream.error());
+      return hand_over<SyncStream<Runtime>>(plugin->api, made, plugin, nullptr, *std::move(stream),
+                                            gpu->streams.release_queue());
     };
   }
 
@@ -177,8 +175,9 @@ template <class Derived>
   }
   if (capacity == 0) return to_ort(*api, {Errc::invalid_argument, "there is no room for a factory"});
   if (info.name.empty()) return to_ort(*api, {Errc::invalid_argument, "a plugin needs a name"});
-  auto shared = std::make_shared<plugin::Plugin<typename Derived::Runtime>>(
-      *api, plugin::minor_version(host->GetVersionString()), std::move(info));
+  plugin::SharedPlugin<typename Derived::Runtime> shared =
+      std::make_unique<plugin::Plugin<typename Derived::Runtime>>(
+          *api, plugin::minor_version(host->GetVersionString()), std::move(info));
   if (const Status status = shared->find_gpus(); !status.ok()) return to_ort(*api, status);
   factories[(*count)++] = new plugin::Factory<Derived>{std::move(shared)};
   return nullptr;

@@ -81,18 +81,19 @@ class Provider : public OrtEp {
       const auto& session = self(base).session_;
       const auto& plugin = session->plugin;
       const auto* gpu = plugin->gpu_of(plugin->ep_api.MemoryInfo_GetMemoryDevice(memory));
-      const bool ours = gpu && gpu->streams.device() == session->streams.device();
-      *made = ours ? new detail::plugin::TensorAllocator<Runtime>{plugin, *gpu, session} : nullptr;
-      return to_ort(plugin->api,
-                    ours ? Status{} : Status{Errc::wrong_device, "the memory is not the provider's"});
+      if (!gpu || gpu->streams.device() != session->streams.device()) {
+        return to_ort(plugin->api, {Errc::wrong_device, "the memory is not the provider's"});
+      }
+      return detail::plugin::hand_over<detail::plugin::TensorAllocator<Runtime>>(plugin->api, made, plugin,
+                                                                                 *gpu, session);
     };
     CreateSyncStreamForDevice = [](OrtEp* base, const OrtMemoryDevice*, OrtSyncStreamImpl** made) noexcept {
       const auto& session = self(base).session_;
       auto stream = session->acquire();
-      *made = stream ? new detail::plugin::SyncStream<Runtime>{session->plugin, session, *std::move(stream),
-                                                               session->streams.release_queue()}
-                     : nullptr;
-      return to_ort(self(base).api(), stream.error());
+      if (!stream) return to_ort(self(base).api(), stream.error());
+      return detail::plugin::hand_over<detail::plugin::SyncStream<Runtime>>(
+          self(base).api(), made, session->plugin, session, *std::move(stream),
+          session->streams.release_queue());
     };
   }
 

@@ -30,7 +30,7 @@ class Session {
     }
     auto streams = ProviderStreams<Runtime>::create(*options, plugin->info.config);
     if (!streams) return streams.error();
-    auto session = std::make_shared<Session>(plugin, *std::move(streams));
+    std::shared_ptr<Session> session = std::make_unique<Session>(plugin, *std::move(streams));
     STREAMGUARD_TRY(session->choose_graphs({text, {}, "enable_graph_capture"}));
     plugin->add_blocks(session->blocks);
     return session;
@@ -130,8 +130,9 @@ class Session {
       return {Errc::unsupported, "enable_graph_capture needs a plugin built for ONNX Runtime 1.26 or later"};
     } else {
       auto stream = streams.acquire();
-      if (stream) graph_stream_.emplace(*std::move(stream));
-      return stream.error();
+      if (!stream) return stream.error();
+      graph_stream_.emplace(*std::move(stream));
+      return {};
     }
   }
 

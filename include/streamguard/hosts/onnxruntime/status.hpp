@@ -3,6 +3,8 @@
 #include <onnxruntime_c_api.h>
 
 #include <memory>
+#include <new>
+#include <utility>
 
 #include "streamguard/core/status.hpp"
 
@@ -53,6 +55,13 @@ using ort::to_ort;
 /// An object of ONNX Runtime, and the function that releases it.
 template <class T>
 using Held = std::unique_ptr<T, void(ORT_API_CALL*)(T*)>;
+
+/// The end of a hook that gives the host a new object.
+template <class T, class Base, class... Args>
+OrtStatus* hand_over(const OrtApi& api, Base** made, Args&&... args) noexcept {
+  *made = new (std::nothrow) T{std::forward<Args>(args)...};
+  return *made ? nullptr : to_ort(api, {Errc::out_of_memory, "the host has no memory left"});
+}
 
 }  // namespace detail::plugin
 STREAMGUARD_END_NAMESPACE

@@ -25,9 +25,10 @@ class SyncStream : public OrtSyncStreamImpl {
     Release = [](Base* base) noexcept { delete &self(base); };
     GetHandle = [](Base* base) noexcept -> void* { return self(base).stream_.stream().get(); };
     CreateNotification = [](Base* base, OrtSyncNotificationImpl** made) noexcept {
+      const OrtApi& api = self(base).plugin_->api;
       auto notification = Notification<Runtime>::create(self(base).queue_);
-      *made = notification ? new SyncNotification{self(base), *std::move(notification)} : nullptr;
-      return to_ort(self(base).plugin_->api, notification.error());
+      if (!notification) return to_ort(api, notification.error());
+      return hand_over<SyncNotification>(api, made, self(base), *std::move(notification));
     };
     Flush = [](Base* base) noexcept { return self(base).flush(); };
     OnSessionRunEnd = [](Base* base) noexcept {
