@@ -45,7 +45,9 @@ GPU_TEST("One provider serves concurrent runs, waits and graphs", "[queues]") {
     const Buffer<int> counters{rig.device.value(), threads};
     const tap::Log log;
     on_threads(threads, [&](std::size_t thread) {
-      const Body body = [&](sg::BorrowedStream stream) { return queue_add(stream, &counters[thread], 1); };
+      // On HIP 5 a raw launch would race with another thread's replay of the same kernel.
+      const sg::Kernel kernel{add, {}, &counters[thread], 1};
+      const Body body = [&](sg::BorrowedStream stream) { return kernel.launch(stream); };
       const auto key = sg::GraphKey{1}.buffer(&counters[thread], sizeof(int));
       sg::Status status;
       for (int i = 0; i < runs && status.ok(); ++i) {
