@@ -5,6 +5,12 @@
 #include "command_buffer/helpers.hpp"
 
 namespace test::commands {
+namespace {
+
+/// Gives a command that fails to wait the time to overtake.
+sg::Kernel dawdling() { return {noop, {1024, 256}}; }
+
+}  // namespace
 
 GPU_TEST("Every root waits for earlier work on the stream, and later work waits for every leaf") {
   for (const sg::Schedule schedule : both_schedules) {
@@ -23,6 +29,7 @@ GPU_TEST("Every root waits for earlier work on the stream, and later work waits 
       std::fill(rig.memory.begin(), rig.memory.end(), -1);
       const Gate gate;
       gate.hold(rig.stream.get());
+      must(dawdling().launch(rig.stream.borrow()));
       must(sg::Kernel{fill_index, {1, 16}, rig.x, 16}.launch(rig.stream.borrow()));
       rig.submit();
       must(sg::Kernel{sum_predecessors, {}, sum.data(), rig.y, rig.z, copied, called}.launch(
@@ -31,6 +38,32 @@ GPU_TEST("Every root waits for earlier work on the stream, and later work waits 
       must(rig.stream.sync());
       CHECK(Ints{*rig.x, *rig.y, *rig.z, *copied, *called, sum[0]} == Ints{0, 14, 9, 10, 16, 50});
     }
+  }
+}
+
+GPU_TEST("Every successor of a fork waits for it, even beside successors that are joins") {
+  for (const std::size_t joins : {1U, 4U}) {
+    const Buffer<int> seen{0, 2 * joins};
+    Rig rig;
+    const auto fork = must(rig.buffer.add_kernel(setting(rig.x, 3)));
+    const auto other = must(rig.buffer.add_kernel(setting(rig.y, 5)));
+    Ints expected;
+    for (std::size_t i = 0; i < seen.size(); ++i) {
+      const bool joining = i < joins;
+      const sg::Command after[] = {fork, other};
+      must(rig.buffer.add_kernel(
+          {sum_predecessors, {}, &seen[i], rig.x, joining ? rig.y : nullptr, nullptr, nullptr},
+          {after, joining ? 2U : 1U}));
+      expected.push_back(joining ? 9 : 4);
+    }
+    must(rig.buffer.finalize());
+    const Gate gate;
+    gate.hold(rig.stream.get());
+    must(dawdling().launch(rig.stream.borrow()));
+    rig.submit();
+    gate.open();
+    must(rig.stream.sync());
+    CHECK(Ints(seen.begin(), seen.end()) == expected);
   }
 }
 

@@ -22,6 +22,7 @@ class RandomProgram {
     kinds_ = below(2) == 0 ? std::size(all_kinds) : std::size(all_kinds) - 4;
     single_root_ = below(2) == 0;
     join_one_in_ = 2 + below(8);
+    has_hub_ = below(3) == 0;
     top_ = generate(commands, {}, 0);
   }
 
@@ -94,7 +95,7 @@ class RandomProgram {
       node.readable = inherited;
       if (!nodes.empty() && (single_root_ || below(5) > 0)) {
         do {
-          node.after.push_back(below(nodes.size()));
+          node.after.push_back(has_hub_ && below(2) == 0 ? 0 : below(nodes.size()));
           collect(nodes[node.after.back()], node.readable);
         } while (below(join_one_in_) == 0);
       }
@@ -248,6 +249,7 @@ class RandomProgram {
   const std::vector<sg::Event>& events_;
   std::size_t kinds_ = 0;  ///< How many of `all_kinds` it uses.
   bool single_root_ = false;
+  bool has_hub_ = false;  ///< Whether half of the edges leave the first command.
   std::size_t join_one_in_ = 0;
   std::deque<Call> calls_;  ///< Queued launches still use the old ones.
   std::vector<Node> top_;
