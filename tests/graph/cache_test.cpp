@@ -338,7 +338,7 @@ GPU_TEST("Threads share a cache that is too small, and each call's work happens 
       for (int i = 0; i < rounds; ++i) {
         const int by = 1 + i / 5 % 3;
         const GraphKey key = GraphKey{by}.buffer(rig.cell + t, sizeof(int));
-        if (!cache.run(key, owner.borrow(), adding(rig.cell + t, by)).ok()) ++failures;
+        if (!cache.run(key, owner.borrow(), adding_safely(rig.cell + t, by)).ok()) ++failures;
       }
       if (!owner.sync().ok()) ++failures;
     });

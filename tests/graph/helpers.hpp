@@ -90,6 +90,13 @@ inline Body adding(int* cell, int by, int nodes = 1) {
   });
 }
 
+/// The same for threads that launch at once: HIP 5 mixes up a raw launch's arguments with a graph's.
+inline Body adding_safely(int* cell, int by, int nodes = 1) {
+  return doing([=](sg::BorrowedStream stream) {
+    for (int i = 0; i < nodes; ++i) must(sg::Kernel{test::add, {}, cell, by}.launch(stream));
+  });
+}
+
 /// cells[0] += by; then cells[1] += by beside cells[2] += by; then cells[3] += by.
 inline Body diamond(int* cells, int by = 1) {
   return [=](sg::Recording& recording) {

@@ -78,7 +78,7 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
     threads.emplace_back([&, t] {
       const auto owner = must(sg::OwnedStream::create(gpu0));
       const auto stream = t < 2 ? owner.borrow() : sg::BorrowedStream::per_thread(gpu0);
-      const auto mine = rig.record(adding(rig.cell + 4 + t, t + 1, 4));
+      const auto mine = rig.record(adding_safely(rig.cell + 4 + t, t + 1, 4));
       for (int i = 0; i < rounds; ++i) {
         if (!shared.launch(stream).ok() || !mine.launch(stream).ok()) ++failures;
       }

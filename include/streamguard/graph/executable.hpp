@@ -103,8 +103,10 @@ class Executable {
   bool patch(std::size_t count, std::optional<Resources> resources, const Apply& apply) {
     bool patched = false;
     const Status status = relaxed_on<Runtime>(device(), [&] {
-      std::optional<Handover> old;
-      if (resources) old.emplace(*this, Blueprint<Runtime>{*std::move(resources), {}, {}, false});
+      std::unique_ptr<Handover> old;
+      if (resources) {
+        old = std::make_unique<Handover>(*this, Blueprint<Runtime>{*std::move(resources), {}, {}, false});
+      }
       const std::lock_guard<std::mutex> lock{mutex_};
       if (!can_absorb(count) || runs_once()) return Status{};
       if (old) STREAMGUARD_TRY(trail(old->completion));
