@@ -52,6 +52,12 @@ inline void keep(Status& first, const Status& next) {
 
 inline sg::Kernel adding(int* counter, int by) { return {test::add, {}, counter, by}; }
 
+/// A gate's launch needs the stream's device to be current.
+inline void hold(const test::Gate& gate, View stream) {
+  const sg::ScopedDevice guard{stream.device()};
+  gate.hold(stream.get());
+}
+
 inline sg::DeviceId last_device() { return sg::DeviceId{std::min(test::device_count(), 4) - 1}; }
 
 /// Gives the calling thread a device and a capture mode, and tells whether it still has them.

@@ -36,7 +36,7 @@ int* lasting_counter() {
 /// Leaves a launch in flight. Nobody can open a gate during exit, so its deadline does.
 void leave_busy(const Everything& objects) {
   static const auto* const gate = new test::Gate{std::chrono::milliseconds{100}};
-  gate->hold(objects.stream.get());
+  hold(*gate, objects.stream.borrow());
   must(objects.graph.launch(objects.stream.borrow()));
   must(objects.queue.release_after(objects.stream.borrow(), std::make_unique<int>()));
 }

@@ -24,7 +24,7 @@ void attempt_update(Trial& t, const Body& before, const Body& after, Excuse excu
   auto graph = must(recorder.record(before));
   const long attached = t.resources();
   const test::Gate gate;
-  gate.hold(t.stream.get());
+  hold(gate, t.stream);
   must(graph.launch(t.stream));
   const Status status = t.attempt([&] { return recorder.update(graph, after).error(); }, excuse);
   must(recorder.release_queue().collect());
@@ -223,7 +223,7 @@ GPU_TEST("Graphs survive each failing call, and free nothing early", "[faults]")
     auto graph = must(recorder.record(t.adder()));
     must(graph.attach(t.resource()));
     const test::Gate gate;
-    gate.hold(t.stream.get());
+    hold(gate, t.stream);
     must(graph.launch(t.stream));
     const Status status = t.attempt([&] { return graph.launch(t.other); });
     must(graph.close());
@@ -254,7 +254,7 @@ GPU_TEST("Graphs survive each failing call, and free nothing early", "[faults]")
     const auto recorder = must(sg::GraphRecorder::create(t.device));
     std::optional graph{must(recorder.record(t.branching_adder()))};
     const test::Gate gate;
-    gate.hold(t.stream.get());
+    hold(gate, t.stream);
     must(graph->launch(t.stream));
     t.attempt_teardown(graph);
     expect(t.resources() == 1, "the launch keeps its attachment");

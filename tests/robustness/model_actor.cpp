@@ -101,7 +101,7 @@ void Actor::launch() {
 // block.
 void Actor::stall() {
   gate_.emplace(std::chrono::microseconds{500});
-  gate_->hold(here().get());
+  hold(*gate_, here());
   launch();
 }
 

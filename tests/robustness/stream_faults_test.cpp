@@ -83,7 +83,7 @@ GPU_TEST("Views and the validator survive each failing call", "[faults]") {
         [](Trial& t) { t.attempt_and_repeat([&] { return View::null(t.device).sync(); }); });
   sweep("query", [](Trial& t) {
     const test::Gate gate;
-    gate.hold(t.stream.get());
+    hold(gate, t.stream);
     t.attempt_and_repeat([&] {
       const auto done = t.stream.query();
       expect(!done || !*done, "held work is not called done");
@@ -195,9 +195,9 @@ GPU_TEST("The release queue survives each failing call, and frees nothing early"
   sweep("release_after", [](Trial& t) {
     const auto queue = must(sg::ReleaseQueue::create(t.device));
     const test::Gate gate;
-    gate.hold(t.stream.get());
+    hold(gate, t.stream);
     must(queue.release_after(t.stream, t.resource()));
-    gate.hold(t.other.get());
+    hold(gate, t.other);
     auto resource = t.resource();
     const auto hand_over = [&] { return queue.release_after(t.other, std::move(resource)); };
     if (!t.attempt(hand_over).ok()) {
@@ -220,7 +220,7 @@ GPU_TEST("The release queue survives each failing call, and frees nothing early"
   sweep("collect", [](Trial& t) {
     const auto queue = must(sg::ReleaseQueue::create(t.device));
     const test::Gate gate;
-    gate.hold(t.stream.get());
+    hold(gate, t.stream);
     must(queue.release_after(t.stream, t.resource()));
     auto notification = must(sg::Notification::create(queue));
     must(queue.release_after(t.other, t.resource()));

@@ -123,7 +123,7 @@ void Trial::attempt_addition(const Operation& operation, Excuse excuse, Where wh
 
 void Trial::attempt_ordering(const Operation& operation, Where where) {
   const test::Gate gate;
-  gate.hold(stream.get());
+  hold(gate, stream);
   must(add(stream, 3));
   if (!attempt(operation, Excuse::none, where).ok()) must(operation(), where);
   must(sg::Kernel{test::mul, {}, memory, 5}.launch(other));
