@@ -6,12 +6,15 @@
 
 #if defined(__GNUC__)
 #define STREAMGUARD_COLD __attribute__((cold, noinline))
+// For the few steps of a path on which a call costs as much as the work.
+#define STREAMGUARD_INLINE __attribute__((always_inline)) inline
 #define STREAMGUARD_PRINTF(text, first) __attribute__((format(printf, text, first)))
 // For functions that hold a static. With default visibility g++ shares such a static between all plugins of
 // a process, and the first of them can then never be unloaded.
 #define STREAMGUARD_LOCAL __attribute__((visibility("hidden")))
 #else
 #define STREAMGUARD_COLD
+#define STREAMGUARD_INLINE inline
 #define STREAMGUARD_PRINTF(text, first)
 #define STREAMGUARD_LOCAL
 #endif

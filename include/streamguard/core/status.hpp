@@ -109,13 +109,13 @@ STREAMGUARD_COLD inline void print(const Status& status) noexcept {
 }
 
 /// Keeps the first error of a sequence of steps that must all run.
-inline void keep_first(Status& first, Status next) noexcept {
+STREAMGUARD_INLINE void keep_first(Status& first, Status next) noexcept {
   if (first.ok() && !next.ok()) first = std::move(next);
 }
 
 /// Hands an error that has no caller to return to over to the runtime's hook.
 template <class Runtime>
-void report(const Status& status) noexcept {
+STREAMGUARD_INLINE void report(const Status& status) noexcept {
   if (!status.ok() && !Runtime::is_shutdown(status)) Runtime::report(status);
 }
 

@@ -57,7 +57,7 @@ class ProviderCore {
   [[nodiscard]] QueueState<Runtime>& queue() const noexcept { return *graphs.workshop.queue; }
 
   /// Creates a stream that lives as long as this object.
-  Status add_stream(Ref& stream) {
+  STREAMGUARD_COLD Status add_stream(Ref& stream) {
     auto owned = OwnedStream<Runtime>::create(device(), stream_options_);
     if (!owned) return owned.error();
     const std::lock_guard<std::mutex> lock{mutex_};

@@ -148,16 +148,16 @@ class ProviderStreams {
             "the per-thread stream cannot serve a provider: it differs on each thread"};
   }
 
-  Status lease(const BorrowedStream<Runtime>* given, Lease& slot) const {
+  STREAMGUARD_INLINE Status lease(const BorrowedStream<Runtime>* given, Lease& slot) const {
     if (!core_) return closed();
+    if (given) {
+      STREAMGUARD_TRY(detail::ref(*given).require_on(device(), "the provider"));
+      STREAMGUARD_TRY(require_shared(detail::ref(*given)));
+    }
     if (given || core_->user_stream) {
-      Ref stream = given ? detail::ref(*given) : *core_->user_stream;
-      STREAMGUARD_TRY(stream.require_on(device(), "the provider"));
-      STREAMGUARD_TRY(require_shared(stream));
-      stream.may_capture = true;
       slot = slots_->borrowed.acquire();
-      if (!slot.value()) slot.value().emplace(core_, false);
-      slot->stream = stream;
+      if (!slot.value()) fill(slot, false);
+      slot->stream = given ? detail::ref(given->capturable()) : *core_->user_stream;
       return {};
     }
     slot = slots_->own.try_acquire();
@@ -165,9 +165,11 @@ class ProviderStreams {
       return detail::error(Errc::pool_exhausted, "all %zu streams of the provider are in use",
                            slots_->own.capacity());
     }
-    if (!slot.value()) slot.value().emplace(core_, true);
+    if (!slot.value()) fill(slot, true);
     return slot->ensure_stream();
   }
+
+  STREAMGUARD_COLD void fill(const Lease& slot, bool own) const noexcept { slot.value().emplace(core_, own); }
 
   Result<ProviderStream<Runtime>> hand_out(const BorrowedStream<Runtime>* given) const {
     Lease slot;
@@ -175,7 +177,7 @@ class ProviderStreams {
     return detail::Access::make<ProviderStream<Runtime>>(std::move(slot));
   }
 
-  Result<Run<Runtime>> begin(const BorrowedStream<Runtime>* given) const {
+  STREAMGUARD_INLINE Result<Run<Runtime>> begin(const BorrowedStream<Runtime>* given) const {
     detail::report_pending_error<Runtime>("a run");
     Lease slot;
     detail::DeviceSwitch<Runtime> selected;

@@ -60,14 +60,17 @@ class RecordedStreams {
   }
 
   /// For a run that is about to begin. Its work would become part of the other run's graph.
-  Status require_free(Ref stream) {
-    if (size_.load(std::memory_order_relaxed) == 0) return {};
+  STREAMGUARD_INLINE Status require_free(Ref stream) {
+    return size_.load(std::memory_order_relaxed) == 0 ? Status{} : require_not_recorded(stream);
+  }
+
+ private:
+  Status require_not_recorded(Ref stream) {
     const std::lock_guard<std::mutex> lock{mutex_};
     if (!recorded_elsewhere(stream)) return {};
     return error(Errc::stream_capturing, "a run on another thread is recording stream %p", stream.address());
   }
 
- private:
   struct Entry {
     typename Runtime::Stream handle;
     std::thread::id thread;

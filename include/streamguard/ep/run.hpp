@@ -43,14 +43,12 @@ class Run : public detail::RunWork<Runtime> {
       : detail::RunWork<Runtime>(std::move(slot)), switch_(entered) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
-  ~Run() {
-    if (!this->state() || this->state()->core->process().forked()) return;
-    this->state()->cut_short();
-    detail::report<Runtime>(end(Sync::no));
+  STREAMGUARD_INLINE ~Run() {
+    if (this->state()) end_unasked();
   }
 
   /// As ProviderStream::end_run. It then gives the stream back and restores the device.
-  Status end(Sync sync) {
+  STREAMGUARD_INLINE Status end(Sync sync) {
     if (!this->state()) return this->ended();
     if (thread_ != std::this_thread::get_id()) {
       return {Errc::wrong_thread,
@@ -63,6 +61,12 @@ class Run : public detail::RunWork<Runtime> {
   }
 
  private:
+  STREAMGUARD_COLD void end_unasked() noexcept {
+    if (this->state()->core->process().forked()) return;
+    this->state()->cut_short();
+    detail::report<Runtime>(end(Sync::no));
+  }
+
   detail::DeviceSwitch<Runtime> switch_;
   const std::thread::id thread_ = std::this_thread::get_id();
 };

@@ -34,7 +34,7 @@ class RunState {
   }
 
   /// Before calls of ours, which would erase a failed launch.
-  void note_last_error() noexcept { keep_first(failure_, Runtime::take_last_error()); }
+  STREAMGUARD_INLINE void note_last_error() noexcept { keep_first(failure_, Runtime::take_last_error()); }
 
   /// Runs a user's body with the run moved to the body's stream, which is another one while a cache records
   /// it. The errors of its steps become the body's, so that they are forgotten if it runs again eagerly.
@@ -88,17 +88,29 @@ class RunState {
 
   [[nodiscard]] bool is_recording() const noexcept { return recording_ != nullptr; }
 
-  Status end(Sync sync) {
+  STREAMGUARD_INLINE Status end(Sync sync) {
     note_last_error();
-    if (recording_) STREAMGUARD_TRY(end_graph());
-    if (sync == Sync::yes) keep_first(failure_, view(stream).sync());
-    if (core->queue().pending() > 0) keep_first(failure_, core->queue().collect());
-    return failure_.ok() ? Status{} : std::exchange(failure_, {});
+    return sync == Sync::no && is_clean() && core->queue().pending() == 0 ? Status{} : finish(sync);
   }
 
   /// Readies the slot for its next lessee.
   void reset() noexcept {
-    if (failure_.ok() && !recording_) return;
+    if (!is_clean()) clean_up();
+  }
+
+ private:
+  using SharedGraph = typename Cache::Table::Shared;
+
+  [[nodiscard]] bool is_clean() const noexcept { return failure_.ok() && !recording_; }
+
+  Status finish(Sync sync) {
+    if (recording_) STREAMGUARD_TRY(end_graph());
+    if (sync == Sync::yes) keep_first(failure_, view(stream).sync());
+    keep_first(failure_, core->queue().collect());
+    return std::exchange(failure_, {});
+  }
+
+  STREAMGUARD_COLD void clean_up() noexcept {
     if (core->process().forked()) return;
     cut_short();
     if (recording_) keep_first(failure_, end_graph());
@@ -110,9 +122,6 @@ class RunState {
     }
     report<Runtime>(std::exchange(failure_, {}));
   }
-
- private:
-  using SharedGraph = typename Cache::Table::Shared;
 
   struct OpenGraph {
     [[nodiscard]] Process process() const noexcept { return session.process(); }

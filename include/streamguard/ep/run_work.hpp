@@ -130,7 +130,7 @@ class RunWork : Lender {
 
   [[nodiscard]] State* state() const noexcept { return slot_ ? slot_.operator->() : nullptr; }
 
-  void give_back() noexcept {
+  STREAMGUARD_INLINE void give_back() noexcept {
     if (!slot_) return;
     slot_->reset();
     slot_ = {};

@@ -43,8 +43,8 @@ class SlotLease {
     std::swap(slot_, taken.slot_);
     return *this;
   }
-  ~SlotLease() {
-    if (slot_ && slot_->state.fetch_sub(leased, std::memory_order_acq_rel) & orphaned) delete slot_;
+  STREAMGUARD_INLINE ~SlotLease() {
+    if (slot_ && slot_->state.fetch_sub(leased, std::memory_order_acq_rel) & orphaned) destroy(slot_);
   }
 
   explicit operator bool() const noexcept { return slot_ != nullptr; }
@@ -65,6 +65,8 @@ class SlotLease {
   void abandon() noexcept { slot_ = nullptr; }
 
  private:
+  STREAMGUARD_COLD static void destroy(Slot* slot) noexcept { delete slot; }
+
   Slot* slot_ = nullptr;
 };
 
@@ -85,7 +87,7 @@ class SlotPool {
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 
   /// An empty lease only if there was a moment at which every slot was in use.
-  Lease try_acquire() {
+  STREAMGUARD_INLINE Lease try_acquire() {
     std::atomic<std::uint16_t>& hint = hints_[thread_hash()];
     Slot* slot = slots_[hint.load(std::memory_order_relaxed)].load(std::memory_order_acquire);
     std::uint64_t states = 0;
@@ -93,7 +95,7 @@ class SlotPool {
   }
 
   /// If every slot is in use, one that is destroyed with its lease.
-  Lease acquire() {
+  STREAMGUARD_INLINE Lease acquire() {
     Lease lease = try_acquire();
     return lease ? std::move(lease) : Lease{new Slot{Lease::leased | Lease::orphaned}};
   }
@@ -132,7 +134,7 @@ class SlotPool {
 
   // Slots fill from the front and are never removed. One pass can meet the same lessee in two slots and so
   // miss a free one; two passes that meet the same leases cannot.
-  Lease search(std::atomic<std::uint16_t>& hint) {
+  STREAMGUARD_COLD Lease search(std::atomic<std::uint16_t>& hint) {
     for (std::uint64_t before = 0;;) {
       std::uint64_t states = 0;
       for (std::size_t i = 0; i < capacity_; ++i) {

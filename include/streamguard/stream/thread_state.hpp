@@ -20,7 +20,7 @@ Status with_retry(const Step& step) {
 template <class Runtime>
 class DeviceSwitch {
  public:
-  Status enter(DeviceId device) noexcept {
+  STREAMGUARD_INLINE Status enter(DeviceId device) noexcept {
     STREAMGUARD_TRY(Runtime::save_device(entry_));
     phase_ = Phase::unchanged;
     return Runtime::is_selected(entry_, device) ? Status{} : select(device);
@@ -32,7 +32,7 @@ class DeviceSwitch {
   }
 
   /// After a user's code, which may have selected another.
-  Status leave_checked() noexcept {
+  STREAMGUARD_INLINE Status leave_checked() noexcept {
     if (phase_ != Phase::unchanged) return leave();
     phase_ = Phase::idle;
     typename Runtime::DeviceState now{};
@@ -138,7 +138,7 @@ Status clean_up_on(DeviceId device, const Work& work) noexcept {
 
 /// Opens a user's body with an empty last-error slot. What was in it is not the body's, so it is reported.
 template <class Runtime>
-void report_pending_error(const char* opening) noexcept {
+STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
   const Status pending = Runtime::take_last_error();
   if (!pending.ok())
     report<Runtime>(annotate(pending, "an error was already pending when %s began", opening));
