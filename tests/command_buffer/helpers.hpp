@@ -65,6 +65,22 @@ inline Body launching(std::vector<sg::Kernel> kernels) {
 inline void double_it(void* number) { *static_cast<int*>(number) *= 2; }
 inline void negate_it(void* number) { *static_cast<int*>(number) *= -1; }
 
+/// Device memory for a copy to pass through. On CUDA a Buffer is host memory, and a copy from host to host
+/// makes the host wait for the stream.
+class Staging {
+ public:
+  explicit Staging(std::size_t bytes) : memory_{must(allocator_.allocate(bytes))} {}
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging() { CHECK_OK(allocator_.free(memory_)); }
+
+  [[nodiscard]] void* get() const { return memory_; }
+
+ private:
+  sg::Allocator allocator_ = must(sg::Allocator::create(gpu0));
+  void* memory_;
+};
+
 /// A primary buffer with memory and a stream. Declare gates after it.
 struct Rig {
   explicit Rig(sg::Schedule schedule = sg::Schedule::concurrent)

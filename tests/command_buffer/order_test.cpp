@@ -22,7 +22,9 @@ GPU_TEST("Every root waits for earlier work on the stream, and later work waits 
     must(rig.buffer.add_kernel(multiplying(rig.x, 5)));
     must(rig.buffer.add_kernel(multiplying(rig.y, 7)));
     must(rig.buffer.add_memset(rig.z, std::uint32_t{9}, 1));
-    must(rig.buffer.add_copy(copied, source, sizeof(int)));
+    const Staging staging{sizeof(int)};
+    const auto staged = must(rig.buffer.add_copy(staging.get(), source, sizeof(int)));
+    must(rig.buffer.add_copy(copied, staging.get(), sizeof(int), {staged}));
     must(rig.buffer.add_host_callback(double_it, called));
     must(rig.buffer.finalize());
     for (int round = 0; round < 3; ++round) {

@@ -22,13 +22,19 @@ bool check_program(unsigned seed, sg::Schedule schedule) {
   std::vector<sg::Event> events;
   for (int i = 0; i < 4; ++i)
     must(events.emplace_back(must(sg::Event::create(gpu0))).record(stream.borrow()));
-  RandomProgram program{seed, small ? 5 : 2 + seed % 39, memory.data(), events};
+  // On CUDA its copies would be from host to host, and wait at the gate.
+  RandomProgram program{seed, small ? 5 : 2 + seed % 39, memory.data(), events, !(is_cuda && gated)};
   auto buffer = must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::primary, schedule}));
   program.add_to(buffer);
   const tap::Log log;
   must(buffer.finalize());
   const bool branches = !instantiated(log).is_chain;
 
+  const Staging staging{memory.bytes()};
+  const auto copy = [&](void* to, const void* from) {
+    detail::check(GPU(MemcpyAsync)(to, from, memory.bytes(), GPU(MemcpyDefault), stream.get()),
+                  "taking a snapshot");
+  };
   const Gate gate;
   if (gated) gate.hold(stream.get());
   std::vector<unsigned> cells(words);
@@ -36,9 +42,8 @@ bool check_program(unsigned seed, sg::Schedule schedule) {
   for (std::size_t i = 0; i < launches; ++i) {
     if (i > 0) program.update(buffer);
     must(buffer.submit(stream.borrow()));
-    detail::check(GPU(MemcpyAsync)(&snapshots[i * words], memory.data(), memory.bytes(), GPU(MemcpyDefault),
-                                   stream.get()),
-                  "taking a snapshot");
+    copy(staging.get(), memory.data());
+    copy(&snapshots[i * words], staging.get());
     program.evaluate(cells);
     expected.insert(expected.end(), cells.begin(), cells.end());
   }
