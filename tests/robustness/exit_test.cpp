@@ -14,9 +14,10 @@ namespace {
 /// Constructed before the objects below, so it is destroyed after them and can say what they left.
 struct LastWord {
   bool wanted = false;
+  bool runtime_is_gone = false;  ///< And has taken its objects with it, which the tap does not see.
   ~LastWord() {
     if (!wanted) return;
-    std::string left = to_string(tap::live());
+    std::string left = to_string(runtime_is_gone ? tap::Live{} : tap::live());
     for (const std::string& violation : tap::take_violations()) left += "; " + violation;
     for (const Status& report : test::take_reports()) left += "; " + report.message();
     std::printf("Left at exit: %s.\n", left.c_str());
@@ -55,6 +56,7 @@ void expect_clean_exit(const std::string& tag) {
 
 TEST_CASE("Child: exit with objects at namespace scope", "[.global]") {
   last_word.wanted = true;
+  last_word.runtime_is_gone = test::is_cuda;
   leave_busy(older_than_the_runtime.emplace(last_device(), lasting_counter()));
 }
 
