@@ -205,6 +205,19 @@ GPU_TEST("The branches of a graph run side by side") {
   CHECK_FALSE(must(rig.stream.query()));
 }
 
+GPU_TEST("A raw child graph with branches keeps its order, or is refused by name") {
+  const Checker checker;
+  const Dag dag = paths(3, 2, 1);
+  const auto inner = checker.rig.record(wired(dag, checker.board, 1));
+  const auto outer = checker.rig.recorder.record(doing([&](sg::BorrowedStream stream) {
+    Node node = nullptr;
+    must(GPU(GraphAddChildGraphNode)(&node, capture_of(stream).graph, nullptr, 0, inner.native()));
+    continue_after(stream, {node});
+  }));
+  REQUIRE(code(outer) == (hip_before(507) ? Errc::unsupported : Errc::ok));
+  if (outer) CHECK(checker.wrong_nodes(*outer, dag, 1) == 0);
+}
+
 GPU_TEST("A rewired graph does not keep its old edges") {
   const Checker checker;
   // Each node has as many predecessors in one as in the other, which is all that HIP compares.

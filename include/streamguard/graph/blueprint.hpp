@@ -91,7 +91,7 @@ struct Blueprint {
   }
 
   // This recurses into children, never along edges.
-  static Status read(Native native, Shape& found, Role role) {
+  static Status read(Native native, Shape& found, Role role, [[maybe_unused]] bool is_clone = false) {
     std::vector<Node> nodes;
     STREAMGUARD_TRY(Graphs::nodes(native, nodes));
     if (nodes.empty() && role == Role::child)
@@ -101,6 +101,9 @@ struct Blueprint {
     const std::vector<Index> order = found.measure();
     if constexpr (!Graphs::children_can_branch) {
       if (needs_chain<Runtime>(found.profile, role)) {
+        if (is_clone && !Graphs::can_rewire_clones()) {
+          return {Errc::unsupported, "this runtime cannot keep the order of a child graph with branches"};
+        }
         STREAMGUARD_TRY(make_chain(native, nodes, order, found.edges));
         return read(native, found, role);  // The runtime lists nodes in an order that follows the edges.
       }
@@ -117,7 +120,7 @@ struct Blueprint {
       Native child = nullptr;
       Shape inner;
       STREAMGUARD_TRY(Graphs::child_graph(node, child));
-      STREAMGUARD_TRY(read(child, inner, Role::child));
+      STREAMGUARD_TRY(read(child, inner, Role::child, true));
       found.include(inner.profile);
     }
     return {};
