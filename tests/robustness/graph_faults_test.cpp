@@ -9,7 +9,7 @@ void attempt_recording(Trial& t, const sg::GraphRecorder& recorder, const Body& 
   std::optional<sg::Graph> graph;
   const auto record = [&] {
     auto recorded = recorder.record(body);
-    if (recorded) graph = *std::move(recorded);
+    if (recorded) graph = std::move(*recorded);
     return recorded.error();
   };
   if (!t.attempt(record).ok()) must(record());

@@ -62,11 +62,11 @@ Actor::Place Actor::find_place() {
   Status refusal;
   if (kind < 5) {
     auto lease = world_.streams.get()->acquire(device, options);
-    if (lease) place.lease = *std::move(lease);
+    if (lease) place.lease = std::move(*lease);
     refusal = lease.error();
   } else if (kind < 7) {
     auto stream = place.site->provider.get()->acquire();
-    if (stream) place.provided = *std::move(stream);
+    if (stream) place.provided = std::move(*stream);
     refusal = stream.error();
   }
   if (refusal.code() != Errc::pool_exhausted) must(refusal);

@@ -29,7 +29,7 @@ GPU_TEST("Owned streams survive each failing call", "[faults]") {
     std::optional<sg::OwnedStream> made;
     t.attempt_and_repeat([&] {
       auto owned = sg::OwnedStream::create(t.device, {sg::StreamFlags::blocking, sg::Priority::high});
-      if (owned) made = *std::move(owned);
+      if (owned) made = std::move(*owned);
       return owned.error();
     });
     must(made->sync());

@@ -40,7 +40,8 @@ std::string run_trial(const Rig& rig, const ThreadSetting& thread, Scenario scen
   trial.take_count();
 
   INFO("with call " << point << " failing: " << trial.failed_call());
-  CHECK(problems == std::vector<std::string>{});
+  CAPTURE(problems);
+  CHECK(problems.empty());
   return trial.failed_call();
 }
 
