@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -8,8 +10,10 @@
 #include <mutex>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "streamguard/core/status.hpp"
+#include "streamguard/core/striped_lock.hpp"
 #include "streamguard/graph/graph_key.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -44,17 +48,23 @@ class GraphTable {
   GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
       : capacity_(capacity), warmups_(warmups), enabled_(enabled) {}
 
-  /// The key's graph, if it has one. Counts a hit.
+  /// The key's graph, if it has one. Counts a hit. See Note [Hits share nothing].
   Shared hit(const GraphKey& key) {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    Entry* entry = enabled_ ? touch(key) : nullptr;
-    if (!entry || entry->phase != Phase::ready) return nullptr;
-    ++counters_.hits;
-    return entry->graph;
+    const Reader local{lock_};
+    const auto found = enabled_ ? index_.find(&key) : index_.end();
+    if (found == index_.end() || found->second->phase != Phase::ready) return nullptr;
+    Entry& entry = *found->second;
+    const std::uint64_t now = ++local->hits;
+    if (entry.last_hit.load(std::memory_order_relaxed) != 0) {
+      entry.last_hit.store(now, std::memory_order_relaxed);
+    } else if (entry.last_hit.exchange(now, std::memory_order_relaxed) == 0) {
+      entry.next_hit = std::exchange(local->first_hit, &entry);
+    }
+    return entry.graph;
   }
 
   void count_bypass(bool instead_of_hit) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     ++counters_.bypasses;
     if (instead_of_hit) --counters_.hits;
   }
@@ -64,7 +74,7 @@ class GraphTable {
   template <class IsReusable>
   Step next(const GraphKey& key, const IsReusable& is_reusable) {
     Entries evicted;
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     if (!enabled_) return eager(counters_.bypasses);
     Entry* entry = touch(key);
     if (!entry) entry = &insert(key, evicted, is_reusable);
@@ -88,40 +98,40 @@ class GraphTable {
   // The key may have been evicted or erased while it was being recorded.
 
   void succeed(const GraphKey& key, const Step& step, bool updated) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     ++counters_.records;
     if (updated) ++counters_.updates;
     if (Entry* entry = conclude(key, step, Phase::ready)) entry->graph = step.graph;
   }
 
   void fail(const GraphKey& key, const Step& step, const Status& reason) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     ++counters_.fallbacks;
     if (Entry* entry = conclude(key, step, Phase::failed)) entry->failure = reason;
   }
 
   /// The next call with the key tries again.
   void postpone(const GraphKey& key, const Step& step) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     ++counters_.bypasses;
     conclude(key, step, Phase::warming);
   }
 
   [[nodiscard]] bool contains(const GraphKey& key) const {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const Reader reading{lock_};
     const auto found = index_.find(&key);
     return enabled_ && found != index_.end() && found->second->phase == Phase::ready;
   }
 
   Status failure(const GraphKey& key) const {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const Reader reading{lock_};
     const auto found = index_.find(&key);
     return found == index_.end() ? Status{} : found->second->failure;
   }
 
   bool erase(const GraphKey& key) {
     Entries erased;
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     const auto found = index_.find(&key);
     if (found != index_.end()) remove(found->second, erased);
     return !erased.empty();
@@ -130,7 +140,7 @@ class GraphTable {
   template <class Matches>
   std::size_t erase_if(const Matches& matches) {
     Entries erased;
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     for (auto next = entries_.begin(); next != entries_.end();) {
       const auto entry = next++;
       if (matches(entry->key)) remove(entry, erased);
@@ -139,17 +149,17 @@ class GraphTable {
   }
 
   void set_enabled(bool enabled) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto lock = write();
     enabled_ = enabled;
   }
 
   [[nodiscard]] std::size_t size() const {
-    const std::lock_guard<std::mutex> lock{mutex_};
+    const Reader reading{lock_};
     return index_.size();
   }
 
-  [[nodiscard]] GraphCacheCounters counters() const {
-    const std::lock_guard<std::mutex> lock{mutex_};
+  [[nodiscard]] GraphCacheCounters counters() {
+    const auto lock = write();
     return counters_;
   }
 
@@ -159,6 +169,8 @@ class GraphTable {
   struct Entry {
     explicit Entry(GraphKey identity) noexcept : key(std::move(identity)) {}
     Shared graph;
+    std::atomic<std::uint64_t> last_hit{0};  ///< 0 unless it is on a stripe's list.
+    Entry* next_hit = nullptr;
     Phase phase = Phase::warming;
     GraphKey key;
     std::size_t calls = 0;
@@ -166,6 +178,34 @@ class GraphTable {
     Status failure;
   };
   using Entries = std::list<Entry>;
+
+  // Note [Hits share nothing]
+  // Moving an entry to the front would make all threads write to one list. So a hit only notes the entry on
+  // its own stripe of the lock, and the next writer moves the noted entries, in the order of their last hits.
+  // That order is exact within a stripe. Between threads that have run at once it is approximate, though any
+  // entry that was hit since the last write still comes before all that were not.
+  struct Hits {
+    std::uint64_t hits = 0;
+    Entry* first_hit = nullptr;
+  };
+  using Lock = StripedLock<Hits>;
+  using Reader = typename Lock::Reader;
+
+  [[nodiscard]] std::unique_lock<Lock> write() {
+    std::unique_lock<Lock> lock{lock_};
+    for (auto& stripe : lock_.stripes()) {
+      counters_.hits += std::exchange(stripe.local.hits, 0);
+      for (Entry*& entry = stripe.local.first_hit; entry; entry = entry->next_hit) recent_.push_back(entry);
+    }
+    std::sort(recent_.begin(), recent_.end(),
+              [](const Entry* a, const Entry* b) { return a->last_hit < b->last_hit; });
+    for (Entry* entry : recent_) {
+      entry->last_hit = 0;
+      touch(entry->key);
+    }
+    recent_.clear();
+    return lock;
+  }
 
   // Not noexcept, so that the standard library keeps each hash in its node and need not visit other keys.
   struct ByValue {
@@ -214,10 +254,11 @@ class GraphTable {
 
   const std::size_t capacity_;
   const std::size_t warmups_;
-  mutable std::mutex mutex_;
+  mutable Lock lock_;
   bool enabled_;
   Entries entries_;  ///< Most recently used first.
   std::unordered_map<const GraphKey*, typename Entries::iterator, ByValue, ByValue> index_;
+  std::vector<Entry*> recent_;  ///< Kept for its capacity.
   GraphCacheCounters counters_;
   std::uint64_t tickets_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "streamguard/core/status.hpp"
+#include "streamguard/core/thread_hints.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -88,7 +89,7 @@ class SlotPool {
 
   /// An empty lease only if there was a moment at which every slot was in use.
   STREAMGUARD_INLINE Lease try_acquire() {
-    std::atomic<std::uint16_t>& hint = hints_[thread_hash()];
+    ThreadHints::Hint& hint = hints_.mine();
     Slot* slot = slots_[hint.load(std::memory_order_relaxed)].load(std::memory_order_acquire);
     std::uint64_t states = 0;
     return slot && claim(*slot, states) ? Lease{slot} : search(hint);
@@ -115,13 +116,6 @@ class SlotPool {
  private:
   using Slot = typename Lease::Slot;
 
-  /// Threads' stacks lie far apart, so a stack address tells them apart without thread-local storage.
-  static std::size_t thread_hash() noexcept {
-    char on_stack;
-    const std::uint64_t region = reinterpret_cast<std::uintptr_t>(&on_stack) >> 18U;
-    return static_cast<std::size_t>(region * 0x9e3779b97f4a7c15U >> 56U);
-  }
-
   /// If the slot is in use, adds its state to `states`.
   static bool claim(Slot& slot, std::uint64_t& states) noexcept {
     std::uint64_t state = slot.state.load();
@@ -134,7 +128,7 @@ class SlotPool {
 
   // Slots fill from the front and are never removed. One pass can meet the same lessee in two slots and so
   // miss a free one; two passes that meet the same leases cannot.
-  STREAMGUARD_COLD Lease search(std::atomic<std::uint16_t>& hint) {
+  STREAMGUARD_COLD Lease search(ThreadHints::Hint& hint) {
     for (std::uint64_t before = 0;;) {
       std::uint64_t states = 0;
       for (std::size_t i = 0; i < capacity_; ++i) {
@@ -156,7 +150,7 @@ class SlotPool {
 
   const std::size_t capacity_;
   const std::unique_ptr<std::atomic<Slot*>[]> slots_;
-  std::atomic<std::uint16_t> hints_[256] = {};
+  ThreadHints hints_;
 };
 
 }  // namespace detail
