@@ -6,8 +6,8 @@
 #include <memory>
 #include <optional>
 #include <type_traits>
-#include <variant>
 
+#include "streamguard/core/one_of.hpp"
 #include "streamguard/graph/graph_key.hpp"
 #include "streamguard/graph/kernel.hpp"
 
@@ -63,20 +63,6 @@ inline bool operator==(const HostCall& a, const HostCall& b) noexcept {
 inline bool does_nothing(const Copy& copy) noexcept { return copy.bytes == 0 || copy.to == copy.from; }
 inline bool does_nothing(const Memset& memset) noexcept { return memset.count == 0; }
 
-/// A variant that is copied and moved by assignment. In an unoptimized build libstdc++'s constructors refer
-/// to `std::in_place_index`, which g++ makes unique in the process, and the plugin can then never be
-/// unloaded.
-template <class... Kinds>
-struct OneOf : std::variant<Kinds...> {
-  using std::variant<Kinds...>::variant;
-  OneOf() = default;
-  OneOf(const OneOf& other) : OneOf() { *this = other; }
-  OneOf(OneOf&& other) noexcept : OneOf() { *this = std::move(other); }
-  OneOf& operator=(const OneOf&) = default;
-  OneOf& operator=(OneOf&&) noexcept = default;
-  ~OneOf() = default;
-};
-
 template <class Runtime>
 struct Operation {
   using Graphs = typename Runtime::Graphs;
@@ -88,7 +74,7 @@ struct Operation {
 
   template <class Work>
   [[nodiscard]] const Work* as() const noexcept {
-    return std::get_if<Work>(&work);
+    return work.template get_if<Work>();
   }
 
   [[nodiscard]] NodeKind node_kind() const noexcept {
