@@ -22,7 +22,7 @@ bool check_program(unsigned seed, sg::Schedule schedule) {
   std::vector<sg::Event> events;
   for (int i = 0; i < 4; ++i)
     must(events.emplace_back(must(sg::Event::create(gpu0))).record(stream.borrow()));
-  // On CUDA its copies would be from host to host, and wait at the gate.
+  // On CUDA a launch waits for the stream if it copies from host to host, or repeats a queued callback.
   RandomProgram program{seed, small ? 5 : 2 + seed % 39, memory.data(), events, !(is_cuda && gated)};
   auto buffer = must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::primary, schedule}));
   program.add_to(buffer);

@@ -17,8 +17,8 @@ class RandomProgram {
   static constexpr std::size_t words = 256;  ///< The memory that a program needs.
 
   RandomProgram(unsigned seed, unsigned commands, unsigned* memory, const std::vector<sg::Event>& events,
-                bool with_copies)
-      : random_{seed}, left_{commands}, memory_{memory}, events_{events}, with_copies_{with_copies} {
+                bool may_block)
+      : random_{seed}, left_{commands}, memory_{memory}, events_{events}, may_block_{may_block} {
     // HIP runs a graph as a chain if it has a trace or an event, and HIP 5 if it is not close to a tree.
     kinds_ = below(2) == 0 ? std::size(all_kinds) : std::size(all_kinds) - 4;
     single_root_ = below(2) == 0;
@@ -92,7 +92,7 @@ class RandomProgram {
     while (nodes.size() < count && left_ > 0) {
       Node node;
       node.kind = all_kinds[below(kinds_)];
-      if (node.kind == Kind::copy && !with_copies_) node.kind = Kind::kernel;
+      if ((node.kind == Kind::copy || node.kind == Kind::callback) && !may_block_) node.kind = Kind::kernel;
       node.out = 2 * --left_;
       node.readable = inherited;
       if (!nodes.empty() && (single_root_ || below(5) > 0)) {
@@ -249,7 +249,7 @@ class RandomProgram {
   std::size_t left_;  ///< Commands still to generate.
   unsigned* memory_;
   const std::vector<sg::Event>& events_;
-  bool with_copies_;
+  bool may_block_;
   std::size_t kinds_ = 0;  ///< How many of `all_kinds` it uses.
   bool single_root_ = false;
   bool has_hub_ = false;  ///< Whether half of the edges leave the first command.

@@ -81,6 +81,8 @@ GPU_TEST("Changing one kernel of many, nested or not, patches one node; in stead
 GPU_TEST("A queued launch keeps its old arguments, whether the update patches the graph or rebuilds it") {
   for (const bool with_callback : {false, true}) {
     const Buffer<int> seen{0, 4};
+    const Staging staging{seen.bytes()};
+    int* const copies = static_cast<int*>(staging.get());
     Rig rig;
     auto& buffer = rig.buffer;
     const auto fill = must(buffer.add_memset(rig.x, std::uint32_t{1}, 1));
@@ -88,7 +90,7 @@ GPU_TEST("A queued launch keeps its old arguments, whether the update patches th
     const auto trace = must(buffer.add_trace(launching({adding(rig.x, 100)}), {kernel}));
     const auto call =
         must(with_callback ? buffer.add_host_callback(double_it, rig.x, {trace}) : buffer.add_empty({trace}));
-    const auto copy = must(buffer.add_copy(&seen[0], rig.x, sizeof(int), {call}));
+    const auto copy = must(buffer.add_copy(copies, rig.x, sizeof(int), {call}));
     must(buffer.finalize());
     const Gate gate;
     gate.hold(rig.stream.get());
@@ -98,12 +100,13 @@ GPU_TEST("A queued launch keeps its old arguments, whether the update patches th
     must(buffer.update_kernel(kernel, adding(rig.x, 20)));
     must(buffer.update_trace(trace, launching({adding(rig.x, 300)})));
     if (with_callback) must(buffer.update_host_callback(call, negate_it, rig.x));
-    must(buffer.update_copy(copy, &seen[2], rig.x, sizeof(int)));
+    must(buffer.update_copy(copy, copies + 2, rig.x, sizeof(int)));
     must(buffer.finalize());
     rig.submit();
     CHECK_FALSE(gate.expired());
     gate.open();
     must(rig.stream.sync());
+    detail::check(GPU(Memcpy)(seen.data(), copies, seen.bytes(), GPU(MemcpyDefault)), "reading the copies");
     CHECK(Ints{seen[0], seen[2]} == (with_callback ? Ints{222, -322} : Ints{111, 322}));
   }
 }
