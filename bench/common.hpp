@@ -1,6 +1,8 @@
 // The library and the raw calls, as the benchmarks use them. Both sides check every result.
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -15,8 +17,10 @@ namespace sg = streamguard::hip;
 
 #include "harness.hpp"
 #include "support/catch.hpp"
+#include "support/gate.hpp"
 #include "support/kernels.hpp"
 #include "support/vendor.hpp"
+#include "virtual_gpu/virtual_gpu.hpp"
 
 namespace bench {
 
@@ -54,6 +58,19 @@ inline int current_device() {
 /// A hand-written get-and-compare.
 inline void ensure_device() {
   if (current_device() != device.value()) ok(GPU(SetDevice)(device.value()));
+}
+
+/// Times the queueing of work on `stream`, and drains the stream after each sample. A virtual GPU is held at
+/// a gate meanwhile, since its threads would compete with the one that is timed.
+template <class Operation>
+Case queueing(int batch, sg::BorrowedStream stream, Operation operation) {
+  const auto gate = std::make_shared<std::optional<test::Gate>>();
+  Case result = repeat(batch, operation, [gate, stream] {
+    gate->reset();
+    ok(stream.sync());
+  });
+  if (vgpu::active()) result.prepare = [gate, stream] { gate->emplace().hold(stream.get()); };
+  return result;
 }
 
 /// The device is current in every benchmark.

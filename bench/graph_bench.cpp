@@ -10,7 +10,7 @@ namespace bench {
 namespace {
 
 // Few enough launches that no queue fills up and makes the host wait.
-constexpr int launch_batch = test::is_cuda ? 8 : 2;
+constexpr int launch_batch = test::is_cuda ? 8 : 4;
 
 void launch_chain(GPU(Stream_t) stream, int length) {
   for (int i = 0; i < length; ++i) ok(test::launch(stream, test::noop));
@@ -33,7 +33,7 @@ struct GraphBench : OnDevice {
 
   template <class Launch>
   [[nodiscard]] Case host_time(Launch launch) const {
-    return repeat(launch_batch, launch, settle);
+    return queueing(launch_batch, stream.borrow(), launch);
   }
 
   template <class Launch>
@@ -166,14 +166,15 @@ TEST_CASE_METHOD(GraphBench, "Restating 256 commands, with one changed") {
 #endif
     ok(GPU(GraphLaunch)(exec, stream.get()));
   };
-  const auto tidy = [&] {
-    settle();
+  Case baseline = host_time(recapture);
+  baseline.settle = [&, drain = baseline.settle] {
+    drain();
     for (const auto graph : std::exchange(captured, {})) ok(GPU(GraphDestroy)(graph));
   };
 
-  const auto times = interleave({repeat(launch_batch, recapture, tidy), host_time(restate)}, 2);
+  const auto times = interleave({baseline, host_time(restate)}, 2);
   restate();
-  tidy();
+  baseline.settle();
   ok(GPU(GraphExecDestroy)(exec));
   REQUIRE(memory[count / 2] == step);
   figure("re-capture, update, launch / restate, submit", times[0], times[1],

@@ -13,6 +13,7 @@
 #include "virtual_gpu/virtual_gpu.hpp"
 
 #if !defined(STREAMGUARD_CATCH2_V2)
+#include <catch2/catch_test_case_info.hpp>
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 #endif
@@ -102,6 +103,7 @@ std::vector<Samples> interleave(const std::vector<Case>& cases, int thinning) {
       const Case& one = cases[index];
       latest_ns = -1;
       BENCHMARK_ADVANCED("sample")(Catch::Benchmark::Chronometer meter) {
+        if (one.prepare) one.prepare();
         meter.measure([&] { one.run(one.batch); });
         if (one.settle) one.settle();
       };

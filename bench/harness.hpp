@@ -8,9 +8,10 @@
 namespace bench {
 
 struct Case {
-  int batch;                          ///< Operations in one sample.
-  std::function<void(int)> run;       ///< Timed: does that many operations.
-  std::function<void()> settle = {};  ///< Not timed: runs after each sample.
+  int batch;                           ///< Operations in one sample.
+  std::function<void(int)> run;        ///< Timed: does that many operations.
+  std::function<void()> settle = {};   ///< Not timed: runs after each sample.
+  std::function<void()> prepare = {};  ///< Not timed: runs before each sample.
 };
 
 /// A case whose operation is inlined into the loop.

@@ -48,21 +48,23 @@ TEST_CASE_METHOD(OnDevice, "Validation") {
 }
 
 TEST_CASE_METHOD(OnDevice, "One stream waits for another") {
-  constexpr int batch = 500;
+  constexpr int batch = test::is_cuda ? 500 : 50;
   const auto waiter = take(sg::OwnedStream::create(device));
   const auto producer = take(sg::OwnedStream::create(device));
   const auto event = take(sg::Event::create(device));
   const auto pool = take(sg::EventPool::create(device));
-  const auto settle = [&] { ok(waiter.sync()); };
-  std::vector<Case> cases{repeat(
-                              batch, [&] { ok(pool.wait(waiter.borrow(), producer.borrow())); }, settle),
-                          repeat(
-                              batch,
-                              [&] {
-                                ok(GPU(EventRecord)(event.get(), producer.get()));
-                                ok(GPU(StreamWaitEvent)(waiter.get(), event.get(), 0));
-                              },
-                              settle)};
+  std::vector<Case> cases{
+      queueing(batch, producer.borrow(), [&] { ok(pool.wait(waiter.borrow(), producer.borrow())); }),
+      queueing(batch, producer.borrow(), [&] {
+        ok(GPU(EventRecord)(event.get(), producer.get()));
+        ok(GPU(StreamWaitEvent)(waiter.get(), event.get(), 0));
+      })};
+  for (Case& one : cases) {
+    one.settle = [&, drain = one.settle] {
+      drain();
+      ok(waiter.sync());
+    };
+  }
   if constexpr (has_cccl) cases.push_back(cccl_wait(batch, waiter.get(), producer.get()));
   const auto times = interleave(cases);
   figure("EventPool::wait / record and wait by hand", times[0], times[1],
@@ -111,8 +113,8 @@ TEST_CASE_METHOD(OnDevice, "Provider run, with no wait") {
   for (const std::size_t mode : {0U, 1U}) {
     const char* variant = mode == 0 ? "user's stream" : "own streams";
     if (test::is_cuda) figure("provider run / get-and-compare", times[mode], times[2], at_most(3), variant);
-    if (!test::is_cuda)
-      figure("provider run / same calls by hand", times[mode], times[3], same_calls, variant);
+    figure("provider run / same calls by hand", times[mode], times[3], test::is_cuda ? Target{} : same_calls,
+           variant);
     if (has_torch) figure("provider run / c10 CUDAGuard", times[mode], times[4], at_most(1), variant);
   }
 }
