@@ -44,7 +44,7 @@ function(streamguard_add_test name)
   endif()
   add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-  if(NOT arg_NO_TAP AND TARGET tap)
+  if(NOT arg_NO_TAP)
     # The tap stands ahead of the runtime, which must stay linked even if the tap defines every call used.
     target_link_libraries(${name} PRIVATE tap support_fixture)
     target_link_options(${name} PRIVATE LINKER:--no-as-needed)

@@ -1,10 +1,9 @@
-if(STREAMGUARD_VIRTUAL_GPUS AND EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/virtual_gpu/CMakeLists.txt")
+if(STREAMGUARD_VIRTUAL_GPUS)
   add_subdirectory(virtual_gpu)
   set_target_properties(virtual_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${STREAMGUARD_VIRTUAL_GPU_DIR}")
 endif()
 
-foreach(folder tap support headers core stream ep graph command_buffer robustness hosts docs)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-    add_subdirectory(${folder})
-  endif()
+# stream/ also builds the sources in core/ and adds compile_fail/. scripts/test runs headers/ and package/.
+foreach(folder tap support stream ep graph command_buffer robustness hosts docs)
+  add_subdirectory(${folder})
 endforeach()

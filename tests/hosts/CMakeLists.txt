@@ -1,2 +1,2 @@
 include(onnxruntime.cmake)
-include(xla.cmake OPTIONAL)
+include(xla.cmake)

@@ -1,0 +1,6 @@
+# Compiles the C++ listings of the manual. They are written for HIP.
+if(STREAMGUARD_RUNTIME STREQUAL "hip" AND NOT STREAMGUARD_SANITIZE)
+  add_test(NAME docs
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check" "${CMAKE_CURRENT_BINARY_DIR}" "${CMAKE_CXX_COMPILER}"
+      "${STREAMGUARD_KERNEL_COMPILER}" "${STREAMGUARD_HIP_INCLUDE_DIR}")
+endif()
