@@ -183,7 +183,8 @@ TEST_CASE_METHOD(GraphBench, "Restating 256 commands, with one changed") {
 
 sg::CommandBuffer build_serial(const Topology& topology, int size) {
   using Tips = std::vector<sg::Command>;
-  auto buffer = take(sg::CommandBuffer::create(device, {sg::BufferMode::primary, sg::Schedule::serial}));
+  auto buffer =
+      take(sg::CommandBuffer::create(device, {sg::CommandBufferMode::primary, sg::CommandSchedule::serial}));
   const auto chain = [&](Tips& tips, int length) {
     for (int i = 0; i < length; ++i) tips = {take(buffer.add_kernel({test::noop, {}}, tips))};
   };
@@ -195,6 +196,8 @@ sg::CommandBuffer build_serial(const Topology& topology, int size) {
 }
 
 TEST_CASE_METHOD(GraphBench, "Serial schedule") {
+  if (!test::is_cuda && test::runtime_version() < 603)
+    SKIP("the recorder makes chains of these before HIP 6.3");
   const int size = quick() ? 32 : 256;
   for (const Topology& topology : topologies) {
     if (topology.lanes == 1) continue;

@@ -20,10 +20,12 @@ bench::Case bench::torch_replay(int batch, cudaStream_t stream,
     work(capturing.current_stream());
     graph->capture_end();
   }
-  const auto run = [graph, stream](int count) {
-    // Once for the batch, as in a program that stays on one stream.
-    const c10::cuda::CUDAStreamGuard current{c10::cuda::getStreamFromExternal(stream, 0)};
-    for (int i = 0; i < count; ++i) graph->replay();
-  };
-  return {batch, run, [stream] { C10_CUDA_CHECK(cudaStreamSynchronize(stream)); }};
+  Case result = repeat(
+      batch, [graph] { graph->replay(); },
+      [stream] {
+        c10::cuda::setCurrentCUDAStream(c10::cuda::getDefaultCUDAStream());
+        C10_CUDA_CHECK(cudaStreamSynchronize(stream));
+      });
+  result.prepare = [stream] { c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromExternal(stream, 0)); };
+  return result;
 }

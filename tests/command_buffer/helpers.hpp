@@ -22,7 +22,8 @@ using Ints = std::vector<int>;
 using Body = std::function<sg::Status(sg::Recording&)>;
 
 inline constexpr sg::DeviceId gpu0{0};
-inline constexpr sg::Schedule both_schedules[] = {sg::Schedule::concurrent, sg::Schedule::serial};
+inline constexpr sg::CommandSchedule both_schedules[] = {sg::CommandSchedule::concurrent,
+                                                         sg::CommandSchedule::serial};
 inline constexpr sg::RecordOptions allow_empty{sg::CaptureMode::this_thread, true};
 
 /// For the steps that set a test up. An error fails the test, from any depth of helper.
@@ -37,7 +38,7 @@ T must(sg::Result<T> result, const char* file = __builtin_FILE(), int line = __b
 }
 
 inline sg::CommandBuffer nested_buffer() {
-  return must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::nested}));
+  return must(sg::CommandBuffer::create(gpu0, {sg::CommandBufferMode::nested}));
 }
 
 inline sg::Kernel setting(int* p, int value) { return {test::set, {}, p, value}; }
@@ -83,14 +84,14 @@ class Staging {
 
 /// A primary buffer with memory and a stream. Declare gates after it.
 struct Rig {
-  explicit Rig(sg::Schedule schedule = sg::Schedule::concurrent)
-      : buffer{must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::primary, schedule}))} {}
+  explicit Rig(sg::CommandSchedule schedule = sg::CommandSchedule::concurrent)
+      : buffer{must(sg::CommandBuffer::create(gpu0, {sg::CommandBufferMode::primary, schedule}))} {}
 
   void submit() const { must(buffer.submit(stream.borrow())); }
 
   /// Finalizes the buffer if need be, runs it to its end, and returns `*x`.
   int run() {
-    if (buffer.state() != sg::BufferState::finalized) must(buffer.finalize());
+    if (buffer.state() != sg::CommandBufferState::finalized) must(buffer.finalize());
     submit();
     must(stream.sync());
     return *x;

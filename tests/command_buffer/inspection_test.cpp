@@ -6,7 +6,7 @@
 namespace test::commands {
 
 GPU_TEST("A buffer describes and draws its commands as they were given, whatever the schedule") {
-  Rig rig{sg::Schedule::serial};
+  Rig rig{sg::CommandSchedule::serial};
   auto child = nested_buffer();
   must(child.add_empty({must(child.add_empty())}));
   const auto fill = must(rig.buffer.add_memset(rig.x, std::uint32_t{1}, 1));
@@ -41,7 +41,7 @@ GPU_TEST("An error from the runtime names the command and its label") {
   const sg::Status status = rig.buffer.finalize();
   CHECK(status.native() != 0);
   CHECK_THAT(status.message(), ContainsSubstring(R"(command 1 (nested, "attention"))"));
-  CHECK(rig.buffer.state() == sg::BufferState::create);
+  CHECK(rig.buffer.state() == sg::CommandBufferState::create);
 }
 
 GPU_TEST("A label stays text in DOT output and in errors") {

@@ -264,7 +264,7 @@ GPU_TEST(
 
     must(rig.buffer.set_priority(trace, sg::Priority::low));
     CHECK(rig.buffer.priority(trace) == effective(least));
-    CHECK(rig.buffer.state() == sg::BufferState::finalized);
+    CHECK(rig.buffer.state() == sg::CommandBufferState::finalized);
 
     must(rig.buffer.begin_update());
     must(rig.buffer.set_priority(sg::Priority::normal));

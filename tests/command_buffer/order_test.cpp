@@ -13,7 +13,7 @@ sg::Kernel dawdling() { return {noop, {1024, 256}}; }
 }  // namespace
 
 GPU_TEST("Every root waits for earlier work on the stream, and later work waits for every leaf") {
-  for (const sg::Schedule schedule : both_schedules) {
+  for (const sg::CommandSchedule schedule : both_schedules) {
     Rig rig{schedule};
     const Buffer<int> sum{0};
     int* const copied = &rig.memory[6];
@@ -70,6 +70,7 @@ GPU_TEST("Every successor of a fork waits for it, even beside successors that ar
 }
 
 GPU_TEST("Independent commands overlap under the concurrent schedule") {
+  NEED_FULL_SPEED_GPU();
   const Buffer<detail::GateSlot> slot{0};
   Rig rig;
   const auto root = must(rig.buffer.add_empty());
@@ -83,7 +84,7 @@ GPU_TEST("Independent commands overlap under the concurrent schedule") {
 }
 
 GPU_TEST("The serial schedule makes one chain in the order of insertion, nested commands included") {
-  Rig rig{sg::Schedule::serial};
+  Rig rig{sg::CommandSchedule::serial};
   auto child = nested_buffer();
   must(child.add_kernel(multiplying(rig.x, 5)));
   must(child.add_kernel(adding(rig.x, 2)));

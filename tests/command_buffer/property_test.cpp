@@ -9,7 +9,7 @@ namespace {
 
 /// Launches a program several times with an update before each launch but the first, and never waits in
 /// between. Returns whether the runtime was given a graph with branches.
-bool check_program(unsigned seed, sg::Schedule schedule) {
+bool check_program(unsigned seed, sg::CommandSchedule schedule) {
   // A gate makes sure that the launches are still queued, but HIP 5.2 holds little behind one.
   const bool gated = seed % 2 == 0;
   const bool small = gated && runtime_version() < 507;
@@ -24,7 +24,7 @@ bool check_program(unsigned seed, sg::Schedule schedule) {
     must(events.emplace_back(must(sg::Event::create(gpu0))).record(stream.borrow()));
   // On CUDA a launch waits for the stream if it copies from host to host, or repeats a queued callback.
   RandomProgram program{seed, small ? 5 : 2 + seed % 39, memory.data(), events, !(is_cuda && gated)};
-  auto buffer = must(sg::CommandBuffer::create(gpu0, {sg::BufferMode::primary, schedule}));
+  auto buffer = must(sg::CommandBuffer::create(gpu0, {sg::CommandBufferMode::primary, schedule}));
   program.add_to(buffer);
   const tap::Log log;
   must(buffer.finalize());
@@ -58,7 +58,7 @@ bool check_program(unsigned seed, sg::Schedule schedule) {
 }
 
 /// Returns how many programs had branches. STREAMGUARD_TEST_SEEDS asks for a longer run.
-unsigned check_programs(sg::Schedule schedule) {
+unsigned check_programs(sg::CommandSchedule schedule) {
   const char* const asked = std::getenv("STREAMGUARD_TEST_SEEDS");
   const auto seeds = asked != nullptr ? std::strtoul(asked, nullptr, 10) : 80;
 
@@ -71,11 +71,11 @@ unsigned check_programs(sg::Schedule schedule) {
 }  // namespace
 
 GPU_TEST("Random programs with random updates match a sequential evaluation under the concurrent schedule") {
-  CHECK(check_programs(sg::Schedule::concurrent) >= 3);
+  CHECK(check_programs(sg::CommandSchedule::concurrent) >= 3);
 }
 
 GPU_TEST("Random programs with random updates match a sequential evaluation under the serial schedule") {
-  CHECK(check_programs(sg::Schedule::serial) == 0);
+  CHECK(check_programs(sg::CommandSchedule::serial) == 0);
 }
 
 }  // namespace test::commands

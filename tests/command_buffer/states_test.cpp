@@ -11,22 +11,22 @@ GPU_TEST("A call in the wrong state is refused, and leaves the buffer as it was"
   const auto child = nested_buffer();
   const auto command = must(buffer.add_kernel(adding(rig.x, 1)));
   const Body never = [](sg::Recording&) -> sg::Status { throw std::logic_error{"a refused trace ran"}; };
-  const auto refused = [&](sg::BufferState state, std::initializer_list<sg::Status> statuses) {
+  const auto refused = [&](sg::CommandBufferState state, std::initializer_list<sg::Status> statuses) {
     for (const sg::Status& status : statuses) CHECK(status.code() == Errc::invalid_state);
     CHECK(buffer.state() == state);
     CHECK(buffer.size() == 1);
   };
 
-  refused(sg::BufferState::create,
+  refused(sg::CommandBufferState::create,
           {buffer.submit(rig.stream.borrow()), buffer.begin_update(), buffer.cancel_update(),
            buffer.update_kernel(command, adding(rig.x, 1)), buffer.update_kernel(command, adding(rig.x, 7))});
   must(buffer.finalize());
-  refused(sg::BufferState::finalized,
+  refused(sg::CommandBufferState::finalized,
           {buffer.finalize(), buffer.cancel_update(), buffer.add_empty().error(),
            buffer.add_nested(child).error(), buffer.add_trace(never).error(),
            buffer.update_kernel(command, adding(rig.x, 1)), buffer.update_kernel(command, adding(rig.x, 7))});
   must(buffer.begin_update());
-  refused(sg::BufferState::update,
+  refused(sg::CommandBufferState::update,
           {buffer.submit(rig.stream.borrow()), buffer.begin_update(), buffer.add_empty().error(),
            buffer.add_nested(child).error(), buffer.add_trace(never).error()});
   CHECK(rig.run() == 1);
@@ -40,7 +40,7 @@ GPU_TEST("A nested buffer is never instantiated and cannot be submitted") {
   must(child.finalize());
   const sg::Status status = child.submit(rig.stream.borrow());
   CHECK(log.total() == 0);
-  CHECK(child.mode() == sg::BufferMode::nested);
+  CHECK(child.mode() == sg::CommandBufferMode::nested);
   CHECK(status.code() == Errc::invalid_state);
   CHECK_THAT(status.message(), ContainsSubstring("nested"));
 }

@@ -144,7 +144,7 @@ GPU_TEST("One refused command undoes the whole update") {
                                   : rig.buffer.update_kernel(rig.second, {noop, {0, 1}});
     CHECK(status.code() == expected);
     CHECK(code(rig.buffer.finalize()) == expected);
-    CHECK(rig.buffer.state() == sg::BufferState::finalized);
+    CHECK(rig.buffer.state() == sg::CommandBufferState::finalized);
     CHECK(rig.run() == 1);
   }
 }
@@ -195,6 +195,7 @@ GPU_TEST(
 }
 
 GPU_TEST("Memory stays level over 10,000 updates, because HIP's graph is rebuilt now and then") {
+  NEED_FULL_SPEED_GPU();
   Rig rig;
   const auto kernel = must(rig.buffer.add_kernel(setting(rig.x, 0)));
   rig.run();

@@ -7,6 +7,7 @@
 namespace test::ep {
 
 GPU_TEST("Concurrent runs get streams of their own, and one that is held does not hold up another") {
+  NEED_FULL_SPEED_GPU();
   Rig rig{Mode::own_streams};
   auto held = must(rig.provider.acquire());
   auto other = must(rig.provider.acquire());
@@ -24,7 +25,7 @@ GPU_TEST("At its cap a provider refuses a run and does not block, but a user's s
   config.max_streams = 2;
   const Rig own{Mode::own_streams, config};
   const Rig user{Mode::user_stream, config};
-  std::vector<sg::ProviderStream> open;
+  std::vector<sg::RunStream> open;
   open.reserve(7);
   for (int i = 0; i < 5; ++i)
     CHECK(open.emplace_back(must(user.provider.acquire())).stream() == user.user.borrow());
@@ -64,6 +65,7 @@ GPU_TEST("One provider serves concurrent runs, waits and graphs", "[queues]") {
 }
 
 GPU_TEST("Many providers run at once, each on its own user's stream") {
+  NEED_FULL_SPEED_GPU();
   std::deque<Rig> rigs;
   for (int i = 0; i < 6; ++i) rigs.emplace_back(Mode::user_stream, sg::ProviderConfig{}, i % device_count());
   const Gate gate;
@@ -96,7 +98,7 @@ GPU_TEST("Fork and join over 64 streams finishes without overlap, on a bounded n
     auto joined = must(rig.provider.create_notification());
     root->fail(queue_add(root->stream(), rig.counter.data(), 1));
     root->fail(forked.activate(root->stream()));
-    std::vector<sg::ProviderStream> branches;
+    std::vector<sg::RunStream> branches;
     std::set<Stream> distinct;
     for (int& result : results) {
       const sg::BorrowedStream branch = branches.emplace_back(must(rig.provider.acquire())).stream();

@@ -16,10 +16,10 @@ template <class T>
 struct LendsStream<T, std::void_t<decltype(std::declval<T>().stream())>> : std::true_type {};
 
 static_assert(LendsStream<sg::Run&>::value && !LendsStream<sg::Run>::value);
-static_assert(LendsStream<sg::ProviderStream&>::value && !LendsStream<sg::ProviderStream>::value);
+static_assert(LendsStream<sg::RunStream&>::value && !LendsStream<sg::RunStream>::value);
 static_assert(!std::is_move_constructible_v<sg::Run> && !std::is_move_assignable_v<sg::Run>);
-static_assert(std::is_nothrow_move_constructible_v<sg::ProviderStream> &&
-              !std::is_copy_constructible_v<sg::ProviderStream>);
+static_assert(std::is_nothrow_move_constructible_v<sg::RunStream> &&
+              !std::is_copy_constructible_v<sg::RunStream>);
 static_assert(std::is_nothrow_move_constructible_v<sg::ProviderStreams> &&
               !std::is_copy_constructible_v<sg::ProviderStreams>);
 static_assert(!std::is_copy_constructible_v<sg::Notification>);
@@ -140,7 +140,7 @@ GPU_TEST("The user may destroy the stream before the provider, with graphs and b
   REQUIRE_OK(rig.user.close());
 
   const tap::Log log;
-  { const sg::ProviderStream last = std::move(stream); }
+  { const sg::RunStream last = std::move(stream); }
   CHECK_OK(rig.provider.close());
   CHECK_FALSE(log.touched(handle));
   CHECK(freed == 1);

@@ -15,7 +15,7 @@ sg::ProviderConfig no_warmup() {
 }
 
 /// A stream in a run that is being recorded under id 1, and has added 1 to the counter.
-sg::ProviderStream recording(Rig& rig) {
+sg::RunStream recording(Rig& rig) {
   auto stream = must(rig.provider.acquire());
   REQUIRE_OK(stream.start_run());
   REQUIRE_OK(stream.begin_graph(sg::GraphKey{1}));

@@ -108,7 +108,7 @@ struct Rig {
 
   /// The stream that the next run gets, while no more than one has been open at a time.
   [[nodiscard]] sg::BorrowedStream next_stream() const {
-    const sg::ProviderStream stream = must(provider.acquire());
+    const sg::RunStream stream = must(provider.acquire());
     return stream.stream();
   }
 

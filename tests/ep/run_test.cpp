@@ -86,7 +86,7 @@ GPU_TEST("sync waits for a user's non-blocking stream") {
 
 GPU_TEST("sync waits for each of the provider's own streams, in use or given back") {
   Rig rig{Mode::own_streams};
-  std::vector<sg::ProviderStream> open;
+  std::vector<sg::RunStream> open;
   std::vector<sg::BorrowedStream> streams;
   for (int i = 0; i < 3; ++i) streams.push_back(open.emplace_back(must(rig.provider.acquire())).stream());
   open.pop_back();

@@ -37,7 +37,7 @@ GPU_TEST("A cache warms up, records and replays, and the work happens once in ea
     const int before = rig.result();
     std::string calls;
     for (int call = 1; call <= 6; ++call) {
-      CHECK(cache.contains(GraphKey{}) == (calls.find('c') != std::string::npos));
+      CHECK(cache.is_recorded(GraphKey{}) == (calls.find('c') != std::string::npos));
       must(cache.run(GraphKey{}, rig.stream, noting(calls, diamond(rig.cell))));
       CHECK(rig.result() == before + call);
       CHECK(rig.cells[2] == before + call);
@@ -173,7 +173,7 @@ GPU_TEST("After an exception in a recording, the next call records") {
   });
   CHECK_THROWS_AS(must(cache.run(GraphKey{}, rig.stream, throwing)), std::logic_error);
   must(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)));
-  CHECK(cache.contains(GraphKey{}));
+  CHECK(cache.is_recorded(GraphKey{}));
   CHECK(rig.result() == 1);
 }
 
@@ -232,8 +232,8 @@ GPU_TEST("The least recently used key makes room, and its graph is updated for t
   const test::Gate gate;
   gate.hold(rig.stream.get());
   for (const int id : {1, 10, 1, 100}) must(cache.run(GraphKey{id}, rig.stream, adding(rig.cell, id)));
-  CHECK(cache.contains(GraphKey{1}));
-  CHECK_FALSE(cache.contains(GraphKey{10}));
+  CHECK(cache.is_recorded(GraphKey{1}));
+  CHECK_FALSE(cache.is_recorded(GraphKey{10}));
   CHECK(cache.size() == 2);
   CHECK(counted(cache) == "hits 1, records 3, updates 1, evictions 1");
   gate.open();
@@ -241,6 +241,7 @@ GPU_TEST("The least recently used key makes room, and its graph is updated for t
 }
 
 GPU_TEST("A new key on another stream does not wait for the graph that it evicts") {
+  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto cache = rig.cache(0, 1);
   const test::Gate gate;

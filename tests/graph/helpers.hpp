@@ -22,9 +22,9 @@ using streamguard::CaptureMode;
 using streamguard::DeviceId;
 using streamguard::Errc;
 using streamguard::GraphKey;
+using streamguard::GraphUpdate;
 using streamguard::Result;
 using streamguard::Status;
-using streamguard::Update;
 using test::code;
 
 using Body = std::function<Status(sg::Recording&)>;
@@ -198,7 +198,7 @@ struct Rig {
   }
 
   [[nodiscard]] sg::Graph record(const Body& body) const { return must(recorder.record(body)); }
-  Update update(sg::Graph& graph, const Body& body) const { return must(recorder.update(graph, body)); }
+  GraphUpdate update(sg::Graph& graph, const Body& body) const { return must(recorder.update(graph, body)); }
 
   [[nodiscard]] sg::GraphCache cache(std::size_t warmups, std::size_t capacity = 8) const {
     sg::GraphCacheOptions options;

@@ -41,11 +41,11 @@ GPU_TEST("A launch follows the graph's earlier launch on another stream") {
   int expected = 12;
   SECTION("as it is") {}
   SECTION("updated in place") {
-    CHECK(rig.update(graph, adding(rig.cell, 2)) == Update::in_place);
+    CHECK(rig.update(graph, adding(rig.cell, 2)) == GraphUpdate::in_place);
     expected = 13;
   }
   SECTION("rebuilt") {
-    CHECK(rig.update(graph, adding(rig.cell, 2, 2)) == Update::rebuilt);
+    CHECK(rig.update(graph, adding(rig.cell, 2, 2)) == GraphUpdate::rebuilt);
     expected = 15;
   }
   const tap::Log log;
@@ -58,6 +58,7 @@ GPU_TEST("A launch follows the graph's earlier launch on another stream") {
 }
 
 GPU_TEST("A gated launch of one graph does not hold up another graph's") {
+  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto held = rig.record(adding(rig.cell + 1, 1));
   const auto unheld = rig.record(adding(rig.cell, 1));
@@ -92,6 +93,7 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
 }
 
 GPU_TEST("A thousand launches behind a gate all return", "[signals]") {
+  NEED_FULL_SPEED_GPU();
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
   if (hip_before(507) && std::getenv("ROC_SIGNAL_POOL_SIZE") == nullptr) {
     SKIP("this runtime blocks once a stream's signals are all in use; graph_test_signals gives it more");
@@ -116,6 +118,7 @@ GPU_TEST("A launch makes a fixed list of runtime calls, whatever the graph's siz
   for (const int nodes : {1, 10, 1000}) {
     const auto graph = rig.record(adding(rig.cell, 1, nodes));
     const int before = rig.run(graph);
+    must(rig.recorder.release_queue().drain());  // A launch would also free the previous graph.
     const tap::Log log;
     must(graph.launch(rig.stream));
     CHECK(log.names() == (test::is_cuda ? "GetDevice StreamIsCapturing GraphLaunch"

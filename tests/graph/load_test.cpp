@@ -79,11 +79,12 @@ GPU_TEST("Signals and bytes stay level over 10,000 launches") {
 }
 
 GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them in place") {
+  NEED_FULL_SPEED_GPU();
   const Rig rig;
   auto graph = rig.record(adding(rig.cell, 0, nodes));
   std::uint64_t rebuilds = 0;
   const Growth growth = growth_over(rig, 10'000, [&](int i) {
-    if (rig.update(graph, adding(rig.cell, i, nodes)) == Update::rebuilt) ++rebuilds;
+    if (rig.update(graph, adding(rig.cell, i, nodes)) == GraphUpdate::rebuilt) ++rebuilds;
     must(graph.launch(rig.stream));
   });
   CHECK(rig.result() == nodes * 49'995'000);
@@ -93,6 +94,7 @@ GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them i
 }
 
 GPU_TEST("A cache stays within its capacity over 10,000 keys, and keeps the hot one") {
+  NEED_FULL_SPEED_GPU();
   const Rig rig;
   constexpr std::size_t capacity = 8;
   const auto cache = rig.cache(0, capacity);
@@ -121,6 +123,7 @@ GPU_TEST("A cache stays within its capacity over 10,000 keys, and keeps the hot 
 }
 
 GPU_TEST("Signals and bytes stay level when each graph is made, launched and dropped") {
+  NEED_FULL_SPEED_GPU();
   const Rig rig;
   constexpr int cycles = 600;
   const Body body = diamond(rig.cell);

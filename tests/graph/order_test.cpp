@@ -188,6 +188,7 @@ GPU_TEST("The five topologies replay with each node after its predecessors") {
 }
 
 GPU_TEST("The branches of a graph run side by side") {
+  NEED_FULL_SPEED_GPU();
   if (hip_before(503)) SKIP("on this runtime a fork is the stream that it came from");
   const Rig rig;
   const test::Gate gate;
@@ -237,7 +238,7 @@ GPU_TEST("Random graphs keep every edge when launched, updated and nested") {
     const Dag dag = random_dag(random);
     CAPTURE(seed, dag);
     rig.update(graph, wired(dag, checker.board, 1));
-    if (seed % 2 == 0) CHECK(rig.update(graph, wired(dag, checker.board, 2)) == Update::in_place);
+    if (seed % 2 == 0) CHECK(rig.update(graph, wired(dag, checker.board, 2)) == GraphUpdate::in_place);
     const unsigned salt = seed % 2 == 0 ? 2 : 1;
     CHECK(checker.wrong_nodes(graph, dag, salt) == 0);
     if (seed % 4 != 0) continue;

@@ -7,10 +7,10 @@ GPU_TEST("New arguments update a graph in place, and an extra node rebuilds it")
   auto graph = rig.record(adding(rig.cell, 1, 2));
   CHECK(rig.run(graph) == 2);
   const tap::Log log;
-  CHECK(rig.update(graph, adding(rig.cell, 10, 2)) == Update::in_place);
+  CHECK(rig.update(graph, adding(rig.cell, 10, 2)) == GraphUpdate::in_place);
   CHECK(log.count("GraphInstantiate") == 0);
   CHECK(rig.run(graph) == 22);
-  CHECK(rig.update(graph, adding(rig.cell, 100, 3)) == Update::rebuilt);
+  CHECK(rig.update(graph, adding(rig.cell, 100, 3)) == GraphUpdate::rebuilt);
   CHECK(graph.node_count() == 3);
   CHECK(rig.run(graph) == 322);
 }
@@ -25,8 +25,8 @@ GPU_TEST("A queued launch keeps its arguments and attachments through an update"
   gate.hold(rig.stream.get());
   must(graph.launch(rig.stream));
   const tap::Log log;
-  SECTION("in place") { CHECK(rig.update(graph, diamond(rig.cell, 10)) == Update::in_place); }
-  SECTION("rebuilt") { CHECK(rig.update(graph, adding(rig.cell, 10)) == Update::rebuilt); }
+  SECTION("in place") { CHECK(rig.update(graph, diamond(rig.cell, 10)) == GraphUpdate::in_place); }
+  SECTION("rebuilt") { CHECK(rig.update(graph, adding(rig.cell, 10)) == GraphUpdate::rebuilt); }
   must(graph.launch(rig.stream));
   CHECK(old_freed == 0);
   CHECK(log.host_waits() == 0);
@@ -62,7 +62,7 @@ GPU_TEST("An update takes on new kernels, launch shapes, fills and copies") {
     });
   };
   rig.update(graph, indices(4));
-  CHECK(rig.update(graph, indices(64)) == Update::in_place);
+  CHECK(rig.update(graph, indices(64)) == GraphUpdate::in_place);
   rig.run(graph);
   CHECK(data[63] == 63);
 
@@ -95,7 +95,7 @@ GPU_TEST("An update that the runtime refuses becomes a rebuild, and leaves no er
   const Rig rig;
   auto graph = rig.record(adding(rig.cell, 1));
   const tap::Fault refusal{"GraphExecUpdate"};
-  CHECK(rig.update(graph, adding(rig.cell, 10)) == Update::rebuilt);
+  CHECK(rig.update(graph, adding(rig.cell, 10)) == GraphUpdate::rebuilt);
   CHECK(GPU(GetLastError)() == GPU(Success));
   CHECK(refusal.fired());
   CHECK(rig.run(graph) == 10);
@@ -114,7 +114,7 @@ GPU_TEST("If the rebuild fails too, the old graph cannot be launched as if it we
     CHECK(graph.launch(rig.stream).code() == Errc::invalid_state);
     const Body nest = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
     CHECK(code(rig.recorder.record(nest)) == Errc::invalid_state);
-    CHECK(rig.update(graph, adding(rig.cell, 10)) == Update::rebuilt);
+    CHECK(rig.update(graph, adding(rig.cell, 10)) == GraphUpdate::rebuilt);
     CHECK(rig.run(graph) == 10 * nodes);
   }
 }
@@ -135,7 +135,7 @@ GPU_TEST("A graph with stream-ordered allocations is launched and rebuilt, but n
   auto graph = rig.record(through_scratch(9));
   CHECK(rig.run(graph) == 10);
   CHECK(rig.run(graph) == 20);
-  CHECK(rig.update(graph, through_scratch(99)) == Update::rebuilt);
+  CHECK(rig.update(graph, through_scratch(99)) == GraphUpdate::rebuilt);
   CHECK(rig.run(graph) == 120);
   const Body nest = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
   CHECK(code(rig.recorder.record(nest)) == Errc::unsupported);

@@ -235,7 +235,7 @@ GPU_TEST("A cached body runs inline in XLA's capture, which outlives the cache")
   SECTION("for a new key") {}
   SECTION("for a key that has a graph") {
     for (; before < 4; ++before) require_success(call_handler(stream.get(), 0, handler));
-    REQUIRE(cache.contains(sg::GraphKey{1}));
+    REQUIRE(cache.is_recorded(sg::GraphKey{1}));
     REQUIRE_OK(stream.sync());
   }
   const Trace trace{stream.get(), handler};

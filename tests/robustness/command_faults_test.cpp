@@ -40,7 +40,7 @@ class Commands {
 
  private:
   [[nodiscard]] sg::CommandBuffer child(int version) const {
-    auto nested = must(sg::CommandBuffer::create(t_.device, {sg::BufferMode::nested}));
+    auto nested = must(sg::CommandBuffer::create(t_.device, {sg::CommandBufferMode::nested}));
     must(nested.add_kernel(adding(&t_.memory[1], version)));
     must(nested.attach(t_.resource()));
     return nested;
@@ -100,7 +100,7 @@ GPU_TEST("Building a command buffer survives each failing call", "[faults]") {
     const auto kernel = must(buffer.add_kernel(adding(t.memory, 1), {call}));
     const auto record = must(buffer.add_event_record(after, {kernel}));
     t.attempt_and_repeat([&] {
-      if (buffer.state() == sg::BufferState::create) STREAMGUARD_TRY(buffer.finalize());
+      if (buffer.state() == sg::CommandBufferState::create) STREAMGUARD_TRY(buffer.finalize());
       must(buffer.begin_update());
       must(buffer.update_event_wait(wait, before));
       must(buffer.update_host_callback(call, count_call, &t.memory[2]));

@@ -60,12 +60,12 @@ struct Everything {
   sg::GraphRecorder recorder = must(sg::GraphRecorder::create(device));
   sg::Graph graph = must(recorder.record(body));
   sg::GraphCache cache = must(sg::GraphCache::create(device, {4, 0}));
-  sg::CommandBuffer nested = must(sg::CommandBuffer::create(device, {sg::BufferMode::nested}));
+  sg::CommandBuffer nested = must(sg::CommandBuffer::create(device, {sg::CommandBufferMode::nested}));
   sg::CommandBuffer buffer = must(sg::CommandBuffer::create(device));
   sg::ProviderStreams provider =
       must(sg::ProviderStreams::create(sg::ProviderOptions{device}, {{}, 4, {4, 0}}));
   sg::Allocator allocator = provider.allocator();
-  sg::ProviderStream provided = must(provider.acquire());
+  sg::RunStream provided = must(provider.acquire());
 };
 
 }  // namespace robustness

@@ -21,7 +21,7 @@ struct Inheritance {
 
   Everything objects;
   sg::Result<sg::Run> run = objects.provider.begin_run();
-  sg::ProviderStream recorded = must(objects.provider.acquire());
+  sg::RunStream recorded = must(objects.provider.acquire());
   sg::Capture capture = must(objects.recorder.begin(objects.holder.borrow()));
 };
 

@@ -185,7 +185,7 @@ GPU_TEST("A capture on the caller's stream survives each failing call", "[faults
       auto capture = recorder.begin(t.stream);
       STREAMGUARD_TRY(capture.error());
       STREAMGUARD_TRY(t.add(t.stream));
-      STREAMGUARD_TRY(capture->end(graph).error());
+      STREAMGUARD_TRY(capture->end_update(graph).error());
       return graph.launch(t.stream);
     };
     t.attempt_addition(update_and_launch, Excuse::rebuild);

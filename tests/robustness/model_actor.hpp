@@ -29,7 +29,7 @@ class Actor {
     Site* site = nullptr;
     std::optional<sg::OwnedStream> owned;
     std::optional<sg::StreamLease> lease;
-    std::optional<sg::ProviderStream> provided;
+    std::optional<sg::RunStream> provided;
     [[nodiscard]] View view() const;
   };
 

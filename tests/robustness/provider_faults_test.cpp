@@ -94,7 +94,7 @@ GPU_TEST("Runs survive each failing call", "[faults]") {
       return run ? run->launch(t.branching_adder()) : run.error();
     });
   });
-  sweep("a ProviderStream's hooks", [](Trial& t) {
+  sweep("a RunStream's hooks", [](Trial& t) {
     const auto provider = provider_of_one(t);
     t.attempt_addition([&] {
       auto stream = provider.acquire();
@@ -116,7 +116,7 @@ GPU_TEST("Runs survive each failing call", "[faults]") {
       return run.launch(t.branching_adder());
     });
   });
-  sweep("destroying a ProviderStream that is being recorded", [](Trial& t) {
+  sweep("destroying a RunStream that is being recorded", [](Trial& t) {
     const auto provider = provider_of_one(t);
     std::optional stream{must(provider.acquire())};
     must(stream->begin_graph(sg::GraphKey{1}));

@@ -37,7 +37,7 @@ inline void raw(GPU(Error_t) error) { detail::check(error, "a raw call"); }
 
 template <class T>
 T must(sg::Result<T> result) {
-  if (!result) throw std::runtime_error{result.error().message()};
+  if (!result.has_value()) throw std::runtime_error{result.error().message()};
   return *std::move(result);
 }
 

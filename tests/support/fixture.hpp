@@ -25,6 +25,7 @@ class Fixture {
 };
 
 bool on_virtual_gpus();
+bool under_compute_sanitizer();
 
 namespace detail {
 /// Runs one pass of a test, which Catch2 repeats for each section, between the fixture's two halves.
@@ -54,6 +55,14 @@ void set_report_source(std::vector<std::string> (*take_messages)()) noexcept;
     if (!::test::on_virtual_gpus()) { \
       SKIP("needs the virtual GPUs"); \
     }                                 \
+  } while (false)
+
+/// compute-sanitizer runs one kernel at a time, and takes milliseconds for each.
+#define NEED_FULL_SPEED_GPU()                                                        \
+  do {                                                                               \
+    if (::test::under_compute_sanitizer()) {                                         \
+      SKIP("needs kernels that overlap, or too many of them for compute-sanitizer"); \
+    }                                                                                \
   } while (false)
 
 template <>

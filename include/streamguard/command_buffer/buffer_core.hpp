@@ -25,12 +25,12 @@ class BufferCore {
 
   Workshop<Runtime> workshop;
   const CommandBufferOptions options;
-  BufferState state = BufferState::create;
+  CommandBufferState state = CommandBufferState::create;
   Program<Runtime> program;
 
   [[nodiscard]] Process process() const noexcept { return process_; }
 
-  Status require(BufferState expected, const char* action) const noexcept {
+  Status require(CommandBufferState expected, const char* action) const noexcept {
     if (state == expected) return {};
     constexpr const char* names[] = {"create", "finalized", "update"};
     return error(Errc::invalid_state, "cannot %s: the buffer's state is %s, and that needs %s", action,
@@ -40,10 +40,10 @@ class BufferCore {
   Status require_nestable(const BufferCore* child) const noexcept {
     if (!child) return closed("nested CommandBuffer");
     if (child == this) return {Errc::invalid_argument, "a buffer cannot be nested in itself"};
-    if (child->options.mode != BufferMode::nested) {
-      return {Errc::invalid_argument, "only a buffer created with BufferMode::nested can be nested"};
+    if (child->options.mode != CommandBufferMode::nested) {
+      return {Errc::invalid_argument, "only a buffer created with CommandBufferMode::nested can be nested"};
     }
-    if (child->state == BufferState::update)
+    if (child->state == CommandBufferState::update)
       return {Errc::invalid_state, "the nested buffer is being updated"};
     if (child->workshop.device() != workshop.device()) {
       return error(Errc::wrong_device, "the nested buffer is on device %d, not on device %d",
@@ -59,8 +59,8 @@ class BufferCore {
   }
 
   Status begin_update() noexcept {
-    STREAMGUARD_TRY(require(BufferState::finalized, "begin an update"));
-    state = BufferState::update;
+    STREAMGUARD_TRY(require(CommandBufferState::finalized, "begin an update"));
+    state = CommandBufferState::update;
     old_priority_ = program.priority;
     return {};
   }
@@ -69,7 +69,7 @@ class BufferCore {
   /// all.
   template <class Change>
   Status update(Command command, CommandKind kind, const Change& change) {
-    STREAMGUARD_TRY(require(BufferState::update, "update a command"));
+    STREAMGUARD_TRY(require(CommandBufferState::update, "update a command"));
     STREAMGUARD_TRY(program.require_own(command));
     const Entry& entry = *program.find(command);
     const auto index = static_cast<Index>(command.index());
@@ -89,7 +89,8 @@ class BufferCore {
   /// The fast path of an update: whether it is legal and changes nothing.
   template <class Work>
   [[nodiscard]] bool already_does(Command command, const Work& work) const noexcept {
-    const Entry* entry = state == BufferState::update && refusals_.empty() ? program.find(command) : nullptr;
+    const Entry* entry =
+        state == CommandBufferState::update && refusals_.empty() ? program.find(command) : nullptr;
     return entry && does(entry->first, work);
   }
 
@@ -134,7 +135,7 @@ class BufferCore {
       PriorityRange range;
       STREAMGUARD_TRY(on_device<Runtime>(workshop.device(), [&] { return Runtime::priority_range(range); }));
       const int level = range.clamp(priority);
-      const bool whole_update = state == BufferState::finalized;
+      const bool whole_update = state == CommandBufferState::finalized;
       if (whole_update) STREAMGUARD_TRY(begin_update());
       if (command) {
         const Entry& entry = *program.find(*command);
@@ -150,8 +151,9 @@ class BufferCore {
   }
 
   Status finalize() {
-    if (state == BufferState::finalized) return {Errc::invalid_state, "the buffer is already finalized"};
-    return state == BufferState::create ? finish_creation() : finish_update();
+    if (state == CommandBufferState::finalized)
+      return {Errc::invalid_state, "the buffer is already finalized"};
+    return state == CommandBufferState::create ? finish_creation() : finish_update();
   }
 
   void cancel_update() {
@@ -161,9 +163,9 @@ class BufferCore {
   }
 
   Status submit(StreamRef<Runtime> stream) const {
-    if (options.mode == BufferMode::nested)
+    if (options.mode == CommandBufferMode::nested)
       return {Errc::invalid_state, "a nested buffer cannot be submitted"};
-    STREAMGUARD_TRY(require(BufferState::finalized, "submit"));
+    STREAMGUARD_TRY(require(CommandBufferState::finalized, "submit"));
     return executable_->launch(stream, [&] {
       return relaxed<Runtime>([&] {
         // Patches reach only the executable graph, so a copy has to come from the program.
@@ -183,7 +185,7 @@ class BufferCore {
  private:
   // Not operator[], whose `std::piecewise_construct` would keep a plugin from being unloaded.
   void refuse(Index command, const Status& why) {
-    if (state == BufferState::update) refusals_.insert({command, why}).first->second = why;
+    if (state == CommandBufferState::update) refusals_.insert({command, why}).first->second = why;
   }
 
   template <class Work>
@@ -195,7 +197,7 @@ class BufferCore {
   /// The step's operation, for changing. In an update its first version is logged.
   Op& edit(Index step) {
     Op& operation = program.steps[step].operation;
-    if (state == BufferState::update) {
+    if (state == CommandBufferState::update) {
       logged_.resize(program.steps.size());
       if (!logged_[step]) undo_.emplace_back(step, operation);
       logged_[step] = true;
@@ -206,9 +208,9 @@ class BufferCore {
   Status finish_creation() {
     const bool was_empty = program.commands.empty();
     if (was_empty) program.add(CommandKind::empty, {}, {});
-    Status status = options.mode == BufferMode::primary ? build() : Status{};
+    Status status = options.mode == CommandBufferMode::primary ? build() : Status{};
     if (status.ok()) {
-      state = BufferState::finalized;
+      state = CommandBufferState::finalized;
     } else if (was_empty) {
       program.steps.clear();
       program.commands.clear();
@@ -238,7 +240,7 @@ class BufferCore {
     for (const auto& logged : undo_) logged_[logged.first] = false;
     undo_.clear();
     refusals_.clear();
-    state = BufferState::finalized;
+    state = CommandBufferState::finalized;
   }
 
   bool patch() {

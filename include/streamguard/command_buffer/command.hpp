@@ -90,19 +90,20 @@ struct CommandInfo {
 };
 
 /// Commands are added in `create` and changed in `update`. Only a `finalized` buffer can be submitted.
-enum class BufferState { create, finalized, update };
+enum class CommandBufferState { create, finalized, update };
 
 /// A primary buffer is submitted. A nested one is never instantiated, and serves as a command of others.
-enum class BufferMode { primary, nested };
+enum class CommandBufferMode { primary, nested };
 
-enum class Schedule {
+enum class CommandSchedule {
   concurrent,  ///< Independent commands may overlap, where the runtime can schedule that safely.
   serial,  ///< One chain in the order of insertion. On HIP 6 that costs far less host time for each launch.
 };
 
 struct CommandBufferOptions {
-  BufferMode mode = BufferMode::primary;
-  Schedule schedule = Schedule::concurrent;  ///< Nested commands follow the schedule of their primary buffer.
+  CommandBufferMode mode = CommandBufferMode::primary;
+  CommandSchedule schedule =
+      CommandSchedule::concurrent;  ///< Nested commands follow the schedule of their primary buffer.
 };
 
 STREAMGUARD_END_NAMESPACE

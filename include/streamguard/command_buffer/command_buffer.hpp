@@ -80,7 +80,7 @@ class CommandBuffer {
 
   /// Copies the commands that `child`, a buffer in nested mode, has now. It need not be finalized.
   Result<Command> add_nested(const CommandBuffer& child, Dependencies after = {}) {
-    STREAMGUARD_TRY(require(BufferState::create, "add a command"));
+    STREAMGUARD_TRY(require(CommandBufferState::create, "add a command"));
     STREAMGUARD_TRY(core_->require_nestable(child.core_.get()));
     auto steps = core_->program.admit(1 + child.core_->program.total, after);
     if (!steps) return steps.error();
@@ -122,7 +122,7 @@ class CommandBuffer {
 
   /// Undoes the changes since `begin_update`.
   Status cancel_update() {
-    STREAMGUARD_TRY(require(BufferState::update, "cancel an update"));
+    STREAMGUARD_TRY(require(CommandBufferState::update, "cancel an update"));
     core_->cancel_update();
     return {};
   }
@@ -211,8 +211,12 @@ class CommandBuffer {
 
   explicit operator bool() const noexcept { return core_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
-  [[nodiscard]] BufferMode mode() const noexcept { return core_ ? core_->options.mode : BufferMode::primary; }
-  [[nodiscard]] BufferState state() const noexcept { return core_ ? core_->state : BufferState::create; }
+  [[nodiscard]] CommandBufferMode mode() const noexcept {
+    return core_ ? core_->options.mode : CommandBufferMode::primary;
+  }
+  [[nodiscard]] CommandBufferState state() const noexcept {
+    return core_ ? core_->state : CommandBufferState::create;
+  }
   [[nodiscard]] std::size_t size() const noexcept { return core_ ? core_->program.commands.size() : 0; }
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(core_ ? core_->workshop.queue : nullptr);
@@ -258,7 +262,7 @@ class CommandBuffer {
     return {to, pattern, sizeof(Pattern), count};
   }
 
-  Status require(BufferState expected, const char* action) const noexcept {
+  Status require(CommandBufferState expected, const char* action) const noexcept {
     return core_ ? core_->require(expected, action) : closed();
   }
 
@@ -271,7 +275,7 @@ class CommandBuffer {
 
   template <class Work>
   Result<Command> add(CommandKind kind, const Work& work, Dependencies after) {
-    STREAMGUARD_TRY(require(BufferState::create, "add a command"));
+    STREAMGUARD_TRY(require(CommandBufferState::create, "add a command"));
     STREAMGUARD_TRY(Op::validate(work));
     auto steps = core_->program.admit(1, after);
     if (!steps) return steps.error();
@@ -280,7 +284,7 @@ class CommandBuffer {
 
   template <class Body>
   Result<Command> add_traced(const GraphKey* key, Body& body, Dependencies after, RecordOptions options) {
-    STREAMGUARD_TRY(require(BufferState::create, "add a command"));
+    STREAMGUARD_TRY(require(CommandBufferState::create, "add a command"));
     STREAMGUARD_TRY(core_->program.admit(1, after).error());
     const auto trace = core_->trace(key, body, options);
     return trace ? add(CommandKind::trace, *trace, after) : trace.error();
@@ -311,7 +315,7 @@ class CommandBuffer {
       const auto trace = core_->trace(key, body, options);
       if (!trace) return trace.error();
       STREAMGUARD_TRY(
-          require(BufferState::update, "update a command"));  // The body may have ended the update.
+          require(CommandBufferState::update, "update a command"));  // The body may have ended the update.
       core_->assign(entry.first, *trace);
       return Status{};
     });

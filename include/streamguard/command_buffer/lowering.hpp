@@ -20,9 +20,9 @@ class Lowering {
   using Op = Operation<Runtime>;
 
   /// `nodes` receives each step's node, or null for glue that needs none.
-  static Result<Blueprint<Runtime>> lower(const Program<Runtime>& program, Schedule schedule, Role role,
-                                          std::vector<Node>& nodes) {
-    Layout layout = lay_out(program, schedule == Schedule::serial);
+  static Result<Blueprint<Runtime>> lower(const Program<Runtime>& program, CommandSchedule schedule,
+                                          Role role, std::vector<Node>& nodes) {
+    Layout layout = lay_out(program, schedule == CommandSchedule::serial);
     if (needs_chain<Runtime>(layout.shape.profile, role)) layout = lay_out(program, true);
 
     Blueprint<Runtime> blueprint{program.resources(), {}, std::move(layout.shape), false};
@@ -57,7 +57,8 @@ class Lowering {
       case NodeKind::child: {
         const Shape& shape = child(after).shape;
         return !prioritized && !after.priority && child(before).shape == shape &&
-               Graphs::can_update_child(shape.profile);
+               Graphs::can_update_child(shape.profile) &&
+               Graphs::can_update_child(child(before).shape.profile);
       }
       case NodeKind::empty:
       case NodeKind::copy:

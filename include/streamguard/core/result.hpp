@@ -38,7 +38,11 @@ class STREAMGUARD_MUST_USE Result {
   }
 
   [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
-  explicit operator bool() const noexcept { return has_value(); }
+  explicit operator bool() const noexcept {
+    static_assert(!std::is_same_v<T, bool>,
+                  "streamguard: a Result<bool> is ambiguous here; write has_value() or *result");
+    return has_value();
+  }
 
   /// The error, or success if there is a value.
   Status error() const noexcept { return error_; }

@@ -50,7 +50,7 @@ class STREAMGUARD_MUST_USE Status {
     return result;
   }
 
-  /// The text without the category. It lives as long as this object.
+  /// The text without the category. It lives as long as this object, and `Result::error()` gives a temporary.
   [[nodiscard]] const char* text() const noexcept { return text_ ? text_ : ""; }
 
  private:

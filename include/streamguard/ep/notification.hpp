@@ -26,6 +26,7 @@ class Notification {
     std::swap(queue_, taken.queue_);
     std::swap(completion_, taken.completion_);
     std::swap(captured_on_, taken.captured_on_);
+    std::swap(capture_id_, taken.capture_id_);
     return *this;
   }
   ~Notification() {
@@ -48,7 +49,7 @@ class Notification {
       STREAMGUARD_TRY(Runtime::capture_state(stream.handle, state));
       if (state == detail::CaptureState::active) {
         captured_on_ = stream;
-        return Status{};
+        return detail::capture_id(stream, capture_id_);
       }
       if (state != detail::CaptureState::none) return stream.refuse(state, "activate a notification on");
       captured_on_.reset();
@@ -63,7 +64,7 @@ class Notification {
     const auto stream = detail::ref(consumer);
     STREAMGUARD_TRY(stream.require_open());
     return detail::on_device<Runtime>(stream.device, [&] {
-      if (captured_on_) return detail::wait_in_capture(stream, *captured_on_);
+      if (captured_on_) return detail::wait_for_mark(stream, *captured_on_, capture_id_);
       return completion_.marked() ? detail::wait_outside_capture(stream, completion_.event()) : Status{};
     });
   }
@@ -86,6 +87,7 @@ class Notification {
   detail::SharedQueue<Runtime> queue_;
   typename detail::Tracker<Runtime>::Completion completion_;
   std::optional<detail::StreamRef<Runtime>> captured_on_;
+  unsigned long long capture_id_ = 0;
 };
 
 STREAMGUARD_END_NAMESPACE

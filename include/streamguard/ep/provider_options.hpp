@@ -37,6 +37,8 @@ class ProviderOptions {
   ProviderOptions(DeviceId device, const void* stream) noexcept
       : device_(device), address_(reinterpret_cast<std::uintptr_t>(stream)) {}
 
+  ProviderOptions(DeviceId, int) = delete;  ///< For the null stream write `nullptr`.
+
   /// Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter case and surrounding
   /// blanks do not matter. An address other than 0 is borrowed whatever the flag says. Other keys are
   /// ignored, with a warning if one looks like a misspelling of these.

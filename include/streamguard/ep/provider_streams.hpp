@@ -42,6 +42,7 @@ class ProviderStreams {
                            config.max_streams};
   }
 
+  explicit operator bool() const noexcept { return core_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return options_.device(); }
   [[nodiscard]] const ProviderOptions& options() const noexcept { return options_; }
 
@@ -59,12 +60,13 @@ class ProviderStreams {
   /// rather than block. Runs on the provider's own streams are not ordered with each other.
   Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
 
-  /// A run on a stream that the host supplies for it alone.
+  /// A run on a stream that the host supplies for it alone. The provider forgets the stream at the run's end,
+  /// so `sync` and `copy` do not wait for it.
   Result<Run<Runtime>> begin_run(BorrowedStream<Runtime> stream) const { return begin(&stream); }
 
   /// The same streams without a scope.
-  Result<ProviderStream<Runtime>> acquire() const { return hand_out(nullptr); }
-  Result<ProviderStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
+  Result<RunStream<Runtime>> acquire() const { return hand_out(nullptr); }
+  Result<RunStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
 
   /// Waits for the device's null stream, and for the user's stream or all of the provider's own, since a
   /// non-blocking stream is not ordered with the null stream. A stream that is capturing is refused, unless
@@ -171,10 +173,10 @@ class ProviderStreams {
 
   STREAMGUARD_COLD void fill(const Lease& slot, bool own) const noexcept { slot.value().emplace(core_, own); }
 
-  Result<ProviderStream<Runtime>> hand_out(const BorrowedStream<Runtime>* given) const {
+  Result<RunStream<Runtime>> hand_out(const BorrowedStream<Runtime>* given) const {
     Lease slot;
     STREAMGUARD_TRY(lease(given, slot));
-    return detail::Access::make<ProviderStream<Runtime>>(std::move(slot));
+    return detail::Access::make<RunStream<Runtime>>(std::move(slot));
   }
 
   STREAMGUARD_INLINE Result<Run<Runtime>> begin(const BorrowedStream<Runtime>* given) const {

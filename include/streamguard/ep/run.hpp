@@ -11,7 +11,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// launch work through `launch`. It may serve many runs, change threads between calls, and outlive its
 /// provider. One thread at a time. An error that no `end_run` has returned is reported when it is destroyed.
 template <class Runtime>
-class ProviderStream : public detail::RunWork<Runtime> {
+class RunStream : public detail::RunWork<Runtime> {
  public:
   explicit operator bool() const noexcept { return this->state() != nullptr; }
 
@@ -29,7 +29,7 @@ class ProviderStream : public detail::RunWork<Runtime> {
 
  private:
   friend detail::Access;
-  explicit ProviderStream(detail::SlotLease<detail::RunState<Runtime>> slot) noexcept
+  explicit RunStream(detail::SlotLease<detail::RunState<Runtime>> slot) noexcept
       : detail::RunWork<Runtime>(std::move(slot)) {}
 };
 
@@ -47,7 +47,7 @@ class Run : public detail::RunWork<Runtime> {
     if (this->state()) end_unasked();
   }
 
-  /// As ProviderStream::end_run. It then gives the stream back and restores the device.
+  /// As RunStream::end_run. It then gives the stream back and restores the device.
   STREAMGUARD_INLINE Status end(Sync sync) {
     if (!this->state()) return this->ended();
     if (thread_ != std::this_thread::get_id()) {

@@ -9,7 +9,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The members that a Run and a ProviderStream have in common. Each selects the provider's device and
+/// The members that a Run and a RunStream have in common. Each selects the provider's device and
 /// restores the caller's. An error is returned at once, and the run's first one is returned again by its end.
 template <class Runtime>
 class RunWork : Lender {

@@ -70,8 +70,14 @@ struct Blueprint {
       GraphHandle<Runtime> clone;
       STREAMGUARD_TRY(chain_for_nesting(clone));
       const Native child = clone ? clone.get() : graph.get();
-      return append_to_capture(
-          stream, [&](Node& node, const auto& at) { return Graphs::add_child(node, at, child); });
+      // The caller's graph may branch, and HIP's scheduler orders branches only through ordinary nodes.
+      const auto fence = [&] {
+        return Graphs::children_can_branch ? Status{} : append_to_capture(stream, Graphs::add_empty);
+      };
+      STREAMGUARD_TRY(fence());
+      STREAMGUARD_TRY(append_to_capture(
+          stream, [&](Node& node, const auto& at) { return Graphs::add_child(node, at, child); }));
+      return fence();
     });
   }
 
@@ -105,7 +111,9 @@ struct Blueprint {
           return {Errc::unsupported, "this runtime cannot keep the order of a child graph with branches"};
         }
         STREAMGUARD_TRY(make_chain(native, nodes, order, found.edges));
-        return read(native, found, role);  // The runtime lists nodes in an order that follows the edges.
+        // The runtime lists nodes in an order that follows the edges.
+        STREAMGUARD_TRY(read(native, found, role));
+        found.profile.rewired = true;
       }
     }
     return {};

@@ -11,7 +11,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// How a graph took on a new recording.
-enum class Update { in_place, rebuilt };
+enum class GraphUpdate { in_place, rebuilt };
 
 namespace detail {
 
@@ -79,11 +79,11 @@ class Executable {
 
   /// Takes on `next`, in place if that is valid; queued launches keep what they had. After an error the graph
   /// refuses to launch until an update succeeds.
-  Result<Update> update(Blueprint<Runtime> next) {
-    auto how = Update::in_place;
+  Result<GraphUpdate> update(Blueprint<Runtime> next) {
+    auto how = GraphUpdate::in_place;
     const Status status = take_on(std::move(next), [&](Handover& handover) {
       if (update_in_place(handover)) return Status{};
-      how = Update::rebuilt;
+      how = GraphUpdate::rebuilt;
       return rebuild(handover, true);
     });
     if (status.ok()) return how;

@@ -74,9 +74,9 @@ struct CacheState {
   /// Concludes a `record` step. On success `step.graph` is ready to launch.
   Status install(const GraphKey& key, Step& step, Ref stream, Result<Blueprint<Runtime>> recorded) {
     if (step.graph && !step.graph->is_reusable_on(stream)) step.graph = nullptr;
-    const Result<Update> built = recorded ? build(step.graph, *std::move(recorded)) : recorded.error();
+    const Result<GraphUpdate> built = recorded ? build(step.graph, *std::move(recorded)) : recorded.error();
     if (built) {
-      table.succeed(key, step, *built == Update::in_place);
+      table.succeed(key, step, *built == GraphUpdate::in_place);
     } else {
       table.fail(key, step, built.error());
     }
@@ -91,25 +91,30 @@ struct CacheState {
   template <class Body>
   Status replay(Executable<Runtime>& graph, Ref stream, Body& body) {
     return graph.launch(stream, [&] {
-      report_pending_error<Runtime>("a cached body");
       table.count_bypass(true);
+      STREAMGUARD_TRY(Runtime::take_last_error());
       return run_directly(*workshop.queue, stream, true, body);
     });
   }
 
   template <class Body>
   Status miss(const GraphKey& key, Ref stream, Body& body) {
-    report_pending_error<Runtime>("a cached body");
+    Status pending = Runtime::take_last_error();
     CaptureState state{};
-    STREAMGUARD_TRY(stream.capture_state(state));
+    Status asked = stream.capture_state(state);
     if (state == CaptureState::active) {
       table.count_bypass(false);
-      return run_directly(*workshop.queue, stream, true, body);
+      // Work is missing from the caller's capture, whose end could no longer find that out.
+      return pending.ok() ? run_directly(*workshop.queue, stream, true, body) : pending;
     }
+    if (!pending.ok())
+      report<Runtime>(annotate(pending, "an error was already pending when a cached body began"));
+    if (!asked.ok()) return asked;
     if (state != CaptureState::none) return stream.refuse(state, "run work on");
 
     Step step = next(key, stream);
     if (step.action == Action::replay) return replay(*step.graph, stream, body);
+    Resources attached;  // What a failed recording was handed, which the eager call still uses.
     if (step.action == Action::record) {
       ScopeExit on_exception{[&] { table.postpone(key, step); }};
       bool body_failed = false;
@@ -119,22 +124,22 @@ struct CacheState {
         return outcome;
       };
       const Status status =
-          install(key, step, stream, capture(workshop, watched, record_options, Role::primary));
+          install(key, step, stream, capture(workshop, watched, record_options, Role::primary, &attached));
       on_exception.dismiss();
       if (status.ok()) return launch(*step.graph, stream);
       // Whatever the body did went elsewhere and has run, so another call would repeat it.
       if (status.code() == Errc::capture_empty && !body_failed) return {};
     }
     report<Runtime>(workshop.queue->collect());
-    return run_directly(*workshop.queue, stream, false, body);
+    return run_directly(*workshop.queue, stream, false, body, std::move(attached));
   }
 
-  Result<Update> build(typename Table::Shared& graph, Blueprint<Runtime> blueprint) {
+  Result<GraphUpdate> build(typename Table::Shared& graph, Blueprint<Runtime> blueprint) {
     if (graph) return graph->update(std::move(blueprint));
     auto made = Executable<Runtime>::create(workshop.queue, std::move(blueprint));
     if (!made) return made.error();
     graph = *std::move(made);
-    return Update::rebuilt;
+    return GraphUpdate::rebuilt;
   }
 
   const Process process_ = Process::of_runtime();
@@ -155,6 +160,7 @@ class GraphCache {
     return GraphCache{*std::move(workshop), options};
   }
 
+  explicit operator bool() const noexcept { return state_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(state_ ? state_->workshop.queue : nullptr);
@@ -176,7 +182,7 @@ class GraphCache {
   }
 
   /// Whether the next call with this key would replay.
-  [[nodiscard]] bool contains(const GraphKey& key) const { return state_ && state_->table.contains(key); }
+  [[nodiscard]] bool is_recorded(const GraphKey& key) const { return state_ && state_->table.contains(key); }
 
   /// Why the key runs eagerly, or success if its capture has not failed.
   Status fallback_reason(const GraphKey& key) const { return state_ ? state_->table.failure(key) : Status{}; }

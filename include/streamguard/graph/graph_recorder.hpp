@@ -27,7 +27,7 @@ Status require_updatable(const Graph<Runtime>& graph, DeviceId device) noexcept 
 }
 
 template <class Runtime>
-Result<Update> update_graph(Graph<Runtime>& graph, Result<Blueprint<Runtime>> recorded) {
+Result<GraphUpdate> update_graph(Graph<Runtime>& graph, Result<Blueprint<Runtime>> recorded) {
   if (!recorded) return recorded.error();
   return Access::state(graph)->update(*std::move(recorded));
 }
@@ -55,7 +55,7 @@ class Capture {
   }
 
   /// Ends the capture and updates `graph` from it, as GraphRecorder::update does.
-  Result<Update> end(Graph<Runtime>& graph) {
+  Result<GraphUpdate> end_update(Graph<Runtime>& graph) {
     if (!state_) return detail::closed("Capture");
     STREAMGUARD_TRY(detail::require_updatable(graph, state_->session.stream().device));
     return detail::update_graph(graph, state_->session.end({}, detail::Role::primary));
@@ -99,6 +99,7 @@ class GraphRecorder {
   GraphRecorder& operator=(GraphRecorder&&) noexcept = default;
   ~GraphRecorder() = default;
 
+  explicit operator bool() const noexcept { return workshop_.queue != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue(workshop_.queue);
@@ -116,7 +117,7 @@ class GraphRecorder {
   /// Records `body` and makes `graph` do that from its next launch on. If the recording fails, the graph is
   /// unchanged. If the runtime then cannot take the recording, it refuses to launch until an update succeeds.
   template <class Body>
-  Result<Update> update(Graph<Runtime>& graph, Body&& body, RecordOptions options = {}) const {
+  Result<GraphUpdate> update(Graph<Runtime>& graph, Body&& body, RecordOptions options = {}) const {
     if (!workshop_.queue) return detail::closed("GraphRecorder");
     STREAMGUARD_TRY(detail::require_updatable(graph, device_));
     return detail::update_graph(graph, detail::capture(workshop_, body, options, detail::Role::primary));

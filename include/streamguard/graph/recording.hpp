@@ -16,9 +16,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// that it came from: the order is kept and the branches do not overlap.
 template <class Runtime>
 class Recording {
- public:
   using Stream = BorrowedStream<Runtime>;
 
+ public:
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() = default;
@@ -102,23 +102,25 @@ Status call_body(Body& body, Recording<Runtime>& recording) {
 /// Captures `body` on a stream of the workshop.
 template <class Runtime, class Body>
 Result<Blueprint<Runtime>> capture(const Workshop<Runtime>& workshop, Body& body, RecordOptions options,
-                                   Role role) {
+                                   Role role, Resources* attached = nullptr) {
   report_pending_error<Runtime>("a recording");
   const ScopedDevice<Runtime> guard{workshop.device()};
   STREAMGUARD_TRY(guard.status());
   CaptureSession<Runtime> session{workshop, options};
   STREAMGUARD_TRY(session.begin(std::nullopt));
   auto recording = Access::make<Recording<Runtime>>(session);
-  return session.end(call_body(body, recording), role);
+  Status outcome = call_body(body, recording);
+  if (attached) *attached = session.resources();
+  return session.end(std::move(outcome), role);
 }
 
 /// Runs `body` on `stream` itself, eagerly or as part of a caller's capture.
 template <class Runtime, class Body>
-Status run_directly(QueueState<Runtime>& queue, StreamRef<Runtime> stream, bool capturing, Body& body) {
+Status run_directly(QueueState<Runtime>& queue, StreamRef<Runtime> stream, bool capturing, Body& body,
+                    Resources resources = {}) {
   const ScopedDevice<Runtime> guard{stream.device};
   STREAMGUARD_TRY(guard.status());
   stream.may_capture = stream.may_capture || capturing;
-  Resources resources;
   const auto release = [&] {
     if (resources.empty()) return Status{};
     Status status = with_retry([&] {

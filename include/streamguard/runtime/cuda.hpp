@@ -184,12 +184,13 @@ struct Cuda {
     NativeGraph graph = nullptr;
     const Node* tips = nullptr;
     std::size_t tip_count = 0;
+    unsigned long long id = 0;
   };
 
   static Status open_capture(Stream stream, Capture& capture) noexcept {
     cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
     const cudaGraphEdgeData* edges = nullptr;  // Left out, the query fails if an edge carries data.
-    const Error error = cudaStreamGetCaptureInfo(stream, &state, nullptr, &capture.graph, &capture.tips,
+    const Error error = cudaStreamGetCaptureInfo(stream, &state, &capture.id, &capture.graph, &capture.tips,
                                                  &edges, &capture.tip_count);
     if (state != cudaStreamCaptureStatusActive) capture = {};
     return check(error, "cudaStreamGetCaptureInfo", stream);

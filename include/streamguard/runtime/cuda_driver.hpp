@@ -12,6 +12,11 @@
 #error "streamguard needs CUDA 13 or later"
 #endif
 
+// The runtime's calls and the driver's would then take the null handle for different streams.
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+#error "streamguard needs the legacy default stream; use BorrowedStream::per_thread for the other one"
+#endif
+
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 

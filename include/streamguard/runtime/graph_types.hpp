@@ -53,6 +53,7 @@ struct GraphProfile {
   bool has_event_record = false;
   bool has_host = false;
   bool has_allocation = false;
+  bool rewired = false;  ///< It was recorded with branches, and then made a chain.
 
   [[nodiscard]] bool is_chain() const noexcept { return branches <= 1; }
 };

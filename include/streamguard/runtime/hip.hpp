@@ -13,6 +13,11 @@
 #include "streamguard/core/status.hpp"
 #include "streamguard/core/types.hpp"
 
+// The null handle would then mean another stream in this file than in the rest of the program.
+#if defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
+#error "streamguard needs the legacy default stream; use BorrowedStream::per_thread for the other one"
+#endif
+
 STREAMGUARD_BEGIN_NAMESPACE
 
 namespace detail {
@@ -201,11 +206,12 @@ struct Hip {
     NativeGraph graph = nullptr;
     const Node* tips = nullptr;
     std::size_t tip_count = 0;
+    unsigned long long id = 0;
   };
 
   static Status open_capture(Stream stream, Capture& capture) noexcept {
     hipStreamCaptureStatus state = hipStreamCaptureStatusNone;
-    const Error error = hipStreamGetCaptureInfo_v2(stream, &state, nullptr, &capture.graph, &capture.tips,
+    const Error error = hipStreamGetCaptureInfo_v2(stream, &state, &capture.id, &capture.graph, &capture.tips,
                                                    &capture.tip_count);
     if (state != hipStreamCaptureStatusActive) capture = {};
     return check(error, "hipStreamGetCaptureInfo_v2", stream);

@@ -67,7 +67,7 @@ struct HipGraphs : HipCapture {
   /// Updating a child always fails in HIP 5.2. It pairs nodes by age, which is their order only in a graph
   /// that was recorded as a chain.
   static bool can_update_child(const GraphProfile& child) noexcept {
-    return Hip::version() >= 600 && child.is_chain() && can_update(child);
+    return Hip::version() >= 600 && child.is_chain() && !child.rewired && can_update(child);
   }
 
   /// HIP 5.2 overruns a buffer when a node's new kernel takes more arguments than the old one.

@@ -22,6 +22,7 @@ struct EventState {
   StreamRef<Runtime> stream;
   Process process;
   Phase phase = Phase::unknown;
+  unsigned long long capture_id = 0;
 
   Status require_usable() const noexcept {
     if (!handle) return closed("Event");
@@ -37,7 +38,7 @@ struct EventState {
 /// The stream that it was last recorded on must outlive every wait and query, because HIP reads that stream
 /// through a bare pointer. A Notification has no such rule.
 template <class Runtime>
-class Event {
+class Event : detail::Lender {
  public:
   static Result<Event> create(DeviceId device) noexcept {
     detail::EventHandle<Runtime> handle;
@@ -55,7 +56,8 @@ class Event {
   ~Event() { detail::report_unless_forked<Runtime>(close()); }
 
   explicit operator bool() const noexcept { return static_cast<bool>(state_.handle); }
-  [[nodiscard]] typename Runtime::Event get() const noexcept { return state_.handle.get(); }
+  [[nodiscard]] typename Runtime::Event get() const& noexcept { return state_.handle.get(); }
+  void get() const&& = delete;
   [[nodiscard]] DeviceId device() const noexcept { return state_.stream.device; }
 
   /// Marks the work queued so far on a stream of the event's device. Inside a capture, a later wait covers
@@ -70,6 +72,8 @@ class Event {
       STREAMGUARD_TRY(stream.use([&] { return Runtime::record_event(get(), stream.handle); }));
     } else if (capture != detail::CaptureState::active) {
       return stream.refuse(capture, "record an event on");
+    } else {
+      STREAMGUARD_TRY(detail::capture_id(stream, state_.capture_id));
     }
     state_.stream = stream;
     state_.phase = capture == detail::CaptureState::none ? Phase::recorded : Phase::captured;
@@ -116,7 +120,8 @@ class Event {
   Status precede(detail::StreamRef<Runtime> waiter) const noexcept {
     STREAMGUARD_TRY(state_.require_usable());
     STREAMGUARD_TRY(waiter.require_open());
-    if (state_.phase == Phase::captured) return detail::wait_in_capture(waiter, state_.stream);
+    if (state_.phase == Phase::captured)
+      return detail::wait_for_mark(waiter, state_.stream, state_.capture_id);
     // HIP refuses this from 5.7 on, so it is refused everywhere.
     if (state_.phase == Phase::recorded) {
       STREAMGUARD_TRY(state_.stream.require_not_capturing("wait for an earlier event of"));

@@ -38,6 +38,7 @@ class EventPool {
     return EventPool{device, capacity};
   }
 
+  explicit operator bool() const noexcept { return slots_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// The event must be recorded before anything else is asked of it.
@@ -54,7 +55,8 @@ class EventPool {
   ///
   /// A capturing `producer` forks `waiter` into its capture, or is joined by it. A capturing `waiter` cannot
   /// wait for work outside its capture. To save the question, HIP is not asked whether a view from an
-  /// OwnedStream or a StreamLease captures: if you capture one by raw calls, pass `view.capturable()`.
+  /// OwnedStream or a StreamLease captures: if you capture one by raw calls or GraphRecorder::begin, pass
+  /// `view.capturable()`.
   Status wait(BorrowedStream<Runtime> waiter, BorrowedStream<Runtime> producer) const {
     if (!slots_) return detail::closed("EventPool");
     const auto to = detail::ref(waiter);

@@ -61,6 +61,26 @@ Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) n
                                          : waiter.refuse(waiting, "queue a wait on");
 }
 
+/// Tells the captures on one stream apart. The stream must be capturing.
+template <class Runtime>
+Status capture_id(StreamRef<Runtime> stream, unsigned long long& id) noexcept {
+  typename Runtime::Capture capture;
+  STREAMGUARD_TRY(stream.use([&] { return Runtime::open_capture(stream.handle, capture); }));
+  id = capture.id;
+  return {};
+}
+
+/// The same wait for a mark made in capture `id`. A later capture on that stream is somebody else's.
+template <class Runtime>
+Status wait_for_mark(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, unsigned long long id) noexcept {
+  CaptureState state{};
+  unsigned long long now = id;
+  STREAMGUARD_TRY(producer.capture_state(state));
+  if (state == CaptureState::active) STREAMGUARD_TRY(capture_id(producer, now));
+  if (now == id) return wait_in_capture(waiter, producer);
+  return error(Errc::invalid_state, "the capture on stream %p has ended; record again", producer.address());
+}
+
 /// Makes `waiter` follow an event that was recorded outside any capture.
 template <class Runtime>
 Status wait_outside_capture(StreamRef<Runtime> waiter, typename Runtime::Event event) noexcept {

@@ -100,6 +100,7 @@ class ReleaseQueue {
     return ReleaseQueue{{new detail::QueueState<Runtime>{device}, detail::DeleteUnlessForked{}}};
   }
 
+  explicit operator bool() const noexcept { return state_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// Takes a std::unique_ptr or std::shared_ptr, and drops it once the work now on `stream` is done. The

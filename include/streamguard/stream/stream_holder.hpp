@@ -15,6 +15,7 @@ class StreamHolder : detail::Lender {
       : borrowed_(detail::closed_view<Runtime>(stream.device())), owned_(std::move(stream)) {}
   StreamHolder(BorrowedStream<Runtime> stream) noexcept : borrowed_(stream) {}
 
+  explicit operator bool() const noexcept { return !detail::ref(borrow()).closed(); }
   [[nodiscard]] bool owns() const noexcept { return owned_ && *owned_; }
   [[nodiscard]] DeviceId device() const noexcept { return borrowed_.device(); }
   [[nodiscard]] typename Runtime::Stream get() const& noexcept { return borrow().get(); }

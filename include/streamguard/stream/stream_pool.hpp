@@ -46,6 +46,8 @@ class StreamPool {
     return StreamPool{capacity, static_cast<std::size_t>(device_count)};
   }
 
+  explicit operator bool() const noexcept { return state_ != nullptr; }
+
   /// Fails with `pool_exhausted`. Safe under capture.
   Result<StreamLease<Runtime>> acquire(DeviceId device, StreamOptions options = {}) const {
     if (!state_) return detail::closed("StreamPool");

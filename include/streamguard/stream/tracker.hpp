@@ -202,7 +202,9 @@ class Tracker {
     auto lane = std::find_if(lanes_.begin(), lanes_.end(), serves);
     if (lane == lanes_.end() && lanes_.size() >= eager_lanes) STREAMGUARD_TRY(find_idle_lane(lane));
     if (lane == lanes_.end() && lanes_.size() < max_lanes) {
-      auto owned = OwnedStream<Runtime>::create(device_);
+      // HIP has hardware queues for each priority, so a lane's waits do not hold up streams of normal
+      // priority.
+      auto owned = OwnedStream<Runtime>::create(device_, {StreamFlags::non_blocking, Priority::low});
       if (!owned) return owned.error();
       auto made = std::make_unique<Lane>(*std::move(owned));
       if (!Runtime::events_outlive_streams) STREAMGUARD_TRY(made->relay.create(Runtime::create_event));

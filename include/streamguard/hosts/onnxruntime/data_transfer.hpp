@@ -86,6 +86,7 @@ class DataTransfer : public OrtDataTransferImpl {
       refusal = run.failure;
       if (stream) run.use(*stream);
       if (!stream) earlier = run.streams;
+      if (!stream && earlier.empty() && run.user && !on_host(from)) earlier.push_back(*run.user);
     });
     STREAMGUARD_TRY(refusal);
     if (!stream) return copy_and_wait(*gpu, job, std::move(earlier));

@@ -27,8 +27,9 @@ struct OpenRun {
   std::vector<BorrowedStream<Runtime>> streams{};
   Status failure{};
   std::size_t kernels = 0;
-  int graph = RunOptions::no_graph;                    ///< The id that it warms up or records.
-  std::optional<ProviderStream<Runtime>> recording{};  ///< Present if there is such an id.
+  int graph = RunOptions::no_graph;               ///< The id that it warms up or records.
+  std::optional<RunStream<Runtime>> recording{};  ///< Present if there is such an id.
+  std::optional<BorrowedStream<Runtime>> user{};  ///< The session's user stream, which may hold inputs.
 
   void use(BorrowedStream<Runtime> stream) {
     if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);

@@ -45,13 +45,19 @@ class Session {
 
   [[nodiscard]] bool uses_graphs() const noexcept { return graph_stream_.has_value(); }
 
-  Result<ProviderStream<Runtime>> acquire() const {
+  Result<RunStream<Runtime>> acquire() const {
     return graph_stream_ ? streams.acquire(graph_stream_->stream()) : streams.acquire();
   }
 
   Status start_run(const OrtRunOptions* options) {
+    report_pending_error<Runtime>("a run");
     discard_abandoned_run();
     Entry run{this};
+    if (streams.options().has_user_compute_stream()) {
+      const auto user = streams.acquire();
+      if (!user) return user.error();
+      run.user = user->stream();
+    }
     if (uses_graphs()) STREAMGUARD_TRY(begin_graph(run, options));
     plugin->runs.add(std::move(run));
     return {};
@@ -91,7 +97,7 @@ class Session {
 
   Result<void*> allocate(std::size_t bytes, Stream stream) {
     const auto capturing = stream.is_capturing();
-    if (!capturing) return capturing.error();
+    if (!capturing.has_value()) return capturing.error();
     return blocks.allocate(bytes, stream, *capturing ? std::optional{open_graph_.load()} : std::nullopt);
   }
 
@@ -136,7 +142,7 @@ class Session {
     }
   }
 
-  Result<ProviderStream<Runtime>> begin_kernel(const OrtKernelContext* context) {
+  Result<RunStream<Runtime>> begin_kernel(const OrtKernelContext* context) {
     void* handle = nullptr;
     STREAMGUARD_TRY(from_ort(plugin->api, plugin->api.KernelContext_GetGPUComputeStream(context, &handle)));
     const auto stream = plugin->find_stream(handle, streams.device());
@@ -203,7 +209,7 @@ class Session {
     static_cast<void>(end_graph(run));  // The host has given the caller its own error.
   }
 
-  std::optional<ProviderStream<Runtime>> graph_stream_;
+  std::optional<RunStream<Runtime>> graph_stream_;
   std::atomic<int> open_graph_{RunOptions::no_graph};  ///< That id also stands for a caller's capture.
   std::pair<int, std::size_t> previous_{RunOptions::no_graph, 0};  ///< The last graph run's id and kernels.
 };

@@ -13,7 +13,7 @@ template <class Runtime>
 class SyncStream : public OrtSyncStreamImpl {
  public:
   /// Without a session it is the application's stream, which may serve any session's run.
-  SyncStream(SharedPlugin<Runtime> plugin, SharedSession<Runtime> session, ProviderStream<Runtime> stream,
+  SyncStream(SharedPlugin<Runtime> plugin, SharedSession<Runtime> session, RunStream<Runtime> stream,
              ReleaseQueue<Runtime> queue)
       : OrtSyncStreamImpl{},
         plugin_(std::move(plugin)),
@@ -94,7 +94,7 @@ class SyncStream : public OrtSyncStreamImpl {
 
   const SharedPlugin<Runtime> plugin_;
   const SharedSession<Runtime> session_;
-  ProviderStream<Runtime> stream_;
+  RunStream<Runtime> stream_;
   const ReleaseQueue<Runtime> queue_;
 };
 
