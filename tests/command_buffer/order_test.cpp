@@ -171,7 +171,7 @@ GPU_TEST("A buffer's whole life leaves a caller's global capture intact") {
   REQUIRE(GPU(StreamEndCapture)(captured.get(), &graph) == GPU(Success));
   std::size_t nodes = 0;
   CHECK(GPU(GraphGetNodes)(graph, nullptr, &nodes) == GPU(Success));
-  CHECK(nodes == 1);
+  CHECK(nodes == (is_cuda ? 1 : 3));  // On HIP the child lies between two empty nodes.
   CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
 }
 

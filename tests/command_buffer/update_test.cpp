@@ -105,8 +105,9 @@ GPU_TEST("A queued launch keeps its old arguments, whether the update patches th
     rig.submit();
     CHECK_FALSE(gate.expired());
     gate.open();
+    detail::check(GPU(MemcpyAsync)(seen.data(), copies, seen.bytes(), GPU(MemcpyDefault), rig.stream.get()),
+                  "reading the copies");
     must(rig.stream.sync());
-    detail::check(GPU(Memcpy)(seen.data(), copies, seen.bytes(), GPU(MemcpyDefault)), "reading the copies");
     CHECK(Ints{seen[0], seen[2]} == (with_callback ? Ints{222, -322} : Ints{111, 322}));
   }
 }

@@ -160,7 +160,7 @@ GPU_TEST("A graph launched into a capture becomes part of it, in order") {
   const auto outer = rig.record(body);
   must(GPU(DeviceSynchronize)());
   CHECK(rig.cells[0] == 0);
-  CHECK(outer.node_count() == 4);
+  CHECK(outer.node_count() == (test::is_cuda ? 4 : 6));  // On HIP the child lies between two empty nodes.
 
   const RawCapture raw{rig.stream};
   must(inner.launch(rig.stream));
