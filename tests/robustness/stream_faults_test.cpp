@@ -86,7 +86,7 @@ GPU_TEST("Views and the validator survive each failing call", "[faults]") {
     hold(gate, t.stream);
     t.attempt_and_repeat([&] {
       const auto done = t.stream.query();
-      expect(!done || !*done, "held work is not called done");
+      expect(!done.has_value() || !*done, "held work is not called done");
       return done.error();
     });
   });
