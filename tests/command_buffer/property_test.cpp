@@ -11,7 +11,7 @@ namespace {
 /// between. Returns whether the runtime was given a graph with branches.
 bool check_program(unsigned seed, sg::CommandSchedule schedule) {
   // A gate makes sure that the launches are still queued, but HIP 5.2 holds little behind one.
-  const bool gated = seed % 2 == 0;
+  const bool gated = seed % 2 == 0 && !under_compute_sanitizer();
   const bool small = gated && runtime_version() < 507;
   const std::size_t launches = small ? 2 : 4;
   constexpr std::size_t words = RandomProgram::words;
