@@ -25,7 +25,7 @@ class Lowering {
     Layout layout = lay_out(program, schedule == CommandSchedule::serial);
     if (needs_chain<Runtime>(layout.shape.profile, role)) layout = lay_out(program, true);
 
-    Blueprint<Runtime> blueprint{program.resources(), {}, std::move(layout.shape), false};
+    Blueprint<Runtime> blueprint{std::move(layout.resources), {}, std::move(layout.shape), false};
     STREAMGUARD_TRY(blueprint.graph.create(Graphs::create_graph));
     nodes.assign(program.steps.size(), nullptr);
     std::vector<Node> after;
@@ -93,6 +93,7 @@ class Lowering {
     };
     std::vector<Placed> nodes;
     Shape shape;
+    Resources resources;
   };
 
   static constexpr Index none = ~Index{0};
@@ -104,13 +105,18 @@ class Lowering {
   static Layout lay_out(const Program<Runtime>& program, bool chain) {
     const auto& steps = program.steps;
     std::vector<bool> followed(steps.size());
-    for (const auto& step : steps) {
-      for (const Index earlier : step.after) followed[earlier] = true;
+    // Only glue asks, and a pass over a large program misses the cache at every step.
+    for (Index i = 0; program.depth > 0 && i < steps.size(); ++i) {
+      for (const Index earlier : steps[i].after) followed[earlier] = true;
     }
 
     Layout layout;
+    layout.nodes.reserve(steps.size());
+    layout.shape.nodes.reserve(steps.size());
+    layout.shape.edges.reserve(steps.size());
     std::vector<Index> stand_in(steps.size(), none);  // The node that a step's successors follow.
     for (Index i = 0; i < steps.size(); ++i) {
+      if (const Resources* kept = steps[i].operation.resources()) append(layout.resources, *kept);
       const auto position = static_cast<Index>(layout.nodes.size());
       std::vector<Index> after;
       if (chain && position > 0) after.push_back(position - 1);
