@@ -100,6 +100,21 @@ GPU_TEST("A trace's branches all come between its dependencies and its successor
   CHECK(rig.run() == 48);
 }
 
+GPU_TEST("A trace that is updated from branches to a chain keeps the chain's order") {
+  Rig rig;
+  const auto trace = must(rig.buffer.add_trace(Body{[&](sg::Recording& recording) {
+    const auto side = must(recording.fork());
+    must(setting(rig.x, 1).launch(recording.stream()));
+    must(adding(rig.x, 1).launch(recording.stream()));
+    return setting(rig.y, 9).launch(side);
+  }}));
+  CHECK(rig.run() == 2);
+  must(rig.buffer.begin_update());
+  must(rig.buffer.update_trace(trace,
+                               launching({setting(rig.x, 5), adding(rig.x, 2), multiplying(rig.x, 3)})));
+  CHECK(rig.run() == 21);
+}
+
 GPU_TEST("A keyed trace is captured again only when its key changes") {
   Rig rig;
   int calls = 0;

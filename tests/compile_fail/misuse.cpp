@@ -55,6 +55,10 @@ void views_of_temporaries(sg::Result<sg::OwnedStream>& named, sg::StreamPool& po
   use(provider.begin_run()->stream());
   // error: deleted
   use(provider.begin_run().value().stream());
+  // error: a view of a temporary owner would dangle
+  static_cast<void>(sg::Event::create(device)->get());
+  // error: deleted
+  static_cast<void>(sg::Event::create(device).value().get());
 }
 
 void views_of_zero(sg::StreamValidator validator) {
@@ -67,6 +71,9 @@ void views_of_zero(sg::StreamValidator validator) {
   use(sg::BorrowedStream{0});
   // error: conversion from .int
   const sg::BorrowedStream converted = 0;
+  const sg::ProviderOptions on_null{device, nullptr};
+  // error: deleted
+  const sg::ProviderOptions on_zero{device, 0};
 }
 
 void ownership(sg::BorrowedStream view, sg::OwnedStream& owner, sg::ScopedDevice& guard, sg::Run& run) {
@@ -116,6 +123,12 @@ void kernels(float* floats, double* doubles, const float* constants) {
   const sg::Kernel drops_const{scale, {}, constants, 3};
   // error: must be trivially copyable
   const sg::Kernel not_trivial{greet, {}, "you"};
+}
+
+void answers(sg::BorrowedStream stream) {
+  if (stream.query().value()) use(stream);
+  // error: is ambiguous here
+  if (stream.query()) use(stream);
 }
 
 void ignored_results(sg::BorrowedStream stream) {

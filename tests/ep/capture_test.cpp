@@ -93,6 +93,24 @@ GPU_TEST(
   }
 }
 
+GPU_TEST("A notification activated in one capture does not fork a stream into the next") {
+  for (const Caller caller : {Caller::raw, Caller::library}) {
+    Rig rig{Mode::user_stream};
+    const sg::OwnedStream consumer = new_stream();
+    auto notification = must(rig.provider.create_notification());
+    capture_and_launch_twice(rig, caller, [&] {
+      CHECK_OK(rig.run(rig.adding(1), Sync::no));
+      CHECK_OK(notification.activate(rig.user.borrow()));
+    });
+    capture_and_launch_twice(rig, caller, [&] {
+      CHECK_OK(rig.run(rig.adding(10), Sync::no));
+      CHECK(code(notification.wait_on(consumer.borrow())) == Errc::invalid_state);
+      CHECK_FALSE(must(consumer.borrow().capturable().is_capturing()));
+    });
+    CHECK(rig.counter[0] == 22);
+  }
+}
+
 GPU_TEST("Providers can be created, used and destroyed while the caller captures") {
   for (const Caller caller : {Caller::raw, Caller::library}) {
     std::atomic<int> freed{0};

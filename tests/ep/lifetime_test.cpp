@@ -169,7 +169,9 @@ GPU_TEST("Runs and streams outlive their provider, and a closed provider says so
   {
     auto stream = must(rig.provider.acquire());
     auto run = rig.provider.begin_run();
+    CHECK(rig.provider);
     CHECK_OK(rig.provider.close());
+    CHECK_FALSE(rig.provider);
     CHECK_OK(run->launch(rig.adding(1)));
     CHECK_OK(run->end(Sync::yes));
     CHECK_OK(stream.launch(rig.adding(2)));

@@ -8,6 +8,12 @@ streamguard_add_test(graph_test
 streamguard_add_run(graph_test_signals COMMAND graph_test "[signals]"
   ENVIRONMENT ROC_SIGNAL_POOL_SIZE=4096 LABELS graph)
 
+if(STREAMGUARD_RUNTIME STREQUAL "hip")
+  # HIP's default, at which streams begin to share hardware queues.
+  streamguard_add_run(graph_test_queues_4 COMMAND graph_test "[queues]"
+    ENVIRONMENT GPU_MAX_HW_QUEUES=4 LABELS graph)
+endif()
+
 set(includes "$<FILTER:$<TARGET_PROPERTY:graph_test,INCLUDE_DIRECTORIES>,EXCLUDE,^/usr/include$>")
 add_test(NAME graph_refuses_incomplete_attachments
   COMMAND "${CMAKE_CXX_COMPILER}" -std=c++17 -fsyntax-only "-I$<JOIN:${includes},;-I>"

@@ -194,6 +194,30 @@ GPU_TEST("Inside a caller's capture the body runs inline, whether or not its key
   CHECK(counted(cache) == "records 1, bypasses 2");
 }
 
+GPU_TEST("A failed raw call in a recording fails the next cache call, and so the recording") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Body body = adding(rig.cell, 1);
+  must(cache.run(GraphKey{1}, rig.stream, body));
+  for (const int id : {1, 2}) {
+    // Before HIP 7, a hit's question about the stream erases the error.
+    if (id == 1 && hip_before(700) && !tap::hip7()) continue;
+    CAPTURE(id);
+    Status cached;
+    const auto graph = rig.recorder.record(Body{[&](sg::Recording& recording) {
+      {
+        const tap::Fault fault{"LaunchKernel", 1, tap::error::invalid_value};
+        static_cast<void>(test::launch(recording.stream().get(), test::noop));
+      }
+      cached = cache.run(GraphKey{id}, recording.stream(), body);
+      return cached;
+    }});
+    CHECK(cached.native() == tap::error::invalid_value);
+    CHECK(graph.error().native() == tap::error::invalid_value);
+  }
+  CHECK(rig.result() == 1);
+}
+
 GPU_TEST("A cached body may use the same cache") {
   const Rig rig;
   const auto cache = rig.cache(1);
@@ -224,6 +248,28 @@ GPU_TEST("What a cached body attaches lives until its work is done, eager or evi
   must(rig.queue.drain());
   CHECK(freed == 3);
   CHECK(rig.result() == 5);
+}
+
+GPU_TEST("What a body attached in a failed recording lives until the work of its eager call is done") {
+  int freed = 0;
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Body failing = attaching(freed, [](sg::Recording&) { return Status{Errc::unsupported, "mine"}; });
+  const Body body = [&](sg::Recording& recording) {
+    if (must(recording.stream().is_capturing())) return failing(recording);
+    CHECK(freed == 0);
+    add_on(recording.stream(), rig.cell, 1);
+    return Status{};
+  };
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  must(cache.run(GraphKey{}, rig.stream, body));
+  must(rig.queue.collect());
+  CHECK(freed == 0);
+  gate.open();
+  must(rig.queue.drain());
+  CHECK(freed == 1);
+  CHECK(rig.result() == 1);
 }
 
 GPU_TEST("The least recently used key makes room, and its graph is updated for the new one") {
@@ -266,7 +312,9 @@ GPU_TEST("Keys can be replayed by name and forgotten") {
   CHECK(cache.size() == 1);
   cache.clear();
   CHECK(cache.size() == 0);
+  CHECK(cache);
   CHECK_OK(cache.close());
+  CHECK_FALSE(cache);
   CHECK(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)).code() == Errc::invalid_state);
   CHECK(rig.result() == 5);
   CHECK(code(sg::GraphCache::create(gpu0, {0})) == Errc::invalid_argument);

@@ -69,6 +69,32 @@ GPU_TEST("A gated launch of one graph does not hold up another graph's") {
   CHECK(rig.cells[1] == 0);
 }
 
+GPU_TEST("A gated launch on one of three streams does not hold up the other two", "[queues]") {
+  NEED_VIRTUAL_GPUS();
+  const Rig rig;
+  const auto third = must(sg::OwnedStream::create(gpu0));
+  const sg::BorrowedStream streams[] = {rig.stream, rig.other, third.borrow()};
+  const auto work_on = [&](sg::BorrowedStream stream) {
+    add_on(stream, rig.cell + 1, 1);
+    must(stream.sync());
+  };
+  // They take their hardware queues before any stream of the library does.
+  for (const auto stream : streams) work_on(stream);
+  const auto graph = rig.record(adding(rig.cell, 1));
+  for (const auto gated : streams) {
+    const test::Gate gate{std::chrono::seconds{5}};
+    gate.hold(gated.get());
+    must(graph.launch(gated));
+    for (const auto stream : streams) {
+      if (stream != gated) work_on(stream);
+    }
+    CHECK_FALSE(gate.expired());
+    gate.open();
+    must(gated.sync());
+  }
+  CHECK(rig.result() == 3);
+}
+
 GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") {
   const Rig rig;
   const auto shared = rig.record(diamond(rig.cell));

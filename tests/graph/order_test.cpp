@@ -46,9 +46,12 @@ Body wired(const Dag& dag, Board* board, unsigned salt) {
 }
 
 struct Checker {
-  /// Launches `graph` with each node slow in turn, then the work before it. Returns the nodes that went
-  /// wrong.
   [[nodiscard]] Nodes wrong_nodes(const sg::Graph& graph, const Dag& dag, unsigned salt) const {
+    return wrong_nodes([&] { must(graph.launch(rig.stream)); }, dag, salt);
+  }
+
+  /// Launches with each node slow in turn, then the work before the graph. Returns the nodes that went wrong.
+  [[nodiscard]] Nodes wrong_nodes(const std::function<void()>& launch, const Dag& dag, unsigned salt) const {
     const Nodes all = only(dag.size()) - 1;
     Board expected{};
     expected.values[before_graph] = value_of(expected, only(before_graph), salt);
@@ -61,7 +64,7 @@ struct Checker {
     for (std::size_t slow = 0; slow <= dag.size(); ++slow) {
       *board = {{}, only(slow < dag.size() ? slow : before_graph)};
       visit_on(rig.stream, board, before_graph, 0, salt);
-      must(graph.launch(rig.stream));
+      launch();
       visit_on(rig.stream, board, after_graph, all, salt);
       must(rig.stream.sync());
       for (unsigned node = 0; node < max_nodes; ++node) {
@@ -217,6 +220,41 @@ GPU_TEST("A raw child graph with branches keeps its order, or is refused by name
   }));
   REQUIRE(code(outer) == (hip_before(507) ? Errc::unsupported : Errc::ok));
   if (outer) CHECK(checker.wrong_nodes(*outer, dag, 1) == 0);
+}
+
+GPU_TEST(
+    "A graph launched into a caller's forked capture keeps its place, before the fork or after the join") {
+  if (hip_before(503)) SKIP("this runtime never releases a raw fork");
+  const Checker checker;
+  const Rig& rig = checker.rig;
+  GPU(Event_t) event = nullptr;
+  must(GPU(EventCreateWithFlags)(&event, GPU(EventDisableTiming)));
+  const auto follow = [&](sg::BorrowedStream waiter, sg::BorrowedStream producer) {
+    must(GPU(EventRecord)(event, producer.get()));
+    must(GPU(StreamWaitEvent)(waiter.get(), event, 0));
+  };
+  // Nodes 0 and 1 lead, 2 and 3 run beside 4 and 5, and 6 and 7 follow.
+  const Dag dag = paths(2, 2, 2);
+  for (const std::size_t nested : {1U, 6U}) {
+    CAPTURE(nested);
+    const auto inner = rig.record(
+        doing([&](sg::BorrowedStream on) { visit_on(on, checker.board, nested, dag[nested], 0); }));
+    const auto capture_and_run = [&] {
+      const RawCapture raw{rig.stream};
+      for (std::size_t node = 0; node < dag.size(); ++node) {
+        if (node == 2) follow(rig.other, rig.stream);
+        if (node == 6) follow(rig.stream, rig.other);
+        if (node == nested) {
+          must(inner.launch(rig.stream));
+        } else {
+          visit_on(node == 4 || node == 5 ? rig.other : rig.stream, checker.board, node, dag[node], 0);
+        }
+      }
+      raw.end_and_run();
+    };
+    CHECK(checker.wrong_nodes(capture_and_run, dag, 0) == 0);
+  }
+  must(GPU(EventDestroy)(event));
 }
 
 GPU_TEST("A rewired graph does not keep its old edges") {

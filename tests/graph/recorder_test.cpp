@@ -257,8 +257,12 @@ GPU_TEST("A graph gives its node count, native handles and DOT text") {
 GPU_TEST("Closed recorders and graphs refuse by name, and a graph outlives its recorder") {
   Rig rig;
   auto graph = rig.record(adding(rig.cell, 1));
+  CHECK(rig.queue);
   CHECK_OK(rig.queue.close());
+  CHECK_FALSE(rig.queue);
+  CHECK(rig.recorder);
   CHECK_OK(rig.recorder.close());
+  CHECK_FALSE(rig.recorder);
   CHECK(code(rig.recorder.record(adding(rig.cell, 1))) == Errc::invalid_state);
   CHECK(code(rig.recorder.begin(rig.stream)) == Errc::invalid_state);
   CHECK(rig.run(graph) == 1);

@@ -175,6 +175,17 @@ GPU_TEST("An event recorded in a capture serves neither the host nor a later wai
   CHECK_OK(event.sync());
 }
 
+GPU_TEST("An event recorded in one capture does not fork a stream into the next") {
+  const auto stream = make_stream();
+  const auto other = make_stream();
+  auto event = must(sg::Event::create(gpu0));
+  CHECK(capture_survives(stream.borrow(), [&] { CHECK_OK(event.record(stream.borrow())); }));
+  CHECK(capture_survives(stream.borrow(), [&] {
+    CHECK(other.borrow().wait(event).code() == sg::Errc::invalid_state);
+    CHECK_FALSE(must(other.borrow().capturable().is_capturing()));
+  }));
+}
+
 GPU_TEST("A stream whose capture has failed is refused as such") {
   if (!is_cuda && runtime_version() < 602) SKIP("this runtime never invalidates a capture");
   const auto stream = make_stream();

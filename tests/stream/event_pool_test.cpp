@@ -74,7 +74,9 @@ GPU_TEST("A wait refuses a closed stream and a producer of another device, and s
   CHECK(pool.wait(closed.borrow(), open.borrow()).code() == sg::Errc::invalid_state);
   CHECK(pool.wait(open.borrow(), sg::BorrowedStream::null(gpu1)).code() == sg::Errc::wrong_device);
   CHECK_OK(pool.wait(open.borrow(), open.borrow()));
+  CHECK(pool);
   CHECK_OK(pool.close());
+  CHECK_FALSE(pool);
   CHECK(pool.wait(open.borrow(), open.borrow()).code() == sg::Errc::invalid_state);
   CHECK(code(pool.acquire()) == sg::Errc::invalid_state);
   CHECK(log.total() == 0);

@@ -204,7 +204,9 @@ GPU_TEST("A holder destroys an owned stream and never touches a borrowed one") {
   CHECK(holder.borrow() == view);
   CHECK(holder.device() == last_gpu());
   { const sg::StreamHolder dropped = view; }
+  CHECK(holder);
   CHECK_OK(holder.close());
+  CHECK_FALSE(holder);
   CHECK(holder.borrow().sync().code() == sg::Errc::invalid_state);
   CHECK(log.names() == "StreamDestroy");
   CHECK(log.touched(owned));

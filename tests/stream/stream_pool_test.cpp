@@ -63,7 +63,9 @@ GPU_TEST("Closing a stream pool destroys the idle streams, and a lease outlives 
   const auto lease = must(pool.acquire(last_gpu()));
   CHECK_OK(pool.acquire(last_gpu()));
   CHECK(tap::live().streams == 2);
+  CHECK(pool);
   CHECK_OK(pool.close());
+  CHECK_FALSE(pool);
   CHECK(tap::live().streams == 1);
   CHECK(code(pool.acquire(gpu0)) == sg::Errc::invalid_state);
   CHECK(lease.device() == last_gpu());

@@ -31,6 +31,35 @@ GPU_TEST("A run follows the work queued on the user's stream, and waits for it")
   CHECK(log.count("StreamCreate") == 0);
 }
 
+GPU_TEST("A CPU node reads an input on the GPU only after the user's stream has written it") {
+  Host host;
+  const UserStream stream;
+  const Model model = Model{}.input("x").node("a", "Abs", {"x"}).node("y", "Neg", {"a"});
+  Ort::Session session = host.session(model, stream.options());
+  const Floats later = ramp(2);
+  const Buffer<float> x{0, length};
+  const Buffer<float> staged{0, length};
+  std::copy(later.begin(), later.end(), staged.begin());
+  const std::int64_t count = length;
+  const auto input = Ort::Value::CreateTensor(host.memory(0), x.data(), x.size(), &count, 1);
+
+  const Gate gate;
+  gate.hold(stream.handle);
+  REQUIRE(GPU(MemcpyAsync)(x.data(), staged.data(), staged.bytes(), GPU(MemcpyDefault), stream.handle) ==
+          GPU(Success));
+  const tap::Log log;
+  auto running = std::async(std::launch::async, [&] {
+    const char* const feed = "x";
+    const char* const fetch = "y";
+    const auto outputs = session.Run(Ort::RunOptions{}, &feed, &input, 1, &fetch, 1);
+    const auto* data = outputs.at(0).GetTensorData<float>();
+    return Floats(data, data + length);
+  });
+  CHECK(log.wait_for("StreamSynchronize", stream.handle));
+  gate.open();
+  CHECK(running.get() == host.expected(model, {later}).values);
+}
+
 GPU_TEST("With synchronization disabled no run waits, although tensors are freed") {
   Host host;
   const UserStream stream;
