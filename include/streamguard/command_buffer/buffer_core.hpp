@@ -1,7 +1,8 @@
 #pragma once
 
-#include <map>
+#include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -222,7 +223,8 @@ class BufferCore {
   Status finish_update() {
     ScopeExit roll_back{[this] { cancel_update(); }};
     if (!refusals_.empty()) {
-      const auto& [command, refusal] = *refusals_.begin();
+      const auto& [command, refusal] = *std::min_element(
+          refusals_.begin(), refusals_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
       return annotate(program.blame(command, refusal), "the whole update is undone");
     }
     const bool same_priority = program.priority == old_priority_;
@@ -239,7 +241,7 @@ class BufferCore {
   void leave_update() {
     for (const auto& logged : undo_) logged_[logged.first] = false;
     undo_.clear();
-    refusals_.clear();
+    if (!refusals_.empty()) refusals_.clear();  // Clearing takes time for every bucket.
     state = CommandBufferState::finalized;
   }
 
@@ -287,7 +289,8 @@ class BufferCore {
   std::vector<typename Runtime::Node> nodes_;  ///< By step.
   std::vector<std::pair<Index, Op>> undo_;
   std::vector<bool> logged_;
-  std::map<Index, Status> refusals_;  ///< By command.
+  /// By command. A std::map crashes clang 15 here when it compiles HIP as C++20.
+  std::unordered_map<Index, Status> refusals_;
   std::optional<int> old_priority_;
   bool outdated_ = false;  ///< A rebuild failed, perhaps after a partial patch, so the next update rebuilds.
 };
