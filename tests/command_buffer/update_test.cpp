@@ -45,7 +45,7 @@ GPU_TEST("Restating every kind of command unchanged makes no runtime call and no
   must(buffer.finalize());
   const std::size_t allocated = allocations.count();
   CHECK(allocated == 0);
-  CHECK(log.names() == "");
+  CHECK(log.names().empty());
 }
 
 GPU_TEST("Changing one kernel of many, nested or not, patches one node; in steady state nothing is created") {
@@ -57,6 +57,7 @@ GPU_TEST("Changing one kernel of many, nested or not, patches one node; in stead
   };
   const auto nested = must(rig.buffer.add_nested(child_adding(1)));
   std::vector<sg::Command> kernels;
+  kernels.reserve(50);
   for (int i = 0; i < 50; ++i)
     kernels.push_back(must(rig.buffer.add_kernel(adding(rig.x, 1), {i == 0 ? nested : kernels.back()})));
   rig.run();

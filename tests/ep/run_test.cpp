@@ -88,6 +88,7 @@ GPU_TEST("sync waits for each of the provider's own streams, in use or given bac
   Rig rig{Mode::own_streams};
   std::vector<sg::RunStream> open;
   std::vector<sg::BorrowedStream> streams;
+  streams.reserve(3);
   for (int i = 0; i < 3; ++i) streams.push_back(open.emplace_back(must(rig.provider.acquire())).stream());
   open.pop_back();
   int expected = 0;

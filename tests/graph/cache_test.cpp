@@ -381,6 +381,7 @@ GPU_TEST("Threads share a cache that is too small, and each call's work happens 
   constexpr int rounds = 120;
   std::atomic<int> failures{0};
   std::vector<std::thread> threads;
+  threads.reserve(4);
   for (int t = 0; t < 4; ++t) {
     threads.emplace_back([&, t] {
       const auto owner = must(sg::OwnedStream::create(gpu0));
@@ -396,7 +397,7 @@ GPU_TEST("Threads share a cache that is too small, and each call's work happens 
   CHECK(failures == 0);
   CHECK(std::vector<int>(rig.cell, rig.cell + 4) == std::vector<int>(4, 2 * rounds));
   const auto c = cache.counters();
-  CHECK(c.hits + c.warmups + c.records == 4 * rounds);
+  CHECK(c.hits + c.warmups + c.records == std::uint64_t{4} * rounds);
 }
 
 }  // namespace graph_test

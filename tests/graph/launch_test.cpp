@@ -101,6 +101,7 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
   constexpr int rounds = 100;
   std::atomic<int> failures{0};
   std::vector<std::thread> threads;
+  threads.reserve(4);
   for (int t = 0; t < 4; ++t) {
     threads.emplace_back([&, t] {
       const auto owner = must(sg::OwnedStream::create(gpu0));

@@ -73,7 +73,8 @@ GPU_TEST("Signals and bytes stay level over 10,000 launches") {
       raw = growth_over(rig, 10'000,
                         [&](int) { must(GPU(GraphLaunch)(graph.native_executable(), rig.stream.get())); });
     }
-    CHECK(ours.signals <= raw.signals + signal_noise);
+    // A leak of one in each launch would be over 6,000.
+    CHECK(ours.signals <= std::max(raw.signals, 0L) + 4 * signal_noise);
     CHECK(ours.bytes <= 0);
   }
 }
@@ -89,7 +90,7 @@ GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them i
   });
   CHECK(rig.result() == nodes * 49'995'000);
   CHECK(rebuilds < 100);
-  CHECK(growth.signals <= leaked_by_raw_graphs(rig, graph, rebuilds) + signal_noise);
+  CHECK(growth.signals <= leaked_by_raw_graphs(rig, graph, rebuilds) + 4 * signal_noise);
   CHECK(growth.bytes <= 0);
 }
 

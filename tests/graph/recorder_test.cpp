@@ -124,7 +124,8 @@ GPU_TEST("Only a relaxed capture can end on another thread") {
   capture = must(rig.recorder.begin(rig.stream, {CaptureMode::relaxed}));
   add_on(rig.stream, rig.cell, 1);
   on_another_thread([&] { ended = capture.end(); });
-  CHECK(rig.run(must(*std::move(ended))) == 2);
+  REQUIRE_OK(*ended);
+  CHECK(rig.run(**ended) == 2);
 }
 
 GPU_TEST("Forks are joined for the user, and their streams leave the capture") {

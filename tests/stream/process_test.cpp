@@ -15,7 +15,7 @@ const std::string startup_calls = [] {
   return names;
 }();
 
-TEST_CASE("Including the library calls nothing") { CHECK(startup_calls == ""); }
+TEST_CASE("Including the library calls nothing") { CHECK(startup_calls.empty()); }
 
 // Hidden, because it needs a process of its own. CTest gives it one.
 TEST_CASE("A child that was forked before the first use owns what it creates", "[.fresh]") {
