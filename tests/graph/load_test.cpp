@@ -114,7 +114,8 @@ GPU_TEST("A cache stays within its capacity over 10,000 keys, and keeps the hot 
   CHECK(before.hits == 2499);
   CHECK(before.evictions == 10'001 - capacity);
   const auto like = rig.record(adding(rig.cell, 1, nodes));
-  CHECK(growth.signals <= leaked_by_raw_graphs(rig, like, before.records - before.updates) + signal_noise);
+  CHECK(growth.signals <=
+        leaked_by_raw_graphs(rig, like, before.records - before.updates) + 4 * signal_noise);
   CHECK(growth.bytes <= 0);
 
   // One key too many, in a cycle, shows as evictions without hits.

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <shared_mutex>
 #include <vector>
 
 #include "support/vendor.hpp"
@@ -54,16 +55,27 @@ GraphShape shape_of(hipGraph_t graph) {
   return shape;
 }
 
+// On HIP 5 a raw graph launch mixes up its arguments with those of other threads' launches, so it runs alone.
+std::shared_mutex launches;
+
+XLA_FFI_Error* call_handler(XLA_FFI_Handler* handler, XLA_FFI_CallFrame& frame) {
+  const std::shared_lock beside_other_handlers{launches};
+  return handler(&frame);
+}
+
 XLA_FFI_Error* trace_and_launch(XLA_FFI_Handler* handler, XLA_FFI_CallFrame& frame) {
   hipGraph_t graph = nullptr;
   must(hipStreamBeginCapture(current_stream, hipStreamCaptureModeThreadLocal));
-  XLA_FFI_Error* error = handler(&frame);
+  XLA_FFI_Error* error = call_handler(handler, frame);
   must(hipStreamEndCapture(current_stream, &graph));
   const GraphShape shape = shape_of(graph);
   if (!error && shape.nodes > 0) {
     hipGraphExec_t executable = nullptr;
     must(test::graph_instantiate(&executable, graph));
-    must(hipGraphLaunch(executable, current_stream));
+    {
+      const std::lock_guard alone{launches};
+      must(hipGraphLaunch(executable, current_stream));
+    }
     must(hipStreamSynchronize(current_stream));
     must(hipGraphExecDestroy(executable));
   }
@@ -123,7 +135,7 @@ XLA_FFI_Error* call_on(const Lane& lane, XLA_FFI_Handler* handler, XLA_FFI_CallF
   frame.rets.rets = &operands[1];
 
   copy(on_device[0].data, on_host[0].data, on_host[0]);
-  XLA_FFI_Error* error = capture ? trace_and_launch(handler, frame) : handler(&frame);
+  XLA_FFI_Error* error = capture ? trace_and_launch(handler, frame) : call_handler(handler, frame);
   copy(on_host[1].data, on_device[1].data, on_host[1]);
   return error;
 }
