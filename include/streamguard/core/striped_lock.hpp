@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <mutex>
 
 #include "streamguard/core/thread_hints.hpp"
@@ -46,12 +45,11 @@ class StripedLock {
  private:
   // A thread that finds its stripe taken moves to another for good.
   Stripe& lock_one() {
-    ThreadHints::Hint& hint = hints_.mine();
-    const std::size_t first = hint.load(std::memory_order_relaxed);
+    const std::size_t first = hints_.get();
     for (std::size_t i = 0; i < stripes_.size(); ++i) {
       const std::size_t index = (first + i) % stripes_.size();
       if (!stripes_[index].mutex.try_lock()) continue;
-      if (i > 0) hint.store(static_cast<std::uint16_t>(index), std::memory_order_relaxed);
+      if (i > 0) hints_.set(index);
       return stripes_[index];
     }
     stripes_[first].mutex.lock();

@@ -89,10 +89,9 @@ class SlotPool {
 
   /// An empty lease only if there was a moment at which every slot was in use.
   STREAMGUARD_INLINE Lease try_acquire() {
-    ThreadHints::Hint& hint = hints_.mine();
-    Slot* slot = slots_[hint.load(std::memory_order_relaxed)].load(std::memory_order_acquire);
+    Slot* slot = slots_[hints_.get()].load(std::memory_order_acquire);
     std::uint64_t states = 0;
-    return slot && claim(*slot, states) ? Lease{slot} : search(hint);
+    return slot && claim(*slot, states) ? Lease{slot} : search();
   }
 
   /// If every slot is in use, one that is destroyed with its lease.
@@ -128,13 +127,13 @@ class SlotPool {
 
   // Slots fill from the front and are never removed. One pass can meet the same lessee in two slots and so
   // miss a free one; two passes that meet the same leases cannot.
-  STREAMGUARD_COLD Lease search(ThreadHints::Hint& hint) {
+  STREAMGUARD_COLD Lease search() {
     for (std::uint64_t before = 0;;) {
       std::uint64_t states = 0;
       for (std::size_t i = 0; i < capacity_; ++i) {
         Slot& slot = slot_at(slots_[i]);
         if (!claim(slot, states)) continue;
-        hint.store(static_cast<std::uint16_t>(i), std::memory_order_relaxed);
+        hints_.set(i);
         return Lease{&slot};
       }
       if (std::exchange(before, states) == states) return {};
