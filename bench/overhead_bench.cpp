@@ -1,5 +1,7 @@
 // The library's own share of the time. It is measured on a runtime whose hot calls return at once, since
 // subtracting the real calls' time would leave mostly their noise.
+#include <malloc.h>
+
 #include <thread>
 
 #include "common.hpp"
@@ -59,6 +61,10 @@ Case build_commands(std::size_t count) {
 }
 
 TEST_CASE_METHOD(OnDevice, "Building and finalizing commands") {
+  // Otherwise glibc may give only the larger case's memory back after each sample, and it alone faults pages
+  // in.
+  REQUIRE(mallopt(M_TRIM_THRESHOLD, 1 << 30) == 1);
+  REQUIRE(mallopt(M_MMAP_THRESHOLD, 32 << 20) == 1);
   const auto times = interleave({build_commands(20000), build_commands(2000)}, 3);
   figure("own share, 20,000 commands / 2,000", times[0], times[1], at_most(12));
 }

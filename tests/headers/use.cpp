@@ -33,7 +33,8 @@ sg::Status run_provider(sg::BorrowedStream stream) {
 sg::Status launch_graph(sg::BorrowedStream stream) {
   auto recorder = sg::GraphRecorder::create(device);
   if (!recorder) return recorder.error();
-  auto graph = recorder->record([](sg::BorrowedStream) { return sg::Status{}; });
+  auto graph = recorder->record([](sg::BorrowedStream) { return sg::Status{}; },
+                                {sg::CaptureMode::this_thread, /*allow_empty=*/true});
   return graph ? graph->launch(stream) : graph.error();
 }
 
