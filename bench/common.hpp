@@ -69,7 +69,9 @@ Case queueing(int batch, sg::BorrowedStream stream, Operation operation) {
     gate->reset();
     ok(stream.sync());
   });
-  if (vgpu::active()) result.prepare = [gate, stream] { gate->emplace().hold(stream.get()); };
+  // HIP 5.2 holds too little behind a gate.
+  if (vgpu::active() && test::runtime_version() >= 507)
+    result.prepare = [gate, stream] { gate->emplace().hold(stream.get()); };
   return result;
 }
 

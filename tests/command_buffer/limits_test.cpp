@@ -24,9 +24,14 @@ void on_small_stack(const std::function<void()>& work) {
     }
     return nullptr;
   };
+#if defined(__SANITIZE_THREAD__)
+  constexpr std::size_t stack_bytes = std::size_t{2} << 20U;  // TSan keeps its own state there.
+#else
+  constexpr std::size_t stack_bytes = std::size_t{256} << 10U;
+#endif
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  REQUIRE(pthread_attr_setstacksize(&attributes, std::size_t{256} << 10U) == 0);
+  REQUIRE(pthread_attr_setstacksize(&attributes, stack_bytes) == 0);
   pthread_t thread{};
   REQUIRE(pthread_create(&thread, &attributes, run, &job) == 0);
   pthread_attr_destroy(&attributes);

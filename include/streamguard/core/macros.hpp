@@ -6,6 +6,7 @@
 
 #if defined(__GNUC__)
 #define STREAMGUARD_COLD __attribute__((cold, noinline))
+#define STREAMGUARD_NOINLINE __attribute__((noinline))
 // For the few steps of a path on which a call costs as much as the work.
 #define STREAMGUARD_INLINE __attribute__((always_inline)) inline
 #define STREAMGUARD_PRINTF(text, first) __attribute__((format(printf, text, first)))
@@ -14,6 +15,7 @@
 #define STREAMGUARD_LOCAL __attribute__((visibility("hidden")))
 #else
 #define STREAMGUARD_COLD
+#define STREAMGUARD_NOINLINE
 #define STREAMGUARD_INLINE inline
 #define STREAMGUARD_PRINTF(text, first)
 #define STREAMGUARD_LOCAL

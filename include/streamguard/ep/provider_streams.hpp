@@ -58,7 +58,7 @@ class ProviderStreams {
 
   /// Four runtime calls from here to `end(Sync::no)` if the device is current. Fails with `pool_exhausted`
   /// rather than block. Runs on the provider's own streams are not ordered with each other.
-  Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
+  STREAMGUARD_INLINE Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
 
   /// A run on a stream that the host supplies for it alone. The provider forgets the stream at the run's end,
   /// so `sync` and `copy` do not wait for it.

@@ -11,11 +11,12 @@ STREAMGUARD_BEGIN_NAMESPACE
 template <class Runtime>
 class ScopedDevice {
  public:
-  [[nodiscard]] explicit ScopedDevice(DeviceId device) noexcept : status_(switch_.enter(device)) {}
+  [[nodiscard]] STREAMGUARD_INLINE explicit ScopedDevice(DeviceId device) noexcept
+      : status_(switch_.enter(device)) {}
   ScopedDevice(const ScopedDevice&) = delete;
   ScopedDevice& operator=(const ScopedDevice&) = delete;
 
-  ~ScopedDevice() {
+  STREAMGUARD_INLINE ~ScopedDevice() {
     if (!seen_) detail::report<Runtime>(status_);
     detail::report<Runtime>(close());
   }
@@ -27,7 +28,7 @@ class ScopedDevice {
   }
 
   /// Ends the scope early, and returns what the destructor could only report.
-  Status close() noexcept { return switch_.leave_checked(); }
+  STREAMGUARD_INLINE Status close() noexcept { return switch_.leave_checked(); }
 
  private:
   detail::DeviceSwitch<Runtime> switch_;

@@ -19,14 +19,14 @@ class StreamValidator {
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// The null, legacy and per-thread handles have no device of their own, and are bound to this one.
-  Result<BorrowedStream<Runtime>> validate(Native raw) const noexcept {
+  STREAMGUARD_INLINE Result<BorrowedStream<Runtime>> validate(Native raw) const noexcept {
     const detail::StreamRef<Runtime> stream{Runtime::canonical(raw), device_, true};
     if (stream.special()) {
       STREAMGUARD_TRY(detail::require_device<Runtime>(device_));
     } else {
       int actual = -1;
       STREAMGUARD_TRY(ask(raw, actual));
-      if (actual != device_.value()) return mismatch(raw, actual);
+      if (actual != device_.value()) return mismatch(raw, actual, device_);
     }
     return detail::view(stream);
   }
@@ -43,7 +43,7 @@ class StreamValidator {
   }
 
  private:
-  static Status ask(Native raw, int& device) noexcept {
+  STREAMGUARD_INLINE static Status ask(Native raw, int& device) noexcept {
     if (detail::handle_of(raw) == detail::Handle::closed) {
       return {Errc::invalid_stream, "the handle comes from an owner that is closed or moved from"};
     }
@@ -52,10 +52,10 @@ class StreamValidator {
     return detail::annotate(status, "%p is not a live stream", static_cast<const void*>(raw));
   }
 
-  STREAMGUARD_COLD Status mismatch(const void* raw, int actual) const noexcept {
-    STREAMGUARD_TRY(detail::require_device<Runtime>(device_));
+  STREAMGUARD_COLD static Status mismatch(const void* raw, int actual, DeviceId expected) noexcept {
+    STREAMGUARD_TRY(detail::require_device<Runtime>(expected));
     return detail::error(Errc::wrong_device, "stream %p is on device %d, not on device %d", raw, actual,
-                         device_.value());
+                         expected.value());
   }
 
   DeviceId device_;

@@ -28,7 +28,7 @@ class DeviceSwitch {
 
   /// After the library's own calls, which select no device.
   Status leave() noexcept {
-    return std::exchange(phase_, Phase::idle) == Phase::switched ? restore() : Status{};
+    return std::exchange(phase_, Phase::idle) == Phase::switched ? restore(entry_, {}) : Status{};
   }
 
   /// After a user's code, which may have selected another.
@@ -37,8 +37,7 @@ class DeviceSwitch {
     phase_ = Phase::idle;
     typename Runtime::DeviceState now{};
     Status status = Runtime::save_device(now);
-    if (!status.ok() || now != entry_) keep_first(status, restore());
-    return status;
+    return status.ok() && now == entry_ ? Status{} : restore(entry_, std::move(status));
   }
 
  private:
@@ -51,8 +50,10 @@ class DeviceSwitch {
     return {};
   }
 
-  Status restore() const noexcept {
-    return with_retry([this] { return Runtime::restore_device(entry_); });
+  // Out of line and static, so that the usual path is short and its state can stay in registers.
+  STREAMGUARD_NOINLINE static Status restore(typename Runtime::DeviceState entry, Status status) noexcept {
+    keep_first(status, with_retry([entry] { return Runtime::restore_device(entry); }));
+    return status;
   }
 
   typename Runtime::DeviceState entry_{};
