@@ -1,8 +1,9 @@
 #pragma once
 
-#include <thread>
+#include <cstdint>
 #include <utility>
 
+#include "streamguard/core/thread_key.hpp"
 #include "streamguard/ep/run_work.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -50,7 +51,7 @@ class Run : public detail::RunWork<Runtime> {
   /// As RunStream::end_run. It then gives the stream back and restores the device.
   STREAMGUARD_INLINE Status end(Sync sync) {
     if (!this->state()) return this->ended();
-    if (thread_ != std::this_thread::get_id()) {
+    if (thread_ != detail::thread_key()) {
       return {Errc::wrong_thread,
               "a Run must end on the thread that began it; use acquire() to change threads"};
     }
@@ -68,7 +69,7 @@ class Run : public detail::RunWork<Runtime> {
   }
 
   detail::DeviceSwitch<Runtime> switch_;
-  const std::thread::id thread_ = std::this_thread::get_id();
+  const std::uint64_t thread_ = detail::thread_key();
 };
 
 STREAMGUARD_END_NAMESPACE
