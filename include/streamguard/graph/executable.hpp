@@ -137,6 +137,9 @@ class Executable {
   struct Parts {
     Resources attached;
     Blueprint<Runtime> blueprint;
+    /// What `exec` was instantiated from, once an update has replaced it. Without it, compute-sanitizer
+    /// crashes in later launches.
+    GraphHandle<Runtime> original;
     UniqueHandle<Runtime, Exec, &Graphs::destroy_exec> exec;
   };
 
@@ -244,6 +247,7 @@ class Executable {
     broken_ = !Graphs::update(parts_->exec.get(), next.graph.get()).ok();
     if (broken_) return false;
     updates_ += next.shape.nodes.size();
+    if (!parts_->original) parts_->original = std::move(now.graph);
     std::swap(now, next);
     return true;
   }
@@ -259,6 +263,7 @@ class Executable {
     STREAMGUARD_TRY(trail(handover.completion));
     if (replace) std::swap(parts_->blueprint, other.blueprint);
     std::swap(parts_->exec, other.exec);
+    std::swap(parts_->original, other.original);
     updates_ = 0;
     used_ = broken_ = false;
     return {};
