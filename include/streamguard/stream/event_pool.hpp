@@ -54,7 +54,7 @@ class EventPool {
   /// The host does not wait, and after warm-up nothing is created.
   ///
   /// A capturing `producer` forks `waiter` into its capture, or is joined by it. A capturing `waiter` cannot
-  /// wait for work outside its capture. To save the question, HIP is not asked whether a view from an
+  /// wait for work outside its capture. To save the question, the runtime is not asked whether a view from an
   /// OwnedStream or a StreamLease captures: if you capture one by raw calls or GraphRecorder::begin, pass
   /// `view.capturable()`.
   Status wait(BorrowedStream<Runtime> waiter, BorrowedStream<Runtime> producer) const {
@@ -65,12 +65,11 @@ class EventPool {
     STREAMGUARD_TRY(from.require_on(device_, "the event pool"));
     if (waiter == producer) return {};
 
-    // Each runtime has its own trap: CUDA in a capturing waiter, HIP in a capturing producer.
-    constexpr bool trap_in_waiter = Runtime::outside_wait_breaks_capture;
+    // A pooled event must stay out of captures: another thread could take it while the capture still holds
+    // it.
     auto state = detail::CaptureState::none;
-    if (trap_in_waiter || to.may_capture) STREAMGUARD_TRY(to.capture_state(state));
-    if (state == detail::CaptureState::none &&
-        (from.special() || to.special() || (!trap_in_waiter && from.may_capture))) {
+    if (Runtime::outside_wait_breaks_capture || to.may_capture) STREAMGUARD_TRY(to.capture_state(state));
+    if (state == detail::CaptureState::none && (from.may_capture || to.special())) {
       STREAMGUARD_TRY(from.capture_state(state));
     }
     if (state != detail::CaptureState::none) return detail::wait_in_capture(to, from);
