@@ -106,9 +106,7 @@ class ProviderStreams {
   }
 
   /// Forgets every key with this id, also while it is recorded or in flight. False if there was none.
-  bool release_graph(std::int64_t id) const {
-    return core_ && core_->graphs.table.erase_if([id](const GraphKey& key) { return key.id() == id; }) > 0;
-  }
+  bool release_graph(std::int64_t id) const { return core_ && core_->graphs.table.erase_id(id) > 0; }
 
   /// As in GraphCache.
   Status fallback_reason(const GraphKey& key) const {

@@ -141,7 +141,7 @@ class RunState {
     const auto graph =
         open->complete ? keep(*open, std::move(recorded)) : build_once(*open, std::move(recorded));
     if (graph) {
-      failure_ = Cache::launch(**graph, stream);  // Captured work has not run.
+      failure_ = (*graph)->launch(stream);  // Captured work has not run.
     } else if (graph.error().code() != Errc::capture_empty) {
       failure_ = annotate(graph.error(), "this run's work was being recorded, and has not run");
     }

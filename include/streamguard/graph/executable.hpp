@@ -70,6 +70,11 @@ class Executable {
     return enqueue(stream.handle);
   }
 
+  /// If the stream is capturing, the graph becomes part of that capture.
+  Status launch(StreamRef<Runtime> stream) {
+    return launch(stream, [&] { return add_to_capture(stream); });
+  }
+
   /// `current` stands in for a blueprint that `patch` has outdated.
   Status add_to_capture(StreamRef<Runtime> stream, const Blueprint<Runtime>* current = nullptr) const {
     const std::lock_guard<std::mutex> lock{mutex_};

@@ -24,8 +24,7 @@ class Graph {
   /// The host does not wait. On a capturing stream the graph becomes part of that capture instead.
   Status launch(BorrowedStream<Runtime> view) const {
     if (!state_) return detail::closed("Graph");
-    const auto stream = detail::ref(view);
-    return state_->launch(stream, [&] { return state_->add_to_capture(stream); });
+    return state_->launch(detail::ref(view));
   }
 
   /// Takes a std::unique_ptr or std::shared_ptr, and keeps it, through updates too, until the graph is gone

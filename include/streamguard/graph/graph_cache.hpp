@@ -43,7 +43,7 @@ struct CacheState {
   [[nodiscard]] Process process() const noexcept { return process_; }
 
   Status close() noexcept {
-    table.erase_if([](const GraphKey&) { return true; });
+    table.clear();
     return public_queue(std::move(workshop.queue)).close();
   }
 
@@ -60,11 +60,7 @@ struct CacheState {
     if (!graph)
       return error(Errc::not_found, "no graph is recorded for this key (id %lld)",
                    static_cast<long long>(key.id()));
-    return launch(*graph, stream);
-  }
-
-  static Status launch(Executable<Runtime>& graph, Ref stream) {
-    return graph.launch(stream, [&] { return graph.add_to_capture(stream); });
+    return graph->launch(stream);
   }
 
   Step next(const GraphKey& key, Ref stream) {
@@ -107,8 +103,7 @@ struct CacheState {
       // Work is missing from the caller's capture, whose end could no longer find that out.
       return pending.ok() ? run_directly(*workshop.queue, stream, true, body) : pending;
     }
-    if (!pending.ok())
-      report<Runtime>(annotate(pending, "an error was already pending when a cached body began"));
+    report_pending<Runtime>(pending, "a cached body");
     if (!asked.ok()) return asked;
     if (state != CaptureState::none) return stream.refuse(state, "run work on");
 
@@ -126,7 +121,7 @@ struct CacheState {
       const Status status =
           install(key, step, stream, capture(workshop, watched, record_options, Role::primary, &attached));
       on_exception.dismiss();
-      if (status.ok()) return launch(*step.graph, stream);
+      if (status.ok()) return step.graph->launch(stream);
       // Whatever the body did went elsewhere and has run, so another call would repeat it.
       if (status.code() == Errc::capture_empty && !body_failed) return {};
     }
@@ -190,11 +185,9 @@ class GraphCache {
   // Forgetting keys is safe with launches in flight.
   bool erase(const GraphKey& key) const { return state_ && state_->table.erase(key); }
   /// Forgets every key with this id, and returns how many there were.
-  std::size_t erase_id(std::int64_t id) const {
-    return state_ ? state_->table.erase_if([id](const GraphKey& key) { return key.id() == id; }) : 0;
-  }
+  std::size_t erase_id(std::int64_t id) const { return state_ ? state_->table.erase_id(id) : 0; }
   void clear() const {
-    if (state_) state_->table.erase_if([](const GraphKey&) { return true; });
+    if (state_) state_->table.clear();
   }
 
   /// The switch between graphs and eager runs. Recorded graphs are kept while it is off.

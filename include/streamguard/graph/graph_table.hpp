@@ -137,15 +137,12 @@ class GraphTable {
     return !erased.empty();
   }
 
-  template <class Matches>
-  std::size_t erase_if(const Matches& matches) {
-    Entries erased;
-    const auto lock = write();
-    for (auto next = entries_.begin(); next != entries_.end();) {
-      const auto entry = next++;
-      if (matches(entry->key)) remove(entry, erased);
-    }
-    return erased.size();
+  std::size_t erase_id(std::int64_t id) {
+    return erase_if([id](const GraphKey& key) { return key.id() == id; });
+  }
+
+  void clear() {
+    erase_if([](const GraphKey&) { return true; });
   }
 
   void set_enabled(bool enabled) {
@@ -212,6 +209,17 @@ class GraphTable {
     std::size_t operator()(const GraphKey* key) const { return key->hash(); }
     bool operator()(const GraphKey* a, const GraphKey* b) const { return *a == *b; }
   };
+
+  template <class Matches>
+  std::size_t erase_if(const Matches& matches) {
+    Entries erased;
+    const auto lock = write();
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      const auto entry = next++;
+      if (matches(entry->key)) remove(entry, erased);
+    }
+    return erased.size();
+  }
 
   static Step eager(std::uint64_t& counter) noexcept {
     ++counter;

@@ -44,6 +44,10 @@ Status join_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noex
 /// A replay could not repeat such a wait, and on CUDA the attempt invalidates the capture.
 constexpr const char* wait_for_outside_work = "wait for work outside the capture on";
 
+inline Status capture_ended(const void* stream) noexcept {
+  return error(Errc::invalid_state, "the capture on stream %p has ended; record again", stream);
+}
+
 /// Makes `waiter` follow all that `producer` has captured so far.
 template <class Runtime>
 Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noexcept {
@@ -53,7 +57,7 @@ Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) n
   STREAMGUARD_TRY(producer.capture_state(producing));
   if (producing == CaptureState::none) {
     if (waiting != CaptureState::none) return waiter.refuse(waiting, wait_for_outside_work);
-    return error(Errc::invalid_state, "the capture on stream %p has ended; record again", producer.address());
+    return capture_ended(producer.address());
   }
   if (producing != CaptureState::active) return producer.refuse(producing, "wait for");
   if (waiting == CaptureState::none) return fork_capture(waiter, producer);
@@ -78,7 +82,7 @@ Status wait_for_mark(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, uns
   STREAMGUARD_TRY(producer.capture_state(state));
   if (state == CaptureState::active) STREAMGUARD_TRY(capture_id(producer, now));
   if (now == id) return wait_in_capture(waiter, producer);
-  return error(Errc::invalid_state, "the capture on stream %p has ended; record again", producer.address());
+  return capture_ended(producer.address());
 }
 
 /// Makes `waiter` follow an event that was recorded outside any capture.

@@ -39,8 +39,7 @@ class ScopedDevice {
 /// Selects a device on this thread and leaves it selected.
 template <class Runtime>
 Status set_device(DeviceId device) noexcept {
-  const Status status = Runtime::select_device(device);
-  return status.ok() ? Status{} : detail::annotate(status, "cannot select device %d", device.value());
+  return detail::select_device<Runtime>(device);
 }
 
 STREAMGUARD_END_NAMESPACE

@@ -16,6 +16,12 @@ Status with_retry(const Step& step) {
   return status;
 }
 
+template <class Runtime>
+Status select_device(DeviceId device) noexcept {
+  const Status status = Runtime::select_device(device);
+  return status.ok() ? Status{} : annotate(status, "cannot select device %d", device.value());
+}
+
 /// What a scope needs to put the thread back on its entry device.
 template <class Runtime>
 class DeviceSwitch {
@@ -44,8 +50,7 @@ class DeviceSwitch {
   enum class Phase : unsigned char { idle, unchanged, switched };
 
   Status select(DeviceId device) noexcept {
-    const Status status = Runtime::select_device(device);
-    if (!status.ok()) return annotate(status, "cannot select device %d", device.value());
+    STREAMGUARD_TRY(select_device<Runtime>(device));
     phase_ = Phase::switched;
     return {};
   }
@@ -137,12 +142,17 @@ Status clean_up_on(DeviceId device, const Work& work) noexcept {
   return status;
 }
 
-/// Opens a user's body with an empty last-error slot. What was in it is not the body's, so it is reported.
+/// An error from before a user's body is not the body's, so it is reported.
 template <class Runtime>
-STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
-  const Status pending = Runtime::take_last_error();
+STREAMGUARD_INLINE void report_pending(const Status& pending, const char* opening) noexcept {
   if (!pending.ok())
     report<Runtime>(annotate(pending, "an error was already pending when %s began", opening));
+}
+
+/// Opens a user's body with an empty last-error slot.
+template <class Runtime>
+STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
+  report_pending<Runtime>(Runtime::take_last_error(), opening);
 }
 
 /// Checks a device id without selecting the device.
