@@ -16,6 +16,7 @@
 #include "support/buffer.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/threads.hpp"
 
 namespace test::ep {
 
@@ -152,10 +153,10 @@ inline void on_new_thread(const std::function<void()>& work) {
 /// Runs `work(0)` to `work(count - 1)` at once, and checks their results afterwards.
 inline void on_threads(std::size_t count, const std::function<sg::Status(std::size_t)>& work) {
   std::vector<sg::Status> results(count);
-  std::vector<std::thread> threads;
-  threads.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) threads.emplace_back([&, i] { results[i] = work(i); });
-  for (std::thread& thread : threads) thread.join();
+  test::in_threads(static_cast<int>(count), [&](int index) {
+    const auto i = static_cast<std::size_t>(index);
+    results[i] = work(i);
+  });
   for (const sg::Status& result : results) CHECK_OK(result);
 }
 

@@ -380,20 +380,15 @@ GPU_TEST("Threads share a cache that is too small, and each call's work happens 
   const auto cache = rig.cache(1, 5);
   constexpr int rounds = 120;
   std::atomic<int> failures{0};
-  std::vector<std::thread> threads;
-  threads.reserve(4);
-  for (int t = 0; t < 4; ++t) {
-    threads.emplace_back([&, t] {
-      const auto owner = must(sg::OwnedStream::create(gpu0));
-      for (int i = 0; i < rounds; ++i) {
-        const int by = 1 + i / 5 % 3;
-        const GraphKey key = GraphKey{by}.buffer(rig.cell + t, sizeof(int));
-        if (!cache.run(key, owner.borrow(), adding_safely(rig.cell + t, by)).ok()) ++failures;
-      }
-      if (!owner.sync().ok()) ++failures;
-    });
-  }
-  for (auto& thread : threads) thread.join();
+  test::in_threads(4, [&](int t) {
+    const auto owner = must(sg::OwnedStream::create(gpu0));
+    for (int i = 0; i < rounds; ++i) {
+      const int by = 1 + i / 5 % 3;
+      const GraphKey key = GraphKey{by}.buffer(rig.cell + t, sizeof(int));
+      if (!cache.run(key, owner.borrow(), adding_safely(rig.cell + t, by)).ok()) ++failures;
+    }
+    if (!owner.sync().ok()) ++failures;
+  });
   CHECK(failures == 0);
   CHECK(std::vector<int>(rig.cell, rig.cell + 4) == std::vector<int>(4, 2 * rounds));
   const auto c = cache.counters();

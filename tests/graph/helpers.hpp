@@ -15,6 +15,7 @@
 #include "support/buffer.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/threads.hpp"
 
 namespace graph_test {
 

@@ -100,20 +100,15 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
   const auto shared = rig.record(diamond(rig.cell));
   constexpr int rounds = 100;
   std::atomic<int> failures{0};
-  std::vector<std::thread> threads;
-  threads.reserve(4);
-  for (int t = 0; t < 4; ++t) {
-    threads.emplace_back([&, t] {
-      const auto owner = must(sg::OwnedStream::create(gpu0));
-      const auto stream = t < 2 ? owner.borrow() : sg::BorrowedStream::per_thread(gpu0);
-      const auto mine = rig.record(adding_safely(rig.cell + 4 + t, t + 1, 4));
-      for (int i = 0; i < rounds; ++i) {
-        if (!shared.launch(stream).ok() || !mine.launch(stream).ok()) ++failures;
-      }
-      if (!stream.sync().ok()) ++failures;
-    });
-  }
-  for (auto& thread : threads) thread.join();
+  test::in_threads(4, [&](int t) {
+    const auto owner = must(sg::OwnedStream::create(gpu0));
+    const auto stream = t < 2 ? owner.borrow() : sg::BorrowedStream::per_thread(gpu0);
+    const auto mine = rig.record(adding_safely(rig.cell + 4 + t, t + 1, 4));
+    for (int i = 0; i < rounds; ++i) {
+      if (!shared.launch(stream).ok() || !mine.launch(stream).ok()) ++failures;
+    }
+    if (!stream.sync().ok()) ++failures;
+  });
   CHECK(failures == 0);
   CHECK(std::vector<int>(rig.cells.begin(), rig.cells.end()) ==
         std::vector{400, 400, 400, 400, 400, 800, 1200, 1600});

@@ -17,6 +17,7 @@
 #include "support/buffer.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/threads.hpp"
 
 namespace test {
 
@@ -162,14 +163,6 @@ inline bool eventually(const std::function<bool()>& condition) {
     std::this_thread::yield();
   }
   return true;
-}
-
-/// Runs `body(index)` on `count` new threads and joins them. Only a single thread may assert.
-inline void in_threads(int count, const std::function<void(int)>& body) {
-  std::vector<std::thread> threads;
-  threads.reserve(static_cast<std::size_t>(count));
-  for (int index = 0; index < count; ++index) threads.emplace_back(body, index);
-  for (std::thread& thread : threads) thread.join();
 }
 
 /// The categories reported since the last call, as in "no_such_device runtime_error".
