@@ -40,7 +40,15 @@ find_hipcc() { PATH="$(hip_prefix)/bin:$PATH" command -v hipcc; }
 
 find_nvcc() { PATH="${CUDAToolkit_ROOT:+$CUDAToolkit_ROOT/bin:}$PATH:/usr/local/cuda/bin" command -v nvcc; }
 
-cuda_prefix() { dirname "$(dirname "$(realpath "$(find_nvcc)")")"; }
+# The nvcc on PATH may be a wrapper script outside the toolkit, so these two ask it instead of using its path.
+cuda_prefix() { "$(find_nvcc)" --dryrun -x cu -E /dev/null 2>&1 | sed -n 's|^#\$ _HERE_=\(.*\)/bin/*$|\1|p' | tail -n 1; }
+
+cuda_include_dir() {
+  local header
+  header=$("$(find_nvcc)" -M -x cu /dev/null | grep -o '/.*/cuda_runtime\.h') ||
+    die "$(find_nvcc) does not find cuda_runtime.h: mend the CUDA toolkit, or set CUDAToolkit_ROOT"
+  dirname "$header"
+}
 
 # Prints the compiler flags, one a line, that find the headers of ONNX Runtime and XLA under build/deps.
 host_include_flags() {
