@@ -11,8 +11,10 @@
 
 #include "support/api.hpp"
 #include "support/buffer.hpp"
+#include "support/devices.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/must.hpp"
 
 namespace test::commands {
 
@@ -21,21 +23,9 @@ using Errc = streamguard::Errc;
 using Ints = std::vector<int>;
 using Body = std::function<sg::Status(sg::Recording&)>;
 
-inline constexpr sg::DeviceId gpu0{0};
 inline constexpr sg::CommandSchedule both_schedules[] = {sg::CommandSchedule::concurrent,
                                                          sg::CommandSchedule::serial};
 inline constexpr sg::RecordOptions allow_empty{sg::CaptureMode::this_thread, true};
-
-/// For the steps that set a test up. An error fails the test, from any depth of helper.
-inline void must(const sg::Status& status, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-  if (!status.ok()) throw std::runtime_error{file + (":" + std::to_string(line)) + ": " + status.message()};
-}
-
-template <class T>
-T must(sg::Result<T> result, const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-  must(result.error(), file, line);
-  return *std::move(result);
-}
 
 inline sg::CommandBuffer nested_buffer() {
   return must(sg::CommandBuffer::create(gpu0, {sg::CommandBufferMode::nested}));

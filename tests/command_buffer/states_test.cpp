@@ -102,7 +102,6 @@ GPU_TEST("A buffer cannot be made for a device that does not exist") {
 GPU_TEST("A buffer runs on its own device, and refuses the streams, events and buffers of another") {
   NEED_VIRTUAL_GPUS();
   NEED_GPUS(2);
-  constexpr sg::DeviceId gpu1{1};
   const Buffer<int> ran_on{1, 3};
   const auto stream = must(sg::OwnedStream::create(gpu1));
   const auto stranger = must(sg::OwnedStream::create(gpu0));

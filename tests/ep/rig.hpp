@@ -14,8 +14,10 @@
 
 #include "support/api.hpp"
 #include "support/buffer.hpp"
+#include "support/devices.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/must.hpp"
 #include "support/threads.hpp"
 
 namespace test::ep {
@@ -32,18 +34,6 @@ inline const char* name(Mode mode) { return mode == Mode::user_stream ? "user st
 
 /// Where there are two GPUs, not the one that a thread starts on.
 inline int provider_device() { return device_count() > 1 ? 1 : 0; }
-
-inline int current_device() {
-  int device = -1;
-  detail::check(GPU(GetDevice)(&device), "reading the current device");
-  return device;
-}
-
-template <class T>
-T must(sg::Result<T> result) {
-  REQUIRE_OK(result);
-  return *std::move(result);
-}
 
 inline bool contains(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
 

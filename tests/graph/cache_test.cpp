@@ -184,11 +184,11 @@ GPU_TEST("Inside a caller's capture the body runs inline, whether or not its key
   const Body body = noting(calls, diamond(rig.cell));
   must(cache.run(GraphKey{1}, rig.stream, body));
   must(rig.stream.sync());
-  const RawCapture raw{rig.stream};
+  RawCapture raw{rig.stream.get()};
   must(cache.run(GraphKey{1}, rig.stream, body));
   must(cache.run(GraphKey{2}, rig.stream, body));
   CHECK(rig.cells[0] == 1);
-  raw.end_and_run();
+  raw.replay();
   CHECK(rig.result() == 3);
   CHECK(calls == "ccc");
   CHECK(counted(cache) == "records 1, bypasses 2");

@@ -1,10 +1,8 @@
 // What the tests of the graph layer share.
 #pragma once
 
-#include <cstdio>
 #include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <utility>
@@ -13,8 +11,12 @@
 #include "support/allocations.hpp"
 #include "support/api.hpp"
 #include "support/buffer.hpp"
+#include "support/devices.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/messages.hpp"
+#include "support/must.hpp"
+#include "support/raw_capture.hpp"
 #include "support/threads.hpp"
 
 namespace graph_test {
@@ -26,45 +28,22 @@ using streamguard::GraphKey;
 using streamguard::GraphUpdate;
 using streamguard::Result;
 using streamguard::Status;
+using test::address_of;
 using test::code;
+using test::current_device;
+using test::gpu0;
+using test::gpu1;
+using test::mentions;
+using test::must;
+using test::RawCapture;
 
 using Body = std::function<Status(sg::Recording&)>;
 using Ints = test::Buffer<int>;
-
-inline constexpr DeviceId gpu0{0};
-inline constexpr DeviceId gpu1{1};
 
 /// Whether the runtime is a HIP older than major * 100 + minor.
 inline bool hip_before(int version) {
   static const int loaded = test::runtime_version();
   return !test::is_cuda && loaded < version;
-}
-
-/// Throws where a test cannot go on.
-inline void must(const Status& status) {
-  if (!status.ok()) throw std::runtime_error{status.message()};
-}
-inline void must(GPU(Error_t) error) { test::detail::check(error, "a raw call"); }
-template <class T>
-T must(Result<T> result) {
-  must(result.error());
-  return *std::move(result);
-}
-
-inline bool mentions(const Status& status, const std::string& text) {
-  return status.message().find(text) != std::string::npos;
-}
-
-inline std::string address_of(const void* handle) {
-  char text[32];
-  std::snprintf(text, sizeof text, "%p", handle);
-  return text;
-}
-
-inline int current_device() {
-  int device = -1;
-  must(GPU(GetDevice)(&device));
-  return device;
 }
 
 inline void on_another_thread(const std::function<void()>& work) { std::thread{work}.join(); }
@@ -163,30 +142,6 @@ inline void continue_after(sg::BorrowedStream stream, std::vector<Node> nodes) {
                                           hipStreamSetCaptureDependencies));
 #endif
 }
-
-/// A capture that the library knows nothing of.
-class RawCapture {
- public:
-  explicit RawCapture(sg::BorrowedStream stream, GPU(StreamCaptureMode) mode = GPU(StreamCaptureModeGlobal))
-      : stream_{stream} {
-    must(GPU(StreamBeginCapture)(stream.get(), mode));
-  }
-
-  /// Ends the capture, and runs it once to completion.
-  void end_and_run() const {
-    GPU(Graph_t) graph = nullptr;
-    GPU(GraphExec_t) exec = nullptr;
-    must(GPU(StreamEndCapture)(stream_.get(), &graph));
-    must(test::graph_instantiate(&exec, graph));
-    must(GPU(GraphLaunch)(exec, stream_.get()));
-    must(stream_.sync());
-    must(GPU(GraphExecDestroy)(exec));
-    must(GPU(GraphDestroy)(graph));
-  }
-
- private:
-  sg::BorrowedStream stream_;
-};
 
 /// Some memory, two streams and a recorder on one device.
 struct Rig {

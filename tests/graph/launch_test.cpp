@@ -184,11 +184,11 @@ GPU_TEST("A graph launched into a capture becomes part of it, in order") {
   CHECK(rig.cells[0] == 0);
   CHECK(outer.node_count() == (test::is_cuda ? 4 : 6));  // On HIP the child lies between two empty nodes.
 
-  const RawCapture raw{rig.stream};
+  RawCapture raw{rig.stream.get()};
   must(inner.launch(rig.stream));
   must(inner.close());
   CHECK(rig.cells[0] == 0);
-  raw.end_and_run();
+  raw.replay();
   CHECK(rig.run(outer) == 100);
   CHECK(rig.cells[2] == 2);
 }

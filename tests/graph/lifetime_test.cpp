@@ -93,12 +93,12 @@ GPU_TEST("A graph outlives the stream of its last launch, even if a new one capt
   must(owner.close());
   owner = must(sg::OwnedStream::create(gpu0));
 
-  const RawCapture raw{owner.borrow()};
+  RawCapture raw{owner.get()};
   add_on(owner.borrow(), rig.cell + 4, 1);
   must(graph.launch(rig.stream));
   must(graph.close());
   must(rig.queue.drain());
-  raw.end_and_run();
+  raw.replay();
   CHECK(freed == 1);
   CHECK(rig.cells[3] == 2);
   CHECK(rig.cells[4] == 1);
@@ -135,9 +135,9 @@ GPU_TEST("Graphs, streams, pools and caches can be dropped during a capture") {
     rig.run(must(capture.end()));
   }
   SECTION("begun by a raw call, in global mode") {
-    const RawCapture raw{rig.stream};
+    RawCapture raw{rig.stream.get()};
     drop_all();
-    raw.end_and_run();
+    raw.replay();
   }
   CHECK(rig.result() == 3);
   CHECK(rig.cells[7] == 3);
@@ -174,10 +174,10 @@ GPU_TEST("A capture that could not keep a graph's attachments refuses it, and su
   const Rig rig;
   int freed = 0;
   const auto graph = rig.record(attaching(freed, adding(rig.cell, 100)));
-  const RawCapture raw{rig.stream};
+  RawCapture raw{rig.stream.get()};
   CHECK(graph.launch(rig.stream).code() == Errc::attachments_not_kept);
   add_on(rig.stream, rig.cell, 1);
-  raw.end_and_run();
+  raw.replay();
   CHECK(rig.result() == 1);
 
   const auto stranger = must(sg::GraphRecorder::create(gpu0));

@@ -240,7 +240,7 @@ GPU_TEST(
     const auto inner = rig.record(
         doing([&](sg::BorrowedStream on) { visit_on(on, checker.board, nested, dag[nested], 0); }));
     const auto capture_and_run = [&] {
-      const RawCapture raw{rig.stream};
+      RawCapture raw{rig.stream.get()};
       for (std::size_t node = 0; node < dag.size(); ++node) {
         if (node == 2) follow(rig.other, rig.stream);
         if (node == 6) follow(rig.stream, rig.other);
@@ -250,7 +250,7 @@ GPU_TEST(
           visit_on(node == 4 || node == 5 ? rig.other : rig.stream, checker.board, node, dag[node], 0);
         }
       }
-      raw.end_and_run();
+      raw.replay();
     };
     CHECK(checker.wrong_nodes(capture_and_run, dag, 0) == 0);
   }

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -11,38 +10,21 @@
 #include "support/buffer.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/must.hpp"
 
 namespace robustness {
+
+using test::give_up;
+using test::must;
+using test::Where;
 
 using Status = sg::Status;
 using Errc = sg::Errc;
 using View = sg::BorrowedStream;
 using Body = std::function<Status(sg::Recording&)>;
 
-/// Where a check was made, as a default argument.
-struct Where {
-  explicit Where(const char* in = __builtin_FILE(), int at = __builtin_LINE()) : file{in}, line{at} {}
-  const char* file;
-  int line;
-};
-
-[[noreturn]] inline void give_up(const std::string& why, Where where = Where{}) {
-  const std::string file = where.file;
-  throw std::runtime_error{file.substr(file.rfind('/') + 1) + ":" + std::to_string(where.line) + ": " + why};
-}
-
 inline void expect(bool holds, const char* claim, Where where = Where{}) {
   if (!holds) give_up(std::string{"expected that "} + claim, where);
-}
-
-inline void must(const Status& status, Where where = Where{}) {
-  if (!status.ok()) give_up(status.message(), where);
-}
-
-template <class T>
-T must(sg::Result<T> result, Where where = Where{}) {
-  must(result.error(), where);
-  return *std::move(result);
 }
 
 /// Keeps the first error. Both arguments have run.

@@ -58,11 +58,11 @@ GPU_TEST("The host waits for other streams and their events during a capture") {
 GPU_TEST("The thread's capture mode is put back, also after a failure") {
   const auto stream = make_stream();
   auto mode = GPU(StreamCaptureModeThreadLocal);
-  raw(GPU(ThreadExchangeStreamCaptureMode)(&mode));
+  must(GPU(ThreadExchangeStreamCaptureMode)(&mode));
   CHECK_OK(use_everything());
   const tap::Fault fault{"StreamSynchronize"};
   CHECK(stream.sync().code() == sg::Errc::runtime_error);
-  raw(GPU(ThreadExchangeStreamCaptureMode)(&mode));
+  must(GPU(ThreadExchangeStreamCaptureMode)(&mode));
   CHECK(mode == GPU(StreamCaptureModeThreadLocal));
 }
 
@@ -150,6 +150,35 @@ GPU_TEST("A wait forks a stream into a capture and joins it again") {
     CHECK(value[0] == expected);
     CHECK_OK(branch.sync());
   }
+}
+
+/// Asks its questions in CUDA's order, so that both orders are tested on a machine that has only HIP.
+struct AskingTheWaiter : Runtime {
+  static constexpr bool outside_wait_breaks_capture = true;
+};
+
+template <class AnyRuntime>
+void check_that_the_pooled_event_stays_out() {
+  using Api = streamguard::Api<AnyRuntime>;
+  const ForeignStream foreign;
+  const auto trunk = must(typename Api::StreamValidator{gpu0}.validate(foreign.get()));
+  const auto branch = must(Api::OwnedStream::create(gpu0));
+  const auto pool = must(Api::EventPool::create(gpu0, 1));
+  const void* const pooled = must(pool.acquire())->get();
+  const tap::Log log;
+  CHECK(capture_survives(foreign.view(), [&] {
+    CHECK_OK(pool.wait(branch.borrow(), trunk));
+    CHECK_OK(pool.wait(trunk, branch.borrow()));
+  }));
+  CHECK_FALSE(log.touched(pooled));
+  CHECK_OK(pool.wait(branch.borrow(), trunk));
+  CHECK(log.touched(pooled));
+}
+
+GPU_TEST("A pool forks and joins a capture without its own events, which another thread may take next") {
+  if (!Runtime::forks_leave_capture()) SKIP("this runtime cannot fork a capture");
+  check_that_the_pooled_event_stays_out<Runtime>();
+  check_that_the_pooled_event_stays_out<AskingTheWaiter>();
 }
 
 GPU_TEST("Streams of two captures cannot wait for each other") {

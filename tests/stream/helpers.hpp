@@ -3,10 +3,8 @@
 
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <thread>
 #include <utility>
@@ -15,16 +13,17 @@
 #include "support/allocations.hpp"
 #include "support/api.hpp"
 #include "support/buffer.hpp"
+#include "support/devices.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/messages.hpp"
+#include "support/must.hpp"
+#include "support/raw_capture.hpp"
 #include "support/threads.hpp"
 
 namespace test {
 
 using Native = GPU(Stream_t);
-
-inline constexpr sg::DeviceId gpu0{0};
-inline constexpr sg::DeviceId gpu1{1};
 
 inline sg::DeviceId missing_gpu() {
   const tap::Pause pause;
@@ -34,28 +33,13 @@ inline sg::DeviceId missing_gpu() {
 /// Not the current device, wherever there is a choice.
 inline sg::DeviceId last_gpu() { return sg::DeviceId{missing_gpu().value() - 1}; }
 
-inline void raw(GPU(Error_t) error) { detail::check(error, "a raw call"); }
-
-template <class T>
-T must(sg::Result<T> result) {
-  if (!result.has_value()) throw std::runtime_error{result.error().message()};
-  return *std::move(result);
-}
-
-inline int current_device() {
-  const tap::Pause pause;
-  int device = -1;
-  raw(GPU(GetDevice)(&device));
-  return device;
-}
-
 /// Makes raw calls on a device, unseen by the tap's log.
 inline void on(sg::DeviceId device, const std::function<void()>& calls) {
   const tap::Pause pause;
   const int previous = current_device();
-  raw(GPU(SetDevice)(device.value()));
+  must(GPU(SetDevice)(device.value()));
   calls();
-  raw(GPU(SetDevice)(previous));
+  must(GPU(SetDevice)(previous));
 }
 
 inline sg::OwnedStream make_stream(sg::DeviceId device = gpu0, sg::StreamOptions options = {}) {
@@ -67,7 +51,7 @@ inline sg::OwnedStream make_stream(sg::DeviceId device = gpu0, sg::StreamOptions
 class ForeignStream {
  public:
   explicit ForeignStream(sg::DeviceId device = gpu0) : device_{device} {
-    on(device, [&] { raw(GPU(StreamCreateWithFlags)(&native_, GPU(StreamNonBlocking))); });
+    on(device, [&] { must(GPU(StreamCreateWithFlags)(&native_, GPU(StreamNonBlocking))); });
   }
   ForeignStream(const ForeignStream&) = delete;
   ForeignStream& operator=(const ForeignStream&) = delete;
@@ -89,42 +73,8 @@ inline void hold(const Gate& gate, sg::BorrowedStream stream) {
 
 /// Queues `set`, `add` or `mul`.
 inline void queue(sg::BorrowedStream stream, void (*kernel)(int*, int), int* target, int operand) {
-  on(stream.device(), [&] { raw(launch(stream.get(), kernel, target, operand)); });
+  on(stream.device(), [&] { must(launch(stream.get(), kernel, target, operand)); });
 }
-
-/// A capture begun by a raw call on device 0, in the mode that most calls can break.
-class RawCapture {
- public:
-  explicit RawCapture(Native stream, GPU(StreamCaptureMode) mode = GPU(StreamCaptureModeGlobal))
-      : stream_{stream} {
-    raw(GPU(StreamBeginCapture)(stream, mode));
-  }
-  RawCapture(const RawCapture&) = delete;
-  RawCapture& operator=(const RawCapture&) = delete;
-  ~RawCapture() {
-    GPU(Graph_t) graph = nullptr;
-    if (open_ && GPU(StreamEndCapture)(stream_, &graph) == GPU(Success)) {
-      static_cast<void>(GPU(GraphDestroy)(graph));
-    }
-  }
-
-  /// Ends the capture, runs its graph once and waits. Throws if the capture was broken.
-  void replay() {
-    open_ = false;
-    GPU(Graph_t) graph = nullptr;
-    GPU(GraphExec_t) exec = nullptr;
-    detail::check(GPU(StreamEndCapture)(stream_, &graph), "ending the capture");
-    raw(graph_instantiate(&exec, graph));
-    raw(GPU(GraphLaunch)(exec, stream_));
-    raw(GPU(StreamSynchronize)(stream_));
-    raw(GPU(GraphExecDestroy)(exec));
-    raw(GPU(GraphDestroy)(graph));
-  }
-
- private:
-  Native stream_;
-  bool open_ = true;
-};
 
 /// Runs `during` in the middle of a raw capture on `stream`. True if the graph then does all that it
 /// captured.
@@ -172,17 +122,6 @@ inline std::string reported() {
     names.append(names.empty() ? "" : " ").append(to_string(status.code()));
   }
   return names;
-}
-
-inline std::string address_of(const void* handle) {
-  char text[32];
-  std::snprintf(text, sizeof text, "%p", handle);
-  return text;
-}
-
-inline bool mentions(const sg::Status& status, const std::string& part) {
-  UNSCOPED_INFO(status.message());
-  return status.message().find(part) != std::string::npos;
 }
 
 }  // namespace test

@@ -15,7 +15,7 @@ GPU_TEST("A stream is created on the named device, whichever is current, and des
     CHECK(current_device() == 0);
     CHECK(stream.device() == last_gpu());
     CHECK(log.devices("StreamCreate") == std::vector{last_gpu().value()});
-    on(last_gpu(), [&] { raw(launch(native, report_device, ran_on.data())); });
+    on(last_gpu(), [&] { must(launch(native, report_device, ran_on.data())); });
     CHECK_OK(stream.sync());
     CHECK(ran_on[0] == (on_virtual_gpus() ? last_gpu().value() : -1));
   }
@@ -59,7 +59,7 @@ std::vector<int> levels_given() {
 GPU_TEST("Named priorities are the ends of the device's range, and clamping is visible") {
   int least = 0;
   int greatest = 0;
-  raw(GPU(DeviceGetStreamPriorityRange)(&least, &greatest));
+  must(GPU(DeviceGetStreamPriorityRange)(&least, &greatest));
   CHECK(levels_given() == std::vector{least, 0, greatest, std::max(greatest, -2), least});
   {
     const tap::PriorityRange range{1, -1};
@@ -132,7 +132,7 @@ GPU_TEST("An owner that is closed, released or moved from refuses work and is no
   check_owns_nothing(stream);
 
   stream = make_stream();
-  raw(GPU(StreamDestroy)(stream.release()));
+  must(GPU(StreamDestroy)(stream.release()));
   check_owns_nothing(stream);
 
   stream = make_stream();
@@ -155,7 +155,7 @@ GPU_TEST("Work queued on a stream that is then closed still runs") {
   hold(gate, stream.borrow());
   queue(stream.borrow(), set, value.data(), 7);
   const bool waited = blocks_until_open(gate, "StreamDestroy", [&] { CHECK_OK(stream.close()); });
-  if (is_cuda) raw(GPU(DeviceSynchronize)());
+  if (is_cuda) must(GPU(DeviceSynchronize)());
   CHECK((is_cuda || waited));
   CHECK(value[0] == 7);
 }

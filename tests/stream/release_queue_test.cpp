@@ -137,13 +137,13 @@ GPU_TEST("A destructor runs on the queue's device, may free memory under capture
   const auto stream = make_stream(last_gpu());
   const ForeignStream foreign;
   void* memory = nullptr;
-  raw(pinned_alloc(&memory, 64));
+  must(pinned_alloc(&memory, 64));
   int device = -1;
   auto freed = GPU(ErrorUnknown);
   const auto free_memory = [&](void* pointer) {
     device = current_device();
     freed = pinned_free(pointer);
-    raw(GPU(SetDevice)(last_gpu().value() / 2));
+    must(GPU(SetDevice)(last_gpu().value() / 2));
   };
   REQUIRE_OK(releases.release_after(stream.borrow(),
                                     std::unique_ptr<void, std::function<void(void*)>>{memory, free_memory}));
@@ -198,7 +198,7 @@ GPU_TEST("A drain waits also for the entries that another thread is draining") {
   CHECK(log.wait_for("ThreadExchangeStreamCaptureMode"));
   // Lets the second thread run on for as long as a launch takes.
   const auto idle = make_stream();
-  raw(launch(idle.get(), noop));
+  must(launch(idle.get(), noop));
   CHECK_OK(idle.sync());
   gate.open();
   first.join();

@@ -26,7 +26,7 @@ GPU_TEST("A guard restores the entry device even if code inside switched") {
     {
       const sg::ScopedDevice guard{device};
       CHECK(guard.status().ok() == (device != missing_gpu()));
-      raw(GPU(SetDevice)(last_gpu().value()));
+      must(GPU(SetDevice)(last_gpu().value()));
     }
     CHECK(current_device() == 0);
   }
@@ -79,10 +79,10 @@ GPU_TEST("Closing a guard ends its scope early, and once") {
     sg::ScopedDevice guard{gpu1};
     CHECK_OK(guard.close());
     CHECK(current_device() == 0);
-    raw(GPU(SetDevice)(1));
+    must(GPU(SetDevice)(1));
   }
   CHECK(current_device() == 1);
-  raw(GPU(SetDevice)(0));
+  must(GPU(SetDevice)(0));
 }
 
 GPU_TEST("A failed restore is tried again, and is returned by close or reported by the destructor") {

@@ -36,7 +36,7 @@ GPU_TEST("A pool keeps devices, flags and effective priorities apart") {
         leases.push_back(must(pool.acquire(sg::DeviceId{device}, {flags, sg::Priority{level}})));
         const auto stream = leases.back().borrow();
         unsigned native_flags = 0;
-        raw(GPU(StreamGetFlags)(stream.get(), &native_flags));
+        must(GPU(StreamGetFlags)(stream.get(), &native_flags));
         CHECK((native_flags == GPU(StreamNonBlocking)) == (flags == sg::StreamFlags::non_blocking));
         CHECK(must(sg::StreamValidator::device_of(stream.get())).value() == device);
         CHECK(static_cast<int>(must(stream.priority())) == level);
