@@ -43,7 +43,7 @@ GPU_TEST("A wait between foreign streams first asks whether they capture, and cr
   const auto waiter = a.view();
   const auto producer = b.view();
   CHECK(steady_calls([&] { return pool.wait(waiter, producer); }) ==
-        std::string{is_cuda ? "" : "StreamIsCapturing "} + "StreamIsCapturing EventRecord StreamWaitEvent");
+        "StreamIsCapturing StreamIsCapturing EventRecord StreamWaitEvent");
 }
 
 GPU_TEST("Taking and returning a lease makes no runtime call") {
