@@ -163,11 +163,17 @@ void check_that_the_pooled_event_stays_out() {
   const ForeignStream foreign;
   const auto trunk = must(typename Api::StreamValidator{gpu0}.validate(foreign.get()));
   const auto branch = must(Api::OwnedStream::create(gpu0));
+  const auto twig = must(Api::OwnedStream::create(gpu0));
+  const auto outside = must(Api::OwnedStream::create(gpu0));
   const auto pool = must(Api::EventPool::create(gpu0, 1));
   const void* const pooled = must(pool.acquire())->get();
   const tap::Log log;
   CHECK(capture_survives(foreign.view(), [&] {
     CHECK_OK(pool.wait(branch.borrow(), trunk));
+    // The branch now captures, though its view does not say that it may.
+    CHECK_OK(pool.wait(twig.borrow(), branch.borrow()));
+    CHECK(pool.wait(branch.borrow(), outside.borrow()).code() == sg::Errc::stream_capturing);
+    CHECK_OK(pool.wait(branch.borrow(), twig.borrow()));
     CHECK_OK(pool.wait(trunk, branch.borrow()));
   }));
   CHECK_FALSE(log.touched(pooled));

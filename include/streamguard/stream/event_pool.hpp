@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <utility>
@@ -55,8 +56,8 @@ class EventPool {
   ///
   /// A capturing `producer` forks `waiter` into its capture, or is joined by it. A capturing `waiter` cannot
   /// wait for work outside its capture. To save the question, the runtime is not asked whether a view from an
-  /// OwnedStream or a StreamLease captures: if you capture one by raw calls or GraphRecorder::begin, pass
-  /// `view.capturable()`.
+  /// OwnedStream or a StreamLease captures, until this pool has met a capture. If anything but this pool
+  /// brings such a stream into one, pass `view.capturable()`.
   Status wait(BorrowedStream<Runtime> waiter, BorrowedStream<Runtime> producer) const {
     if (!slots_) return detail::closed("EventPool");
     const auto to = detail::ref(waiter);
@@ -66,13 +67,19 @@ class EventPool {
     if (waiter == producer) return {};
 
     // A pooled event must stay out of captures: another thread could take it while the capture still holds
-    // it.
+    // it, and HIP crashes at the end of a capture in which two branches have waited for each other's events.
+    const bool ask_both = slots_->met_capture.load(std::memory_order_relaxed);
     auto state = detail::CaptureState::none;
-    if (Runtime::outside_wait_breaks_capture || to.may_capture) STREAMGUARD_TRY(to.capture_state(state));
-    if (state == detail::CaptureState::none && (from.may_capture || to.special())) {
+    if (ask_both || Runtime::outside_wait_breaks_capture || to.may_capture) {
+      STREAMGUARD_TRY(to.capture_state(state));
+    }
+    if (state == detail::CaptureState::none && (ask_both || from.may_capture || to.special())) {
       STREAMGUARD_TRY(from.capture_state(state));
     }
-    if (state != detail::CaptureState::none) return detail::wait_in_capture(to, from);
+    if (state != detail::CaptureState::none) {
+      if (!ask_both) slots_->met_capture.store(true, std::memory_order_relaxed);
+      return detail::wait_in_capture(to, from);
+    }
 
     const auto slot = slots_->acquire();
     STREAMGUARD_TRY(fill(slot));
@@ -91,7 +98,12 @@ class EventPool {
   }
 
  private:
-  using Slots = detail::SlotPool<Event<Runtime>>;
+  struct Slots : detail::SlotPool<Event<Runtime>> {
+    using detail::SlotPool<Event<Runtime>>::SlotPool;
+    /// From then on any view may name a stream that this pool has forked. Relaxed, because a caller who
+    /// hands such a stream to another thread orders the two.
+    std::atomic<bool> met_capture{false};
+  };
 
   EventPool(DeviceId device, std::size_t capacity)
       : device_(device), process_(detail::Process::of_runtime()), slots_(std::make_unique<Slots>(capacity)) {}
