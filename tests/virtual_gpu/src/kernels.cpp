@@ -91,10 +91,12 @@ const Kernel& Kernel::get(const KernelInfo& info) {
       .first->second;
 }
 
-Kernel::Kernel(KernelInfo info)
-    : info_{std::move(info)}, builtin_{find_builtin(info_)}, twins_{&twins_of(info_.symbol)} {}
+Kernel::Kernel(KernelInfo info) : info_{std::move(info)}, builtin_{find_builtin(info_)} {
+  twins_.store(&twins_of(info_.symbol), std::memory_order_release);
+}
 
 void Kernel::run(const hsa_kernel_dispatch_packet_t& packet, int device) const {
+  Twins& twins = *twins_.load(std::memory_order_acquire);
   const Dim3 block{packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z};
   if (block.x == 0 || block.y == 0 || block.z == 0) {
     fatal("kernel " + info_.symbol + " was dispatched with an empty block");
@@ -110,9 +112,9 @@ void Kernel::run(const hsa_kernel_dispatch_packet_t& packet, int device) const {
     builtin_(dispatch);
     return;
   }
-  const std::shared_lock lock{twins_->mutex};
-  const Twin& twin = choose(*twins_, info_);
-  twins_->runs[static_cast<std::size_t>(device)].fetch_add(1, std::memory_order_relaxed);
+  const std::shared_lock lock{twins.mutex};
+  const Twin& twin = choose(twins, info_);
+  twins.runs[static_cast<std::size_t>(device)].fetch_add(1, std::memory_order_relaxed);
   twin.run(dispatch);
 }
 

@@ -1,6 +1,8 @@
 // Runs a dispatched kernel as its host twin.
 #pragma once
 
+#include <atomic>
+
 #include "../abi.hpp"
 #include "builtin_kernels.hpp"
 #include "common.hpp"
@@ -24,7 +26,9 @@ class Kernel {
  private:
   KernelInfo info_;
   BuiltinKernel builtin_;
-  Twins* twins_;
+  /// Stored last and loaded first. HIP passes this object from the thread that loaded it to others under
+  /// locks that TSan cannot see.
+  std::atomic<Twins*> twins_{nullptr};
 };
 
 void add_twin(const detail::Twin* twin);
