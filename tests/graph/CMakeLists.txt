@@ -1,6 +1,6 @@
 streamguard_add_test(graph_test
   SOURCES recorder_test.cpp failure_test.cpp kernel_test.cpp launch_test.cpp lifetime_test.cpp update_test.cpp
-    cache_test.cpp order_test.cpp load_test.cpp
+    cache_test.cpp handler_test.cpp order_test.cpp load_test.cpp
   KERNELS visit.hip
   LABELS graph)
 

@@ -6,8 +6,10 @@ runtime, or exits with 77 if the machine has no NVIDIA GPU.
 
 import argparse
 import ctypes
+import faulthandler
 import os
 import sys
+import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -25,6 +27,7 @@ parser.add_argument("library", type=Path, help="the example, liblogistic.so")
 parser.add_argument("--bridge", type=Path, help="libxla_cpu_bridge.so")
 arguments, unittest_arguments = parser.parse_known_args()
 ON_CPU = arguments.bridge is not None
+faulthandler.enable()
 
 if ON_CPU:
     os.environ["JAX_PLATFORMS"] = "cpu"
@@ -116,12 +119,20 @@ class EveryRuntime(unittest.TestCase):
                         check(target, random_input(seed, size))
 
     def test_threads_run_both_handlers_at_once(self):
-        def work(index):
-            for seed in range(5):
-                check((PLAIN, CAPTURABLE)[index % 2], random_input(10 * index + seed))
+        start = threading.Barrier(4)
 
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(work, range(4)))
+        def work(index, size):
+            start.wait(timeout=60)
+            for seed in range(5):
+                check((PLAIN, CAPTURABLE)[index % 2], random_input(10 * index + seed, size))
+
+        # Each size is a new program, so the cache records and XLA captures again, on new threads. Compiled
+        # first, the two handlers overlap. Otherwise one runs while XLA compiles the other.
+        for size in range(500, 504 if ON_CPU else 520):
+            for target in (PLAIN, CAPTURABLE) if size % 2 == 0 else (PLAIN,):
+                check(target, random_input(0, size))
+            with ThreadPoolExecutor(4) as pool:
+                list(pool.map(work, range(4), [size] * 4))
 
     def test_a_status_reaches_python_with_its_category_and_text(self):
         x = random_input(0)
