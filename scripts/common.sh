@@ -38,17 +38,30 @@ hip_prefix() {
 
 find_hipcc() { PATH="$(hip_prefix)/bin:$PATH" command -v hipcc; }
 
-find_nvcc() { PATH="${CUDAToolkit_ROOT:+$CUDAToolkit_ROOT/bin:}$PATH:/usr/local/cuda/bin" command -v nvcc; }
-
-# The nvcc on PATH may be a wrapper script outside the toolkit, so these two ask it instead of using its path.
-cuda_prefix() { "$(find_nvcc)" --dryrun -x cu -E /dev/null 2>&1 | sed -n 's|^#\$ _HERE_=\(.*\)/bin/*$|\1|p' | tail -n 1; }
-
-cuda_include_dir() {
-  local header
-  header=$("$(find_nvcc)" -M -x cu /dev/null | grep -o '/.*/cuda_runtime\.h') ||
-    die "$(find_nvcc) does not find cuda_runtime.h: mend the CUDA toolkit, or set CUDAToolkit_ROOT"
-  dirname "$header"
+# Prints the first nvcc of CUDA 13 or later, which the library needs.
+find_nvcc() {
+  local nvcc
+  while read -r nvcc; do
+    if [[ $("$nvcc" --version 2>&1) =~ release\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 13)); then
+      echo "$nvcc"
+      return
+    fi
+  done < <(PATH="${CUDAToolkit_ROOT:+$CUDAToolkit_ROOT/bin:}$PATH:/usr/local/cuda/bin" type -aP nvcc)
+  return 1
 }
+
+# Sets nvcc, cuda_prefix and cuda_include_dir, or fails if there is no toolkit. The nvcc on PATH may be a
+# wrapper script outside the toolkit, so it is asked for the folders.
+find_cuda() {
+  nvcc=$(find_nvcc) || return
+  cuda_prefix=$("$nvcc" --dryrun -x cu -E /dev/null 2>&1 | sed -n 's|^#\$ _HERE_=\(.*\)/bin/*$|\1|p' | tail -n 1)
+  cuda_include_dir=$("$nvcc" -M -x cu /dev/null | sed -n 's|^[^/]*\(/.*\)/cuda_runtime\.h.*|\1|p')
+  [[ -d $cuda_prefix && -d $cuda_include_dir ]] ||
+    die "$nvcc does not find its own toolkit: mend it, or set CUDAToolkit_ROOT to another"
+}
+
+# Prints the path of a client for conda-forge.
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
 
 # Prints the compiler flags, one a line, that find the headers of ONNX Runtime and XLA under build/deps.
 host_include_flags() {
@@ -105,7 +118,7 @@ configure() {
 
 # configure_cuda [CMAKE_ARGUMENT...]
 configure_cuda() {
-  find_nvcc >/dev/null || die "nvcc was not found: install the CUDA toolkit, or set CUDAToolkit_ROOT"
+  find_cuda || die "no nvcc of CUDA 13 or later was found: install that toolkit, or set CUDAToolkit_ROOT"
   # Catch2 v2 is one header. With this copy, a GPU machine that has no Catch2 and no network can build.
   local catch2=$deps/catch2 include_dir=""
   if ! have catch2 && [[ -e $catch2/catch2/catch.hpp ]]; then
@@ -115,7 +128,7 @@ configure_cuda() {
     require g++ cmake ninja-build catch2
     [[ ! -e /usr/include/catch2/catch.hpp ]] || install -Dm644 -t "$catch2/catch2" /usr/include/catch2/catch.hpp
   fi
-  configure cuda -DCUDAToolkit_ROOT="$(cuda_prefix)" -DSTREAMGUARD_CATCH2_INCLUDE_DIR="$include_dir" "$@"
+  configure cuda -DCUDAToolkit_ROOT="$cuda_prefix" -DSTREAMGUARD_CATCH2_INCLUDE_DIR="$include_dir" "$@"
 }
 
 have_nvidia_gpu() { nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'; }
