@@ -50,14 +50,21 @@ find_nvcc() {
   return 1
 }
 
-# Sets nvcc, cuda_prefix and cuda_include_dir, or fails if there is no toolkit. The nvcc on PATH may be a
-# wrapper script outside the toolkit, so it is asked for the folders.
+# Sets nvcc, cuda_prefix and cuda_include_flag, or fails if there is no toolkit. The nvcc on PATH may be a
+# link, or a wrapper script outside the toolkit, so it is asked for the folders.
+# shellcheck disable=SC2034  # the callers read them
 find_cuda() {
+  local headers
   nvcc=$(find_nvcc) || return
+  # Through a link nvcc misses its own tools. A link to a program of another name, such as ccache, stays.
+  [[ $(realpath "$nvcc") != */nvcc ]] || nvcc=$(realpath "$nvcc")
   cuda_prefix=$("$nvcc" --dryrun -x cu -E /dev/null 2>&1 | sed -n 's|^#\$ _HERE_=\(.*\)/bin/*$|\1|p' | tail -n 1)
-  cuda_include_dir=$("$nvcc" -M -x cu /dev/null | sed -n 's|^[^/]*\(/.*\)/cuda_runtime\.h.*|\1|p')
-  [[ -d $cuda_prefix && -d $cuda_include_dir ]] ||
+  headers=$("$nvcc" -M -x cu /dev/null | sed -n 's|\\ | |g; s|^[^/]*\(/.*\)/cuda_runtime\.h.*|\1|p')
+  [[ -d $cuda_prefix && -d $headers ]] ||
     die "$nvcc does not find its own toolkit: mend it, or set CUDAToolkit_ROOT to another"
+  # Ahead of any older CUDA in /usr/include. That folder itself must stay behind the C++ library's headers.
+  cuda_include_flag=-isystem$headers
+  [[ ! $headers -ef /usr/include ]] || cuda_include_flag=-idirafter$headers
 }
 
 # Prints the path of a client for conda-forge.
