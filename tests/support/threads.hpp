@@ -1,18 +1,32 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <thread>
 #include <vector>
 
 namespace test {
 
-/// Runs `body(index)` on `count` threads and joins them. Catch2's macros must stay out of the body.
+/// Runs `body(index)` on `count` threads, joins them, and passes on the first exception. Catch2's macros must
+/// stay out of the body.
 inline void in_threads(int count, const std::function<void(int)>& body) {
+  std::vector<std::exception_ptr> failures(static_cast<std::size_t>(count));
   std::vector<std::thread> threads;
-  threads.reserve(static_cast<std::size_t>(count));
-  for (int index = 0; index < count; ++index) threads.emplace_back(body, index);
+  threads.reserve(failures.size());
+  for (std::size_t index = 0; index < failures.size(); ++index) {
+    threads.emplace_back([&, index] {
+      try {
+        body(static_cast<int>(index));
+      } catch (...) {
+        failures[index] = std::current_exception();
+      }
+    });
+  }
   for (std::thread& thread : threads) thread.join();
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace test
