@@ -187,6 +187,18 @@ GPU_TEST("A pool forks and joins a capture without its own events, which another
   check_that_the_pooled_event_stays_out<AskingTheWaiter>();
 }
 
+GPU_TEST("A pool that has met a capture asks about both streams of every wait") {
+  const auto a = make_stream();
+  const auto b = make_stream();
+  const auto pool = must(sg::EventPool::create(gpu0));
+  REQUIRE_OK(pool.wait(a.borrow(), b.borrow()));
+  CHECK(capture_survives(a.borrow(),
+                         [&] { CHECK_FALSE(pool.wait(a.borrow().capturable(), b.borrow()).ok()); }));
+  const tap::Log log;
+  REQUIRE_OK(pool.wait(a.borrow(), b.borrow()));
+  CHECK(log.names() == "StreamIsCapturing StreamIsCapturing EventRecord StreamWaitEvent");
+}
+
 GPU_TEST("Streams of two captures cannot wait for each other") {
   const ForeignStream a;
   const ForeignStream b;

@@ -30,7 +30,7 @@ class BorrowedStream {
   [[nodiscard]] Native get() const noexcept { return state_.handle; }
   [[nodiscard]] DeviceId device() const noexcept { return state_.device; }
 
-  /// The same stream, marked as one that you capture by raw calls. See EventPool::wait.
+  /// The same stream, marked as one that may be in a capture. See EventPool::wait.
   [[nodiscard]] BorrowedStream capturable() const noexcept { return BorrowedStream{{get(), device(), true}}; }
 
   /// Blocks until the queued work is done. Refused while the stream captures; other captures are unharmed.
