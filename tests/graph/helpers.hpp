@@ -46,7 +46,9 @@ inline bool hip_before(int version) {
   return !test::is_cuda && loaded < version;
 }
 
-inline void on_another_thread(const std::function<void()>& work) { std::thread{work}.join(); }
+inline void on_another_thread(const std::function<void()>& work) {
+  test::in_threads(1, [&](int) { work(); });
+}
 
 inline void add_on(sg::BorrowedStream stream, int* cell, int by) {
   must(test::launch(stream.get(), test::add, cell, by));

@@ -46,9 +46,9 @@ inline sg::DeviceId last_device() { return sg::DeviceId{std::min(test::device_co
 class ThreadSetting {
  public:
   ThreadSetting(int device, GPU(StreamCaptureMode) mode) : device_{device}, mode_{mode}, outer_mode_{mode} {
-    must(sg::check(GPU(GetDevice)(&outer_device_)));
-    must(sg::check(GPU(SetDevice)(device)));
-    must(sg::check(GPU(ThreadExchangeStreamCaptureMode)(&outer_mode_)));
+    must(GPU(GetDevice)(&outer_device_));
+    must(GPU(SetDevice)(device));
+    must(GPU(ThreadExchangeStreamCaptureMode)(&outer_mode_));
   }
   ThreadSetting(const ThreadSetting&) = delete;
   ThreadSetting& operator=(const ThreadSetting&) = delete;
@@ -61,10 +61,10 @@ class ThreadSetting {
     // First, because before HIP 7 any other call erases it.
     expect(GPU(GetLastError)() == GPU(Success), "no error is left pending", where);
     int device = -1;
-    must(sg::check(GPU(GetDevice)(&device)));
+    must(GPU(GetDevice)(&device));
     expect(device == device_, "the device is restored", where);
     auto mode = mode_;
-    must(sg::check(GPU(ThreadExchangeStreamCaptureMode)(&mode)));
+    must(GPU(ThreadExchangeStreamCaptureMode)(&mode));
     expect(mode == mode_, "the capture mode is restored", where);
   }
 

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
-#include <thread>
 
 #include "robustness/model_actor.hpp"
+#include "support/threads.hpp"
 
 namespace robustness {
 namespace {
@@ -56,12 +56,10 @@ GPU_TEST("Random operations across threads and GPUs agree with a model", "[model
     World world{devices};
     std::atomic<bool> stop{false};
     std::array<std::string, model_threads> failures;
-    std::vector<std::thread> threads;
-    for (unsigned i = 0; i < model_threads; ++i) {
-      const unsigned share = (operations + i) / model_threads;
-      threads.emplace_back([&, i, share] { failures.at(i) = play(world, chains[i], i, seed, share, stop); });
-    }
-    for (std::thread& thread : threads) thread.join();
+    test::in_threads(model_threads, [&](int index) {
+      const auto i = static_cast<unsigned>(index);
+      failures.at(i) = play(world, chains[i], i, seed, (operations + i) / model_threads, stop);
+    });
     for (const std::string& failure : failures) {
       if (!failure.empty()) FAIL_CHECK(failure);
     }

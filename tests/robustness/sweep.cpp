@@ -135,7 +135,7 @@ void Trial::attempt_ordering(const Operation& operation, Where where) {
 
 int Trial::take_count() const {
   const sg::ScopedDevice guard{device};
-  must(sg::check(GPU(DeviceSynchronize)()));
+  must(GPU(DeviceSynchronize)());
   return std::exchange(*memory, 0);
 }
 

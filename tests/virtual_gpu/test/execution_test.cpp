@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "helpers.hpp"
+#include "support/threads.hpp"
 
 namespace vgpu_test {
 
@@ -207,14 +208,7 @@ TEST_CASE("Threads keep their streams' order through kernels, callbacks and ever
   };
   test::preload_kernels();
   std::deque<Lane> lanes(6);
-  std::vector<std::thread> threads;
-  threads.reserve(lanes.size());
-  for (Lane& lane : lanes) {
-    threads.emplace_back(drive, std::ref(lane));
-  }
-  for (std::thread& thread : threads) {
-    thread.join();
-  }
+  test::in_threads(static_cast<int>(lanes.size()), [&](int i) { drive(lanes[static_cast<std::size_t>(i)]); });
   for (const Lane& lane : lanes) {
     CHECK(lane.faults == 0);
   }
