@@ -152,9 +152,9 @@ GPU_TEST("A wait forks a stream into a capture and joins it again") {
   }
 }
 
-/// Asks its questions in CUDA's order, so that both orders are tested on a machine that has only HIP.
-struct AskingTheWaiter : Runtime {
-  static constexpr bool outside_wait_breaks_capture = true;
+/// Asks as CUDA does, so that both ways are tested on a machine that has only HIP.
+struct AlwaysAsking : Runtime {
+  static constexpr bool always_asks_about_capture = true;
 };
 
 template <class AnyRuntime>
@@ -184,7 +184,22 @@ void check_that_the_pooled_event_stays_out() {
 GPU_TEST("A pool forks and joins a capture without its own events, which another thread may take next") {
   if (!Runtime::forks_leave_capture()) SKIP("this runtime cannot fork a capture");
   check_that_the_pooled_event_stays_out<Runtime>();
-  check_that_the_pooled_event_stays_out<AskingTheWaiter>();
+  check_that_the_pooled_event_stays_out<AlwaysAsking>();
+}
+
+GPU_TEST("On a runtime that always asks, a pool notices a capture that no view announces") {
+  if (!Runtime::forks_leave_capture()) SKIP("this runtime cannot fork a capture");
+  using Api = streamguard::Api<std::conditional_t<is_cuda, Runtime, AlwaysAsking>>;
+  const auto trunk = must(Api::OwnedStream::create(gpu0));
+  const auto branch = must(Api::OwnedStream::create(gpu0));
+  const auto pool = must(Api::EventPool::create(gpu0, 1));
+  const void* const pooled = must(pool.acquire())->get();
+  const tap::Log log;
+  const RawCapture capture{trunk.get()};
+  CHECK_OK(pool.wait(branch.borrow(), trunk.borrow()));
+  CHECK(must(branch.borrow().is_capturing()));
+  CHECK_OK(pool.wait(trunk.borrow(), branch.borrow()));
+  CHECK_FALSE(log.touched(pooled));
 }
 
 GPU_TEST("A pool that has met a capture asks about both streams of every wait") {

@@ -33,7 +33,7 @@ GPU_TEST("A wait between owned streams is a record and a wait, and creates nothi
   const auto a = make_stream(last_gpu());
   const auto b = make_stream(last_gpu());
   CHECK(steady_calls([&] { return pool.wait(a.borrow(), b.borrow()); }) ==
-        std::string{is_cuda ? "StreamIsCapturing " : ""} + "EventRecord StreamWaitEvent");
+        std::string{is_cuda ? "StreamIsCapturing StreamIsCapturing " : ""} + "EventRecord StreamWaitEvent");
 }
 
 GPU_TEST("A wait between foreign streams first asks whether they capture, and creates nothing") {

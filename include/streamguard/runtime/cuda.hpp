@@ -149,7 +149,9 @@ struct Cuda {
 
   // Capture
 
-  static constexpr bool outside_wait_breaks_capture = true;
+  /// A wait for an event from outside invalidates a capture. And the driver crashes if one thread records an
+  /// event while another ends the capture that the event was last recorded in.
+  static constexpr bool always_asks_about_capture = true;
   static constexpr bool forks_leave_capture() noexcept { return true; }
 
   static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {

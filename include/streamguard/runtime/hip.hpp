@@ -166,8 +166,8 @@ struct Hip {
 
   // Capture
 
-  /// Whether a capturing stream breaks its capture by waiting for an event from outside it.
-  static constexpr bool outside_wait_breaks_capture = false;
+  /// Whether EventPool::wait asks if its streams capture even when their views say that they do not.
+  static constexpr bool always_asks_about_capture = false;
 
   /// Whether a stream that was forked into a capture leaves it at the end. HIP 5.2 enters the fork in its
   /// own list instead of its parent's, so it captures for ever.

@@ -55,7 +55,7 @@ class EventPool {
   /// The host does not wait, and after warm-up nothing is created.
   ///
   /// A capturing `producer` forks `waiter` into its capture, or is joined by it. A capturing `waiter` cannot
-  /// wait for work outside its capture. To save the question, the runtime is not asked whether a view from an
+  /// wait for work outside its capture. To save the question, HIP is not asked whether a view from an
   /// OwnedStream or a StreamLease captures, until this pool has met a capture. If anything but this pool
   /// brings such a stream into one, pass `view.capturable()`.
   Status wait(BorrowedStream<Runtime> waiter, BorrowedStream<Runtime> producer) const {
@@ -68,11 +68,10 @@ class EventPool {
 
     // A pooled event must stay out of captures: another thread could take it while the capture still holds
     // it, and HIP crashes at the end of a capture in which two branches have waited for each other's events.
-    const bool ask_both = slots_->met_capture.load(std::memory_order_relaxed);
+    const bool ask_both =
+        Runtime::always_asks_about_capture || slots_->met_capture.load(std::memory_order_relaxed);
     auto state = detail::CaptureState::none;
-    if (ask_both || Runtime::outside_wait_breaks_capture || to.may_capture) {
-      STREAMGUARD_TRY(to.capture_state(state));
-    }
+    if (ask_both || to.may_capture) STREAMGUARD_TRY(to.capture_state(state));
     if (state == detail::CaptureState::none && (ask_both || from.may_capture || to.special())) {
       STREAMGUARD_TRY(from.capture_state(state));
     }
