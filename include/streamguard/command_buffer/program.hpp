@@ -138,7 +138,7 @@ struct Program {
 
   /// Puts `command 3 (copy, "weights")` in front of an error.
   STREAMGUARD_COLD Status blame(Index command, const Status& cause) const {
-    const std::string text = label(command).empty() ? "" : ", " + quoted(label(command));
+    const std::string text = label(command).empty() ? "" : ", " + in_quotes(label(command));
     return annotate(cause, "command %u (%s%s)", command, to_string(commands[command].kind), text.c_str());
   }
 

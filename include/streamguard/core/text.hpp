@@ -46,7 +46,7 @@ inline std::string printable(std::string_view text) {
 }
 
 /// A user's text for a message: printable, in quotes, and cut short if it is long.
-inline std::string quoted(std::string_view text, std::size_t max_shown = 64) {
+inline std::string in_quotes(std::string_view text, std::size_t max_shown = 64) {
   return '"' + printable(text.substr(0, max_shown)) + (text.size() > max_shown ? "\"..." : "\"");
 }
 

@@ -84,7 +84,7 @@ class Option {
 
   /// As in `device_id is "one"`.
   [[nodiscard]] std::string describe() const {
-    return printable(key_.substr(0, 128)) + " is " + quoted(*text_);
+    return printable(key_.substr(0, 128)) + " is " + in_quotes(*text_);
   }
 
   Status refuse(const char* expected) const {
@@ -99,7 +99,7 @@ class Option {
     const std::string wanted = loose_key(key_);
     for (const auto& entry : options) {
       if (wanted.empty() || entry.first.size() < wanted.size() || loose_key(entry.first) != wanted) continue;
-      warnings.push_back("the key " + quoted(entry.first) + " is ignored; write " + quoted(key_, 128));
+      warnings.push_back("the key " + in_quotes(entry.first) + " is ignored; write " + in_quotes(key_, 128));
       return;
     }
   }
