@@ -13,11 +13,9 @@
 #if defined(ELEMENTWISE_CUDA)
 #include <streamguard/cuda.hpp>
 namespace sg = streamguard::cuda;
-constexpr std::uint32_t vendor_id = 0x10de;
 #else
 #include <streamguard/hip.hpp>
 namespace sg = streamguard::hip;
-constexpr std::uint32_t vendor_id = 0x1002;
 #endif
 namespace ort = streamguard::ort;
 
@@ -182,8 +180,8 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
 extern "C" OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* host,
                                         const OrtLogger* /*logger*/, OrtEpFactory** factories,
                                         std::size_t capacity, std::size_t* count) {
-  return ort::create_factory<ElementwiseProvider>({"Elementwise", "streamguard", "1.0.0", vendor_id}, host,
-                                                  factories, capacity, count);
+  return ort::create_factory<ElementwiseProvider>({"Elementwise", "streamguard", "1.0.0"}, host, factories,
+                                                  capacity, count);
 }
 
 extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {

@@ -26,6 +26,8 @@ struct Cuda {
   using Node = cudaGraphNode_t;
   using Graphs = detail::CudaGraphs;
 
+  static constexpr unsigned pci_vendor_id = 0x10de;
+
   static detail::CudaDriver& driver() noexcept { return detail::CudaDriver::get(); }
 
   // Errors

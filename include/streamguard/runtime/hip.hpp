@@ -40,6 +40,8 @@ struct Hip {
   using Node = hipGraphNode_t;
   using Graphs = detail::HipGraphs;
 
+  static constexpr unsigned pci_vendor_id = 0x1002;
+
   /// Major * 100 + minor of the loaded runtime, which need not match the headers.
   STREAMGUARD_LOCAL static int version() noexcept {
     static const int loaded = [] {

@@ -117,6 +117,30 @@ GPU_TEST("A failed launch, allocation or stream creation fails its run, and not 
   }
 }
 
+GPU_TEST("An input that gets no memory fails its run") {
+  Host host;
+  Ort::Session session = host.session(gpu_model());
+  const tap::Fault fault{"Malloc"};
+  CHECK_FAILS("Allocation failed", run(session, {ramp(1)}));
+}
+
+GPU_TEST("A run that the host abandons does not fail the thread's other sessions") {
+  NEED_GPUS(2);
+  Host host;
+  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
+  Ort::Session session = host.session(gpu_model());
+  // The host refuses this stream after OnRunStart, and then calls no OnRunEnd.
+  Ort::RunOptions refused;
+  refused.SetSyncStream(elsewhere);
+  CHECK_FAILS("No matching stream", run(session, {ramp(1)}, refused));
+  {
+    const tap::Fault fault{"Malloc"};
+    OrtAllocator* const shared = host.env.GetSharedAllocator(host.memory(0));
+    CHECK(shared->Alloc(shared, 4) == nullptr);
+  }
+  CHECK_FAILS("no error", host.session(constant_model()));
+}
+
 GPU_TEST("When memory runs out, idle blocks are freed and the allocation is repeated") {
   Host host;
   Ort::Session session = host.session(gpu_model());

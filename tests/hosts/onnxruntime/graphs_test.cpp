@@ -143,7 +143,7 @@ GPU_TEST("A graph is recorded again if the run before it was terminated") {
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
-GPU_TEST("A capture that the host abandons does not swallow the next replay") {
+GPU_TEST("A capture that the host abandons harms neither another session nor the next replay") {
   NEED_GPUS(2);
   Host host;
   Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
@@ -159,6 +159,15 @@ GPU_TEST("A capture that the host abandons does not swallow the next replay") {
   CHECK_FAILS("terminate", io.run(terminated));
   CHECK_FAILS("No matching stream", io.run(refused));
   CHECK(tap::live().captures == 1);
+  CHECK_FAILS("no error", host.session(constant_model()));
+  {
+    Ort::SyncStream own = host.device(0).CreateSyncStream();
+    const std::int64_t count = length;
+    std::vector<Ort::Value> copy;
+    copy.push_back(Ort::Value::CreateTensor<float>(Ort::AllocatorWithDefaultOptions{}, &count, 1));
+    for (int i = 0; i < 2; ++i) CHECK(host.env.CopyTensors(io.binding.GetOutputValues(), copy, own).IsOK());
+    REQUIRE(GPU(StreamSynchronize)(static_cast<GPU(Stream_t)>(own.GetHandle())) == GPU(Success));
+  }
   io.clear();
   io.run(graph_id("1"));
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);

@@ -1,4 +1,4 @@
-// ONNX Runtime with the example plugin loaded, as an application uses it.
+// ONNX Runtime with a plugin loaded, as an application uses it.
 #pragma once
 
 #include <onnxruntime_cxx_api.h>
@@ -85,7 +85,9 @@ inline std::string error_of(const std::function<void()>& action) {
 /// Unloads the plugin at its end, after which the fixture must find nothing left.
 class Host {
  public:
-  Host() { env.RegisterExecutionProviderLibrary("plugin", ELEMENTWISE_PLUGIN); }
+  explicit Host(const char* plugin = ELEMENTWISE_PLUGIN) {
+    env.RegisterExecutionProviderLibrary("plugin", plugin);
+  }
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host() { const Ort::Status ignored{Ort::GetApi().UnregisterExecutionProviderLibrary(env, "plugin")}; }
@@ -93,7 +95,7 @@ class Host {
   [[nodiscard]] std::vector<Ort::ConstEpDevice> devices() const {
     auto all = env.GetEpDevices();
     const auto foreign = [](Ort::ConstEpDevice device) {
-      return std::string{device.EpName()} != "Elementwise";
+      return std::string{device.EpVendor()} != "streamguard";
     };
     all.erase(std::remove_if(all.begin(), all.end(), foreign), all.end());
     return all;
@@ -187,6 +189,32 @@ struct Bound {
   Buffer<float> x;
   Buffer<float> y;
   Ort::IoBinding binding;
+};
+
+/// A run as a graph of the application's.
+class CapturedRun {
+ public:
+  CapturedRun(Bound& io, const UserStream& stream) {
+    detail::check(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeGlobal)),
+                  "beginning a capture");
+    CHECK_FAILS("no error", io.run(no_wait()));
+    detail::check(GPU(StreamEndCapture)(stream.handle, &graph_), "ending the capture");
+    detail::check(graph_instantiate(&exec_, graph_), "instantiating the graph");
+  }
+  CapturedRun(const CapturedRun&) = delete;
+  CapturedRun& operator=(const CapturedRun&) = delete;
+  ~CapturedRun() {
+    static_cast<void>(GPU(GraphExecDestroy)(exec_));
+    static_cast<void>(GPU(GraphDestroy)(graph_));
+  }
+
+  void launch(const UserStream& stream) const {
+    detail::check(GPU(GraphLaunch)(exec_, stream.handle), "launching the graph");
+  }
+
+ private:
+  GPU(Graph_t) graph_ = nullptr;
+  GPU(GraphExec_t) exec_ = nullptr;
 };
 
 inline const Floats untouched(length, 0.0F);

@@ -24,20 +24,40 @@ class Model {
   }
 
   Model& node(const std::string& output, const std::string& type, const std::vector<std::string>& operands) {
-    std::string fields;
-    for (const std::string& operand : operands) fields += text(1, operand);
-    graph_ += text(1, fields + text(2, output) + text(3, output) + text(4, type));
-    return *this;
+    return add(output, type, operands, "");
+  }
+
+  /// An If whose branches both negate `operand`. The condition is a scalar.
+  Model& branch(const std::string& output, const std::string& condition, const std::string& operand) {
+    std::string attributes;
+    for (const char* name : {"then_branch", "else_branch"}) {
+      const std::string result = output + name;
+      const std::string graph = Model{}.node(result, "Neg", {operand}).graph(result);
+      attributes += text(5, text(1, name) + text(6, graph) + number(20, graph_attribute));
+    }
+    return add(output, "If", {condition}, attributes);
   }
 
   /// The only output is "y".
   [[nodiscard]] std::string bytes() const {
-    return number(1, 8) + text(7, graph_ + text(2, "test") + text(12, tensor("y", 0))) +
-           text(8, number(2, 14));
+    return number(1, 8) + text(7, graph("y")) + text(8, number(2, 14));
   }
 
  private:
   static constexpr std::uint64_t float_type = 1;
+  static constexpr std::uint64_t graph_attribute = 5;
+
+  Model& add(const std::string& output, const std::string& type, const std::vector<std::string>& operands,
+             const std::string& attributes) {
+    std::string fields;
+    for (const std::string& operand : operands) fields += text(1, operand);
+    graph_ += text(1, fields + text(2, output) + text(3, output) + text(4, type) + attributes);
+    return *this;
+  }
+
+  [[nodiscard]] std::string graph(const std::string& output) const {
+    return graph_ + text(2, output + "_graph") + text(12, tensor(output, 0));
+  }
 
   static std::string varint(std::uint64_t value) {
     std::string out;
@@ -71,6 +91,18 @@ inline Model gpu_model(std::size_t length = 0) {
 /// The plugin has no Abs, so that node runs on the CPU between two on the GPU.
 inline Model split_model() {
   return Model{}.input("x").node("n", "Neg", {"x"}).node("a", "Abs", {"n"}).node("y", "Mul", {"a", "n"});
+}
+
+/// Opening a session copies its constant to the GPU.
+inline Model constant_model() { return Model{}.input("x").constant("c", {3}).node("y", "Mul", {"x", "c"}); }
+
+/// A chain of `count` If nodes. The host gives each subgraph that runs a stream of its own.
+inline Model branching_model(std::size_t count) {
+  Model model;
+  model.input("x").node("max", "ReduceMax", {"x"}).node("nan", "IsNaN", {"max"}).node("t0", "Neg", {"x"});
+  for (std::size_t i = 0; i < count; ++i)
+    model.branch("t" + std::to_string(i + 1), "nan", "t" + std::to_string(i));
+  return model.node("y", "Neg", {"t" + std::to_string(count)});
 }
 
 }  // namespace test

@@ -1,5 +1,7 @@
 // Which stream the work goes to, and when the host waits.
 #include <future>
+#include <streamguard/hip.hpp>
+#include <streamguard/hosts/onnxruntime.hpp>
 
 #include "host.hpp"
 
@@ -228,28 +230,30 @@ GPU_TEST("A copy that the host gives no stream follows the run that made the ten
   CHECK(Floats(data, data + length) == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
-GPU_TEST("An application captures a run into a graph of its own") {
+GPU_TEST("A model with more subgraphs than the session has streams shares them") {
   Host host;
-  const UserStream stream;
-  Ort::Session session = host.session(gpu_model(), stream.options());
-  Bound io{host, session, ramp(1)};
-  io.run();
-  io.clear();
-
-  GPU(Graph_t) graph = nullptr;
-  GPU(GraphExec_t) exec = nullptr;
+  const std::size_t streams = streamguard::ProviderConfig{}.max_streams;
+  const Model model = branching_model(streams + 6);
+  Ort::Session session = host.session(model);
   const tap::Log log;
-  REQUIRE(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeGlobal)) == GPU(Success));
-  CHECK_FAILS("no error", io.run(no_wait()));
-  REQUIRE(GPU(StreamEndCapture)(stream.handle, &graph) == GPU(Success));
-  CHECK(log.count("Malloc") > 0);  // The graph's tensors are not those of eager runs.
-  CHECK(io.result() == untouched);
-  REQUIRE(graph_instantiate(&exec, graph) == GPU(Success));
-  CHECK(GPU(GraphLaunch)(exec, stream.handle) == GPU(Success));
-  stream.sync();
-  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
-  CHECK(GPU(GraphExecDestroy)(exec) == GPU(Success));
-  CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
+  CHECK(run(session, {ramp(1)}).values == host.expected(model, {ramp(1)}).values);
+  CHECK(log.count("StreamCreate") <= streams + 1);  // The other is the release queue's.
+}
+
+GPU_TEST("Flush waits for a stream that is shared") {
+  namespace plugin = streamguard::detail::plugin;
+  using streamguard::Hip;
+  streamguard::ort::PluginInfo info;
+  info.config.max_streams = 1;
+  const auto owner = std::make_shared<plugin::Plugin<Hip>>(Ort::GetApi(), ORT_API_VERSION, info);
+  const auto session = plugin::Session<Hip>::open(owner, streamguard::DeviceId{0}, {}).value();
+  const auto first = session->acquire().value();
+  plugin::SyncStream<Hip> second{owner, session, session->acquire().value(),
+                                 session->streams.release_queue()};
+  CHECK(second.GetHandle(&second) == first.stream().get());
+  const tap::Log log;
+  CHECK(second.Flush(&second) == nullptr);
+  CHECK(log.count("StreamSynchronize", first.stream().get()) == 1);
 }
 
 #if ORT_API_VERSION >= 25

@@ -48,15 +48,20 @@ class TensorAllocator : public OrtAllocator {
   }
 
   void free(void* address) const {
-    report<Runtime>(session_ ? session_->blocks.free(address) : memory_.free(address));
+    if (!address || (session_ && session_->blocks.keep(address))) return;
+    if (!plugin_->runs.hold_for_capture(address, memory_.device())) report<Runtime>(memory_.free(address));
   }
 
-  /// The hooks return no error, so it fails this thread's run or else is reported.
+  /// The hooks return no error, so it fails this thread's run or else is reported. Before a run's first
+  /// kernel the host fails the run itself.
   [[nodiscard]] void* or_null(const Result<void*>& block) const {
     if (block) return *block;
-    if (!plugin_->runs.visit_own([&](auto& run) { keep_first(run.failure, block.error()); })) {
-      report<Runtime>(block.error());
-    }
+    bool charged = false;
+    plugin_->runs.visit_own([&](auto& run) {
+      charged = !run.may_be_abandoned();
+      if (charged) keep_first(run.failure, block.error());
+    });
+    if (!charged) report<Runtime>(block.error());
     return nullptr;
   }
 

@@ -19,15 +19,21 @@ namespace detail::plugin {
 // The host frees a tensor as soon as its last kernel is queued, and the runtime's free waits for the whole
 // device. So a freed block is kept, and handed out again only on its stream, where new work follows the old.
 // A block that was allocated inside a capture is written by every replay, and serves that graph alone.
+// Other memory that is freed while a run is captured may be in the graph too, so it lasts as long.
+
+/// The graph that a capture becomes: its `gpu_graph_id` and 0, or for an application's capture
+/// RunOptions::no_graph and the runtime's id. Empty outside captures.
+using GraphId = std::optional<std::pair<int, unsigned long long>>;
 
 /// The device memory of one session. Thread-safe.
 template <class Runtime>
 class BlockCache {
  public:
   using Stream = BorrowedStream<Runtime>;
-  using GraphId = std::optional<int>;
 
   explicit BlockCache(const Allocator<Runtime>& memory) : memory_(memory) {}
+
+  [[nodiscard]] DeviceId device() const noexcept { return memory_.device(); }
 
   /// Never waits if an idle block fits. Otherwise it may free idle blocks, which waits for the device.
   Result<void*> allocate(std::size_t bytes, Stream stream, GraphId graph) {
@@ -42,8 +48,22 @@ class BlockCache {
     return block;
   }
 
-  /// Also takes memory that came straight from the allocator, and frees that at once.
-  Status free(void* address) { return keep(address) ? Status{} : memory_.free(address); }
+  /// Takes a block back for reuse. False if the caller has to free it.
+  bool keep(void* address) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto live = live_.extract(reinterpret_cast<std::uintptr_t>(address));
+    if (!live) return false;
+    live_bytes_ -= live.mapped().bytes;
+    if (!reuse_ && !live.mapped().graph) return false;
+    add_idle(address, live.mapped());
+    return true;
+  }
+
+  /// Takes other memory of this device, to free it with the graph.
+  void hold(void* address, int graph) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    held_.emplace(graph, address);
+  }
 
   /// The stream of the live block that holds `address`.
   std::optional<Stream> stream_of(const void* address) {
@@ -62,8 +82,9 @@ class BlockCache {
   }
 
   /// The graph will not be launched again, so its blocks become ordinary ones of their stream.
-  void release_graph(int graph) {
-    const std::lock_guard<std::mutex> lock{mutex_};
+  Status release_graph(int id) {
+    const GraphId graph{{id, 0}};
+    std::unique_lock<std::mutex> lock{mutex_};
     for (auto& [address, block] : live_) {
       if (block.graph == graph) block.graph.reset();
     }
@@ -73,16 +94,21 @@ class BlockCache {
       add_idle(idle->second, {idle->first.stream, {}, idle->first.bytes});
       idle_.erase(idle);
     }
+    HeldMemory held;
+    while (auto node = held_.extract(id)) held.insert(std::move(node));
+    lock.unlock();
+    return free_all(held);
   }
 
   /// Frees the idle blocks, and forgets the streams. Tensors that outlive the session are freed singly.
   Status close() {
     std::unique_lock<std::mutex> lock{mutex_};
     const Idle idle = std::exchange(idle_, {});
+    const HeldMemory held = std::exchange(held_, {});
     live_.clear();
     lock.unlock();
-    Status status;
-    for (const auto& [block, address] : idle) keep_first(status, memory_.free(address));
+    Status status = free_all(idle);
+    keep_first(status, free_all(held));
     return status;
   }
 
@@ -97,6 +123,14 @@ class BlockCache {
     friend bool operator<(const Block& a, const Block& b) noexcept { return a.rank() < b.rank(); }
   };
   using Idle = std::multimap<Block, void*>;
+  using HeldMemory = std::multimap<int, void*>;
+
+  template <class Addresses>
+  Status free_all(const Addresses& addresses) const {
+    Status status;
+    for (const auto& [key, address] : addresses) keep_first(status, memory_.free(address));
+    return status;
+  }
 
   void* reuse(const Block& wanted) {
     const std::lock_guard<std::mutex> lock{mutex_};
@@ -107,16 +141,6 @@ class BlockCache {
       return nullptr;
     add_live(idle->second, block);
     return remove(idle);
-  }
-
-  bool keep(void* address) {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    const auto live = live_.extract(reinterpret_cast<std::uintptr_t>(address));
-    if (!live) return false;
-    live_bytes_ -= live.mapped().bytes;
-    if (!reuse_ && !live.mapped().graph) return false;
-    add_idle(address, live.mapped());
-    return true;
   }
 
   /// It grows with the model, so that steady runs free nothing while changing shapes cannot fill the device.
@@ -158,6 +182,7 @@ class BlockCache {
   std::mutex mutex_;
   std::map<std::uintptr_t, Block> live_;
   Idle idle_;
+  HeldMemory held_;
   std::size_t live_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
   std::size_t idle_bytes_ = 0;  ///< Without those of graphs.

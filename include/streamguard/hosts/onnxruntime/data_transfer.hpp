@@ -83,10 +83,13 @@ class DataTransfer : public OrtDataTransferImpl {
                    {Errc::invalid_argument,
                     "a graph cannot repeat this copy; bind inputs and outputs to the GPU's memory"});
       }
-      refusal = run.failure;
+      // A copy that may not be the run's goes ahead. If it was, the run's first kernel returns the failure.
+      const bool recorded = run.recording && stream == run.recording->stream();
+      if (!run.may_be_abandoned() || recorded) refusal = run.failure;
       if (stream) run.use(*stream);
-      if (!stream) earlier = run.streams;
-      if (!stream && earlier.empty() && run.user && !on_host(from)) earlier.push_back(*run.user);
+      if (stream || run.recording) return;
+      earlier = run.streams;
+      if (earlier.empty() && run.user && !on_host(from)) earlier.push_back(*run.user);
     });
     STREAMGUARD_TRY(refusal);
     if (!stream) return copy_and_wait(*gpu, job, std::move(earlier));

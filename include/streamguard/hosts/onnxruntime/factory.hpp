@@ -32,10 +32,11 @@ class Factory : public OrtEpFactory {
       return to_ort(shared(base)->api, self.offer(self.choose(hardware, count), made, capacity, *used));
     };
     CreateEp = [](Base* base, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const* metadata,
-                  std::size_t count, const OrtSessionOptions* options, const OrtLogger*,
+                  std::size_t count, const OrtSessionOptions* options, const OrtLogger* logger,
                   OrtEp** made) noexcept {
       *made = nullptr;
-      return to_ort(shared(base)->api, static_cast<Factory*>(base)->create(metadata, count, options, *made));
+      return to_ort(shared(base)->api,
+                    static_cast<Factory*>(base)->create(metadata, count, options, logger, *made));
     };
     ReleaseEp = [](Base*, OrtEp* provider) noexcept { delete static_cast<Derived*>(provider); };
     set_resource_hooks();
@@ -112,25 +113,27 @@ class Factory : public OrtEpFactory {
   }
 
   Status create(const OrtKeyValuePairs* const* metadata, std::size_t count, const OrtSessionOptions* given,
-                OrtEp*& made) const {
+                const OrtLogger* logger, OrtEp*& made) const {
     const char* id = count == 1 ? plugin_->api.GetKeyValue(metadata[0], device_key) : nullptr;
     const auto selected = id ? parse_int(id) : std::nullopt;
     if (!selected)
       return error(Errc::invalid_argument, "a session takes one OrtEpDevice of this plugin, not %zu", count);
+    OptionMap all;
     OptionMap options;
-    STREAMGUARD_TRY(read_options(given, options));
+    STREAMGUARD_TRY(read_options(given, all, options));
     options.emplace(device_key, id);
 
     auto session = Session<Runtime>::open(plugin_, DeviceId{*selected}, options);
     if (!session) return session.error();
     auto provider = std::make_unique<Derived>();
-    STREAMGUARD_TRY(static_cast<ort::Provider<Runtime>&>(*provider).attach(*std::move(session)));
+    STREAMGUARD_TRY(
+        static_cast<ort::Provider<Runtime>&>(*provider).attach(*std::move(session), logger, std::move(all)));
     STREAMGUARD_TRY(provider->setup(options));
     made = provider.release();
     return {};
   }
 
-  Status read_options(const OrtSessionOptions* given, OptionMap& options) const {
+  Status read_options(const OrtSessionOptions* given, OptionMap& all, OptionMap& ours) const {
     const OrtApi& api = plugin_->api;
     OrtKeyValuePairs* pairs = nullptr;
     STREAMGUARD_TRY(from_ort(api, api.GetSessionOptionsConfigEntries(given, &pairs)));
@@ -142,7 +145,8 @@ class Factory : public OrtEpFactory {
     const std::string prefix = "ep." + normalized(plugin_->info.name) + ".";
     for (std::size_t i = 0; i < count; ++i) {
       const std::string_view key = keys[i];
-      if (key.substr(0, prefix.size()) == prefix) options.emplace(key.substr(prefix.size()), values[i]);
+      all.emplace(key, values[i]);
+      if (key.substr(0, prefix.size()) == prefix) ours.emplace(key.substr(prefix.size()), values[i]);
     }
     return {};
   }
@@ -175,6 +179,7 @@ template <class Derived>
   }
   if (capacity == 0) return to_ort(*api, {Errc::invalid_argument, "there is no room for a factory"});
   if (info.name.empty()) return to_ort(*api, {Errc::invalid_argument, "a plugin needs a name"});
+  if (info.vendor_id == 0) info.vendor_id = Derived::Runtime::pci_vendor_id;
   plugin::SharedPlugin<typename Derived::Runtime> shared =
       std::make_unique<plugin::Plugin<typename Derived::Runtime>>(
           *api, plugin::minor_version(host->GetVersionString()), std::move(info));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "streamguard/ep/run.hpp"
+#include "streamguard/hosts/onnxruntime/block_cache.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
@@ -19,6 +20,9 @@ namespace detail::plugin {
 // other hook which run it serves. OnRunStart and OnRunEnd come on the caller's thread, and in sequential mode
 // so does the rest: the thread names the run. In parallel mode kernels and notifications come on pool
 // threads, and what they do is charged to every open run of their session.
+//
+// The host skips OnRunEnd if it cannot set up a run's streams or notifications. So a run that has had no
+// kernel may be over, and what its thread does outside that session must not fail because of it.
 
 template <class Runtime>
 struct OpenRun {
@@ -30,6 +34,9 @@ struct OpenRun {
   int graph = RunOptions::no_graph;               ///< The id that it warms up or records.
   std::optional<RunStream<Runtime>> recording{};  ///< Present if there is such an id.
   std::optional<BorrowedStream<Runtime>> user{};  ///< The session's user stream, which may hold inputs.
+  BlockCache<Runtime>* graph_memory = nullptr;    ///< The session's, once a kernel was captured.
+
+  [[nodiscard]] bool may_be_abandoned() const noexcept { return kernels == 0; }
 
   void use(BorrowedStream<Runtime> stream) {
     if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);
@@ -70,11 +77,9 @@ class OpenRuns {
 
   /// Visits the latest run that this thread began, if there is one.
   template <class Visit>
-  bool visit_own(const Visit& visit) {
+  void visit_own(const Visit& visit) {
     const std::lock_guard<std::mutex> lock{mutex_};
-    const auto found = find(nullptr);
-    if (found != runs_.end()) visit(*found);
-    return found != runs_.end();
+    if (const auto found = find(nullptr); found != runs_.end()) visit(*found);
   }
 
   /// Visits the runs that this thread may be working for. With a null session that is only its own.
@@ -85,6 +90,20 @@ class OpenRuns {
     for (Entry& run : runs_) {
       if (run.session == session) visit(run);
     }
+  }
+
+  /// Gives memory that is being freed to a run that is being captured on its device: this thread's run, or
+  /// any if it has none, as a pool thread has. False if there is no such run.
+  bool hold_for_capture(void* address, DeviceId device) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    const auto captured = [&](const Entry& run) {
+      return run.graph_memory && run.graph_memory->device() == device;
+    };
+    auto run = find(nullptr);
+    if (run == runs_.end()) run = std::find_if(runs_.begin(), runs_.end(), captured);
+    if (run == runs_.end() || !captured(*run)) return false;
+    run->graph_memory->hold(address, run->graph);
+    return true;
   }
 
  private:

@@ -22,7 +22,7 @@ struct PluginInfo {
   std::string name{};  ///< Of the provider. Its options begin with "ep.<name in lower case>.".
   std::string vendor{};
   std::string version = "1.0.0";
-  std::uint32_t vendor_id = 0x1002;  ///< The PCI id that marks the GPUs' memory: AMD's, or 0x10de for NVIDIA.
+  std::uint32_t vendor_id = 0;  ///< The PCI id that marks the GPUs' memory. 0 means the runtime's vendor.
   NullStreamPolicy null_stream = NullStreamPolicy::own_streams;
   ProviderConfig config{};
 };

@@ -33,6 +33,10 @@ class Provider : public OrtEp {
   [[nodiscard]] const OrtApi& api() const noexcept { return session_->plugin->api; }
   [[nodiscard]] const ProviderStreams<Runtime>& streams() const noexcept { return session_->streams; }
 
+  /// The session's logger, and all of its configuration entries under their full names.
+  [[nodiscard]] const OrtLogger* logger() const noexcept { return logger_; }
+  [[nodiscard]] const OptionMap& session_options() const noexcept { return session_options_; }
+
   /// It starts with the kernels that copy between this provider's nodes and the CPU's.
   [[nodiscard]] OrtKernelRegistry* kernels() const noexcept { return kernels_.get(); }
 
@@ -57,8 +61,10 @@ class Provider : public OrtEp {
 
   static const Provider& self(const OrtEp* base) noexcept { return *static_cast<const Provider*>(base); }
 
-  Status attach(detail::plugin::SharedSession<Runtime> session) {
+  Status attach(detail::plugin::SharedSession<Runtime> session, const OrtLogger* logger, OptionMap options) {
     session_ = std::move(session);
+    logger_ = logger;
+    session_options_ = std::move(options);
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const OrtEp* base) noexcept { return self(base).session_->plugin->info.name.c_str(); };
     GetKernelRegistry = [](OrtEp* base, const OrtKernelRegistry** registry) noexcept -> OrtStatus* {
@@ -134,6 +140,8 @@ class Provider : public OrtEp {
 
   detail::plugin::SharedSession<Runtime> session_;
   detail::plugin::Held<OrtKernelRegistry> kernels_{nullptr, nullptr};
+  const OrtLogger* logger_ = nullptr;
+  OptionMap session_options_;
 };
 
 }  // namespace ort

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "streamguard/hosts/onnxruntime/plugin.hpp"
+#include "streamguard/hosts/onnxruntime/stream_sharing.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
@@ -45,8 +46,10 @@ class Session {
 
   [[nodiscard]] bool uses_graphs() const noexcept { return graph_stream_.has_value(); }
 
-  Result<RunStream<Runtime>> acquire() const {
-    return graph_stream_ ? streams.acquire(graph_stream_->stream()) : streams.acquire();
+  [[nodiscard]] bool shares_streams() const noexcept { return sharing_.has_shared(); }
+
+  Result<RunStream<Runtime>> acquire() {
+    return graph_stream_ ? streams.acquire(graph_stream_->stream()) : sharing_.acquire(streams);
   }
 
   Status start_run(const OrtRunOptions* options) {
@@ -96,9 +99,9 @@ class Session {
   }
 
   Result<void*> allocate(std::size_t bytes, Stream stream) {
-    const auto capturing = stream.is_capturing();
-    if (!capturing.has_value()) return capturing.error();
-    return blocks.allocate(bytes, stream, *capturing ? std::optional{open_graph_.load()} : std::nullopt);
+    GraphId graph;
+    STREAMGUARD_TRY(find_graph(stream, graph));
+    return blocks.allocate(bytes, stream, graph);
   }
 
   /// Only from 1.28 on does the host follow a replay with Sync where the run's options ask for a wait.
@@ -114,7 +117,7 @@ class Session {
   void release_graph(int id) {
     if (id == RunOptions::no_graph) return;
     streams.release_graph(id);
-    blocks.release_graph(id);
+    report<Runtime>(blocks.release_graph(id));
   }
 
   Status close() {
@@ -142,6 +145,13 @@ class Session {
     }
   }
 
+  Status find_graph(Stream stream, GraphId& graph) const {
+    const auto capturing = stream.is_capturing();
+    if (!capturing.has_value() || !*capturing) return capturing.error();
+    auto& [id, capture] = graph.emplace(open_graph_.load(), 0);
+    return id == RunOptions::no_graph ? capture_id(ref(stream), capture) : Status{};
+  }
+
   Result<RunStream<Runtime>> begin_kernel(const OrtKernelContext* context) {
     void* handle = nullptr;
     STREAMGUARD_TRY(from_ort(plugin->api, plugin->api.KernelContext_GetGPUComputeStream(context, &handle)));
@@ -149,6 +159,8 @@ class Session {
     if (!stream) return error(Errc::invalid_stream, "the kernel's stream %p is not of this plugin", handle);
     // See `allocate_on` in allocator.hpp: the host's placeholder cannot be told from a borrowed null stream.
     if (handle && plugin->find_stream(nullptr, streams.device())) blocks.stop_reuse();
+    const auto capturing = stream->is_capturing();
+    if (!capturing.has_value()) return capturing.error();
 
     // After a failed wait the inputs may not be ready. Of several candidates, the failure may be another's.
     Status refusal;
@@ -160,6 +172,7 @@ class Session {
       }
       run.use(*stream);
       ++run.kernels;
+      if (*capturing) run.graph_memory = &blocks;
       may_go_on = may_go_on || run.failure.ok();
       keep_first(refusal, run.failure);
     });
@@ -198,7 +211,7 @@ class Session {
     return status;
   }
 
-  // The host skips OnRunEnd if it cannot set up the run's streams or notifications.
+  // See Note [Finding a hook's run].
   void discard_abandoned_run() {
     if (auto abandoned = plugin->runs.take(this)) discard(*abandoned);
   }
@@ -209,8 +222,9 @@ class Session {
     static_cast<void>(end_graph(run));  // The host has given the caller its own error.
   }
 
+  StreamSharing<Runtime> sharing_;
   std::optional<RunStream<Runtime>> graph_stream_;
-  std::atomic<int> open_graph_{RunOptions::no_graph};  ///< That id also stands for a caller's capture.
+  std::atomic<int> open_graph_{RunOptions::no_graph};
   std::pair<int, std::size_t> previous_{RunOptions::no_graph, 0};  ///< The last graph run's id and kernels.
 };
 
