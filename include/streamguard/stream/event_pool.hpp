@@ -42,7 +42,8 @@ class EventPool {
   explicit operator bool() const noexcept { return slots_ != nullptr; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
-  /// The event must be recorded before anything else is asked of it.
+  /// The event must be recorded before anything else is asked of it. Do not record its raw handle in a
+  /// capture: on CUDA the next lessee can crash.
   Result<EventLease<Runtime>> acquire() const {
     if (!slots_) return detail::closed("EventPool");
     auto slot = slots_->acquire();
