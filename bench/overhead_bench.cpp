@@ -119,8 +119,10 @@ TEST_CASE_METHOD(OnDevice, "Eight threads on separate streams") {
           [&](std::size_t i) { ok(events.wait(streams[i].borrow(), idle_stream.borrow())); });
   scaling("leases from one pool", [&](std::size_t) { ok(pool.acquire(device)); });
   scaling("launches", [&](std::size_t i) { ok(graphs[i].launch(streams[i].borrow())); });
-  scaling("hits in one cache",
-          [&](std::size_t i) { ok(cache.run(sg::GraphKey{}.value(i), streams[i].borrow(), body)); });
+  const auto run = [&](std::size_t i) { ok(cache.run(sg::GraphKey{}.value(i), streams[i].borrow(), body)); };
+  // Recorded by one thread, the entries are neighbours on the heap.
+  for (std::size_t i = 0; i < thread_count; ++i) run(i);
+  scaling("hits in one cache", run);
 }
 
 }  // namespace

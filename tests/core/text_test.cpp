@@ -16,8 +16,8 @@ TEST_CASE("A user's text is shown as one line of valid UTF-8") {
   CHECK(printable("\xe0\x80\xaf") == R"(\xe0\x80\xaf)");          // overlong
   CHECK(printable("\xed\xa0\x80") == R"(\xed\xa0\x80)");          // a surrogate
   CHECK(printable("\xf4\x90\x80\x80") == R"(\xf4\x90\x80\x80)");  // beyond Unicode
-  CHECK(streamguard::detail::quoted("abc", 3) == R"("abc")");
-  CHECK(streamguard::detail::quoted("abcd", 3) == R"("abc"...)");
+  CHECK(streamguard::detail::in_quotes("abc", 3) == R"("abc")");
+  CHECK(streamguard::detail::in_quotes("abcd", 3) == R"("abc"...)");
 }
 
 TEST_CASE("The extreme integers are written exactly") {

@@ -17,8 +17,9 @@ namespace detail {
 
 /// An instantiated graph with its launch path and lifetime rules, for Graph, GraphCache and CommandBuffer.
 /// Thread-safe. Its launches are ordered with each other, so one completion stands for them all.
+/// Every launch writes to it, so it shares no cache line with another thread's graph.
 template <class Runtime>
-class Executable {
+class alignas(64) Executable {
  public:
   using Graphs = typename Runtime::Graphs;
   using Exec = typename Graphs::Exec;

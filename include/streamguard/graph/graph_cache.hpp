@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/core/own_line.hpp"
 #include "streamguard/graph/executable.hpp"
 #include "streamguard/graph/graph_table.hpp"
 #include "streamguard/graph/recording.hpp"
@@ -133,7 +134,7 @@ struct CacheState {
     if (graph) return graph->update(std::move(blueprint));
     auto made = Executable<Runtime>::create(workshop.queue, std::move(blueprint));
     if (!made) return made.error();
-    graph = *std::move(made);
+    graph = share_on_own_line(*std::move(made));  // See Note [Hits share nothing].
     return GraphUpdate::rebuilt;
   }
 

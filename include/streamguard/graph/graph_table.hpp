@@ -163,7 +163,7 @@ class GraphTable {
  private:
   enum class Phase { warming, recording, ready, failed };
 
-  struct Entry {
+  struct alignas(64) Entry {
     explicit Entry(GraphKey identity) noexcept : key(std::move(identity)) {}
     Shared graph;
     std::atomic<std::uint64_t> last_hit{0};  ///< 0 unless it is on a stripe's list.
@@ -181,6 +181,7 @@ class GraphTable {
   // its own stripe of the lock, and the next writer moves the noted entries, in the order of their last hits.
   // That order is exact within a stripe. Between threads that have run at once it is approximate, though any
   // entry that was hit since the last write still comes before all that were not.
+  // What a hit does write, the entry and its graph's reference count, is on cache lines of its own.
   struct Hits {
     std::uint64_t hits = 0;
     Entry* first_hit = nullptr;
