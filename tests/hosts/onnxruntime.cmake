@@ -17,7 +17,8 @@ set_target_properties(compiling_ep PROPERTIES CXX_VISIBILITY_PRESET hidden VISIB
 
 streamguard_add_test(onnxruntime_test LABELS hosts
   SOURCES onnxruntime/captures_test.cpp onnxruntime/compiling_test.cpp onnxruntime/errors_test.cpp
-    onnxruntime/graphs_test.cpp onnxruntime/results_test.cpp onnxruntime/streams_test.cpp
+    onnxruntime/graphs_test.cpp onnxruntime/hooks_test.cpp onnxruntime/results_test.cpp
+    onnxruntime/streams_test.cpp
   LIBRARIES onnxruntime_headers onnxruntime)
 target_link_directories(onnxruntime_test PRIVATE "${STREAMGUARD_ONNXRUNTIME_ROOT}/lib")
 target_compile_definitions(onnxruntime_test PRIVATE

@@ -1,5 +1,6 @@
 // Bad options, and failures in hooks whose errors the host would lose.
 #include "host.hpp"
+#include "support/threads.hpp"
 
 namespace test {
 
@@ -125,20 +126,21 @@ GPU_TEST("An input that gets no memory fails its run") {
 }
 
 GPU_TEST("A run that the host abandons does not fail the thread's other sessions") {
-  NEED_GPUS(2);
   Host host;
-  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
-  Ort::Session session = host.session(gpu_model());
-  // The host refuses this stream after OnRunStart, and then calls no OnRunEnd.
-  Ort::RunOptions refused;
-  refused.SetSyncStream(elsewhere);
-  CHECK_FAILS("No matching stream", run(session, {ramp(1)}, refused));
-  {
-    const tap::Fault fault{"Malloc"};
-    OrtAllocator* const shared = host.env.GetSharedAllocator(host.memory(0));
-    CHECK(shared->Alloc(shared, 4) == nullptr);
+  for (const ExecutionMode mode : {ORT_SEQUENTIAL, ORT_PARALLEL}) {
+    Ort::Session session = host.session(gpu_model(), {}, 0, mode);
+    {
+      const tap::Fault fault{"StreamCreate"};  // The host then calls no OnRunEnd.
+      CHECK_FAILS("StreamCreate", run(session, {ramp(1)}));
+    }
+    in_threads(1, [&](int) { run(session, {ramp(1)}); });
+    {
+      const tap::Fault fault{"Malloc"};
+      OrtAllocator* const shared = host.env.GetSharedAllocator(host.memory(0));
+      CHECK(shared->Alloc(shared, 4) == nullptr);
+    }
+    CHECK_FAILS("no error", host.session(constant_model()));
   }
-  CHECK_FAILS("no error", host.session(constant_model()));
 }
 
 GPU_TEST("When memory runs out, idle blocks are freed and the allocation is repeated") {

@@ -143,13 +143,8 @@ GPU_TEST("A graph is recorded again if the run before it was terminated") {
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
-GPU_TEST("A capture that the host abandons harms neither another session nor the next replay") {
-  NEED_GPUS(2);
-  Host host;
-  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
-  Ort::Session session = host.session(gpu_model(), with_graphs());
-  Bound io{host, session, ramp(1)};
-  io.run(graph_id("1"));
+/// Leaves the capture of id 2 open. `elsewhere` is a stream of another device.
+inline void abandon_a_capture(Bound& io, Ort::SyncStream& elsewhere) {
   // The host refuses this stream after OnRunStart, and then calls no OnRunEnd.
   Ort::RunOptions refused = graph_id("2");
   Ort::RunOptions terminated = graph_id("2");
@@ -159,6 +154,16 @@ GPU_TEST("A capture that the host abandons harms neither another session nor the
   CHECK_FAILS("terminate", io.run(terminated));
   CHECK_FAILS("No matching stream", io.run(refused));
   CHECK(tap::live().captures == 1);
+}
+
+GPU_TEST("A capture that the host abandons harms neither another session nor the next replay") {
+  NEED_GPUS(2);
+  Host host;
+  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  Bound io{host, session, ramp(1)};
+  io.run(graph_id("1"));
+  abandon_a_capture(io, elsewhere);
   CHECK_FAILS("no error", host.session(constant_model()));
   {
     Ort::SyncStream own = host.device(0).CreateSyncStream();
@@ -171,6 +176,24 @@ GPU_TEST("A capture that the host abandons harms neither another session nor the
   io.clear();
   io.run(graph_id("1"));
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+}
+
+GPU_TEST("An abandoned capture does not swallow the run of another session on the same stream") {
+  NEED_GPUS(2);
+  Host host;
+  const UserStream stream;
+  Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
+  Ort::Session recording = host.session(gpu_model(), with_graphs(stream.options()));
+  Ort::Session eager = host.session(gpu_model(), stream.options());
+  Bound recording_io{host, recording, ramp(1)};
+  Bound eager_io{host, eager, ramp(2)};
+  abandon_a_capture(recording_io, elsewhere);
+  eager_io.run(no_wait());
+  REQUIRE(tap::live().captures == 0);
+  stream.sync();
+  CHECK(eager_io.result() == host.expected(gpu_model(), {ramp(2)}).values);
+  recording_io.run(graph_id("2"));
+  CHECK(recording_io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
 
 #endif

@@ -1,7 +1,6 @@
 // Which stream the work goes to, and when the host waits.
 #include <future>
 #include <streamguard/hip.hpp>
-#include <streamguard/hosts/onnxruntime.hpp>
 
 #include "host.hpp"
 
@@ -238,22 +237,6 @@ GPU_TEST("A model with more subgraphs than the session has streams shares them")
   const tap::Log log;
   CHECK(run(session, {ramp(1)}).values == host.expected(model, {ramp(1)}).values);
   CHECK(log.count("StreamCreate") <= streams + 1);  // The other is the release queue's.
-}
-
-GPU_TEST("Flush waits for a stream that is shared") {
-  namespace plugin = streamguard::detail::plugin;
-  using streamguard::Hip;
-  streamguard::ort::PluginInfo info;
-  info.config.max_streams = 1;
-  const auto owner = std::make_shared<plugin::Plugin<Hip>>(Ort::GetApi(), ORT_API_VERSION, info);
-  const auto session = plugin::Session<Hip>::open(owner, streamguard::DeviceId{0}, {}).value();
-  const auto first = session->acquire().value();
-  plugin::SyncStream<Hip> second{owner, session, session->acquire().value(),
-                                 session->streams.release_queue()};
-  CHECK(second.GetHandle(&second) == first.stream().get());
-  const tap::Log log;
-  CHECK(second.Flush(&second) == nullptr);
-  CHECK(log.count("StreamSynchronize", first.stream().get()) == 1);
 }
 
 #if ORT_API_VERSION >= 25

@@ -49,11 +49,11 @@ class TensorAllocator : public OrtAllocator {
 
   void free(void* address) const {
     if (!address || (session_ && session_->blocks.keep(address))) return;
-    if (!plugin_->runs.hold_for_capture(address, memory_.device())) report<Runtime>(memory_.free(address));
+    if (!plugin_->runs.hold_for_capture(address, memory_.device(), session_.get()))
+      report<Runtime>(memory_.free(address));
   }
 
-  /// The hooks return no error, so it fails this thread's run or else is reported. Before a run's first
-  /// kernel the host fails the run itself.
+  /// The hooks return no error, so it fails this thread's run or else is reported.
   [[nodiscard]] void* or_null(const Result<void*>& block) const {
     if (block) return *block;
     bool charged = false;

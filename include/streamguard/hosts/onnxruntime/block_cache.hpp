@@ -19,7 +19,7 @@ namespace detail::plugin {
 // The host frees a tensor as soon as its last kernel is queued, and the runtime's free waits for the whole
 // device. So a freed block is kept, and handed out again only on its stream, where new work follows the old.
 // A block that was allocated inside a capture is written by every replay, and serves that graph alone.
-// Other memory that is freed while a run is captured may be in the graph too, so it lasts as long.
+// Other memory that a captured run frees may be in the graph too, so it lasts as long.
 
 /// The graph that a capture becomes: its `gpu_graph_id` and 0, or for an application's capture
 /// RunOptions::no_graph and the runtime's id. Empty outside captures.

@@ -83,9 +83,8 @@ class DataTransfer : public OrtDataTransferImpl {
                    {Errc::invalid_argument,
                     "a graph cannot repeat this copy; bind inputs and outputs to the GPU's memory"});
       }
-      // A copy that may not be the run's goes ahead. If it was, the run's first kernel returns the failure.
-      const bool recorded = run.recording && stream == run.recording->stream();
-      if (!run.may_be_abandoned() || recorded) refusal = run.failure;
+      // A copy that may not be the run's goes ahead. If it was, the run fails at its next step.
+      if (!run.may_be_abandoned()) refusal = run.failure;
       if (stream) run.use(*stream);
       if (stream || run.recording) return;
       earlier = run.streams;

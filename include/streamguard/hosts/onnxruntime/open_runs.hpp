@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -21,8 +22,8 @@ namespace detail::plugin {
 // so does the rest: the thread names the run. In parallel mode kernels and notifications come on pool
 // threads, and what they do is charged to every open run of their session.
 //
-// The host skips OnRunEnd if it cannot set up a run's streams or notifications. So a run that has had no
-// kernel may be over, and what its thread does outside that session must not fail because of it.
+// The host skips OnRunEnd if it cannot set up a run's streams or notifications. So a run whose own
+// thread has had no kernel may be over, and its failure must not stop what that thread does next.
 
 template <class Runtime>
 struct OpenRun {
@@ -34,9 +35,20 @@ struct OpenRun {
   int graph = RunOptions::no_graph;               ///< The id that it warms up or records.
   std::optional<RunStream<Runtime>> recording{};  ///< Present if there is such an id.
   std::optional<BorrowedStream<Runtime>> user{};  ///< The session's user stream, which may hold inputs.
-  BlockCache<Runtime>* graph_memory = nullptr;    ///< The session's, once a kernel was captured.
+  BlockCache<Runtime>* graph_memory = nullptr;    ///< The session's, while its kernels are captured.
+  std::vector<std::thread::id> workers{};         ///< The threads that its kernels may have come on.
 
-  [[nodiscard]] bool may_be_abandoned() const noexcept { return kernels == 0; }
+  [[nodiscard]] bool has_worker(std::thread::id id) const noexcept {
+    return std::find(workers.begin(), workers.end(), id) != workers.end();
+  }
+  [[nodiscard]] bool may_be_abandoned() const noexcept { return !has_worker(thread); }
+
+  /// `memory` is null unless the kernel is captured.
+  void note_kernel(BlockCache<Runtime>* memory) {
+    ++kernels;
+    graph_memory = memory;
+    if (!has_worker(std::this_thread::get_id())) workers.push_back(std::this_thread::get_id());
+  }
 
   void use(BorrowedStream<Runtime> stream) {
     if (std::find(streams.begin(), streams.end(), stream) == streams.end()) streams.push_back(stream);
@@ -66,13 +78,15 @@ class OpenRuns {
 
   /// Removes every thread's runs of the session.
   std::list<Entry> take_all(const void* session) {
-    std::list<Entry> taken;
-    const std::lock_guard<std::mutex> lock{mutex_};
-    for (auto next = runs_.begin(); next != runs_.end();) {
-      const auto run = next++;
-      if (run->session == session) taken.splice(taken.end(), runs_, run);
-    }
-    return taken;
+    return take_if([&](const Entry& run) { return run.session == session; });
+  }
+
+  /// Ends the captures of a user's stream that this thread's abandoned runs, of any session, have left open.
+  void drop_recordings_of(std::uintptr_t stream) {
+    take_if([&](const Entry& run) {
+      return run.thread == std::this_thread::get_id() && run.kernels == 0 && run.recording &&
+             reinterpret_cast<std::uintptr_t>(run.recording->stream().get()) == stream;
+    });
   }
 
   /// Visits the latest run that this thread began, if there is one.
@@ -92,21 +106,32 @@ class OpenRuns {
     }
   }
 
-  /// Gives memory that is being freed to a run that is being captured on its device: this thread's run, or
-  /// any if it has none, as a pool thread has. False if there is no such run.
-  bool hold_for_capture(void* address, DeviceId device) {
+  /// Gives memory that is being freed to a captured run that this thread works for. `session` is that of the
+  /// memory's allocator, if it has one. False if there is no such run.
+  bool hold_for_capture(void* address, DeviceId device, const void* session) {
+    const std::thread::id self = std::this_thread::get_id();
     const std::lock_guard<std::mutex> lock{mutex_};
-    const auto captured = [&](const Entry& run) {
-      return run.graph_memory && run.graph_memory->device() == device;
-    };
-    auto run = find(nullptr);
-    if (run == runs_.end()) run = std::find_if(runs_.begin(), runs_.end(), captured);
-    if (run == runs_.end() || !captured(*run)) return false;
-    run->graph_memory->hold(address, run->graph);
-    return true;
+    for (Entry& run : runs_) {
+      if (!run.graph_memory || run.graph_memory->device() != device) continue;
+      if ((session && run.session != session) || (run.thread != self && !run.has_worker(self))) continue;
+      run.graph_memory->hold(address, run.graph);
+      return true;
+    }
+    return false;
   }
 
  private:
+  template <class Matches>
+  std::list<Entry> take_if(const Matches& matches) {
+    std::list<Entry> taken;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    for (auto next = runs_.begin(); next != runs_.end();) {
+      const auto run = next++;
+      if (matches(*run)) taken.splice(taken.end(), runs_, run);
+    }
+    return taken;
+  }
+
   auto find(const void* session) {
     return std::find_if(runs_.begin(), runs_.end(), [&](const Entry& run) {
       return run.thread == std::this_thread::get_id() && (!session || run.session == session);

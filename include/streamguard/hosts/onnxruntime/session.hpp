@@ -171,8 +171,7 @@ class Session {
                    {Errc::invalid_argument, "a run on a stream of its own needs gpu_graph_id -1"});
       }
       run.use(*stream);
-      ++run.kernels;
-      if (*capturing) run.graph_memory = &blocks;
+      run.note_kernel(*capturing ? &blocks : nullptr);
       may_go_on = may_go_on || run.failure.ok();
       keep_first(refusal, run.failure);
     });
@@ -181,6 +180,7 @@ class Session {
   }
 
   Status begin_graph(Entry& run, const OrtRunOptions* options) {
+    open_graph_ = RunOptions::no_graph;  // Another session may have dropped the last recording.
     OptionMap text;
     const char* id = options ? plugin->api.GetRunConfigEntry(options, RunOptions::graph_key) : nullptr;
     if (id && *id != '\0') text.emplace(RunOptions::graph_key, id);
@@ -214,6 +214,8 @@ class Session {
   // See Note [Finding a hook's run].
   void discard_abandoned_run() {
     if (auto abandoned = plugin->runs.take(this)) discard(*abandoned);
+    const ProviderOptions& options = streams.options();
+    if (options.has_user_compute_stream()) plugin->runs.drop_recordings_of(options.user_compute_stream());
   }
 
   void discard(Entry& run) {
