@@ -1,5 +1,6 @@
 // Graph capture that the host drives, which it does from 1.26 on.
 #include "host.hpp"
+#include "support/api.hpp"
 
 namespace test {
 
@@ -171,7 +172,9 @@ GPU_TEST("A capture that the host abandons harms neither another session nor the
     std::vector<Ort::Value> copy;
     copy.push_back(Ort::Value::CreateTensor<float>(Ort::AllocatorWithDefaultOptions{}, &count, 1));
     for (int i = 0; i < 2; ++i) CHECK(host.env.CopyTensors(io.binding.GetOutputValues(), copy, own).IsOK());
-    REQUIRE(GPU(StreamSynchronize)(static_cast<GPU(Stream_t)>(own.GetHandle())) == GPU(Success));
+    // A raw wait would be refused beside the capture.
+    CHECK_OK(
+        sg::StreamValidator{sg::DeviceId{0}}.validate(static_cast<GPU(Stream_t)>(own.GetHandle()))->sync());
   }
   io.clear();
   io.run(graph_id("1"));
