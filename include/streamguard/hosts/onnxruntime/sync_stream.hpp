@@ -86,9 +86,10 @@ class SyncStream : public OrtSyncStreamImpl {
 
   // It comes on the caller's thread: after inputs are copied, and again after OnRunEnd, which has waited.
   OrtStatus* flush() {
-    static_cast<void>(stream_.flush());
-    // A shared stream is the provider's own, though `flush` takes it for a user's.
-    const Status status = stream_.end_run(session_ && session_->shares_streams() ? Sync::yes : Sync::no);
+    // `flush` would take a shared stream for a user's, and not wait.
+    const bool shared = session_ && session_->shares_streams();
+    if (!shared) static_cast<void>(stream_.flush());
+    const Status status = stream_.end_run(shared ? Sync::yes : Sync::no);
     plugin_->runs.visit_own([&](auto& run) { keep_first(run.failure, status); });
     return to_ort(plugin_->api, status);
   }
