@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <mutex>
 
+#include "streamguard/core/cache_line.hpp"
 #include "streamguard/core/thread_hints.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -14,7 +15,7 @@ namespace detail {
 template <class Local>
 class StripedLock {
  public:
-  struct alignas(64) Stripe {
+  struct alignas(cache_line) Stripe {
     std::mutex mutex;
     Local local;
   };

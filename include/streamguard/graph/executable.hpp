@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/core/cache_line.hpp"
 #include "streamguard/graph/blueprint.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -19,7 +20,7 @@ namespace detail {
 /// Thread-safe. Its launches are ordered with each other, so one completion stands for them all.
 /// Every launch writes to it, so it shares no cache line with another thread's graph.
 template <class Runtime>
-class alignas(64) Executable {
+class alignas(cache_line) Executable {
  public:
   using Graphs = typename Runtime::Graphs;
   using Exec = typename Graphs::Exec;

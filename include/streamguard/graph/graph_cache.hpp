@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "streamguard/core/own_line.hpp"
+#include "streamguard/core/cache_line.hpp"
 #include "streamguard/graph/executable.hpp"
 #include "streamguard/graph/graph_table.hpp"
 #include "streamguard/graph/recording.hpp"

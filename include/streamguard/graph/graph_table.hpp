@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/cache_line.hpp"
 #include "streamguard/core/status.hpp"
 #include "streamguard/core/striped_lock.hpp"
 #include "streamguard/graph/graph_key.hpp"
@@ -163,7 +164,7 @@ class GraphTable {
  private:
   enum class Phase { warming, recording, ready, failed };
 
-  struct alignas(64) Entry {
+  struct alignas(cache_line) Entry {
     explicit Entry(GraphKey identity) noexcept : key(std::move(identity)) {}
     Shared graph;
     std::atomic<std::uint64_t> last_hit{0};  ///< 0 unless it is on a stripe's list.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/core/cache_line.hpp"
 #include "streamguard/core/status.hpp"
 #include "streamguard/core/thread_hints.hpp"
 
@@ -30,7 +31,7 @@ class SlotLease {
   static constexpr std::uint64_t one_lease = 4;
 
   // A cache line each, so that threads with a slot of their own share nothing.
-  struct alignas(64) Slot {
+  struct alignas(cache_line) Slot {
     explicit Slot(std::uint64_t initial) noexcept : state(initial) {}
     std::atomic<std::uint64_t> state;
     std::optional<T> value;  ///< Empty until a lessee fills it.

@@ -9,22 +9,23 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+constexpr std::size_t cache_line = 64;
+
 /// Gives each allocation whole cache lines.
 template <class T>
 struct LineAllocator {
   using value_type = T;
-  static constexpr std::size_t line = 64;
 
   LineAllocator() = default;
   template <class Other>
   LineAllocator(LineAllocator<Other> /*other*/) noexcept {}
 
   T* allocate(std::size_t count) {
-    return static_cast<T*>(
-        ::operator new ((count * sizeof(T) + line - 1) / line * line, std::align_val_t{line}));
+    return static_cast<T*>(::operator new ((count * sizeof(T) + cache_line - 1) / cache_line * cache_line,
+                                           std::align_val_t{cache_line}));
   }
   void deallocate(T* memory, std::size_t /*count*/) noexcept {
-    ::operator delete (memory, std::align_val_t{line});
+    ::operator delete (memory, std::align_val_t{cache_line});
   }
 
   friend bool operator==(LineAllocator /*a*/, LineAllocator /*b*/) noexcept { return true; }
