@@ -1,5 +1,6 @@
 // The provider inside a capture that its caller has begun.
 #include "ep/rig.hpp"
+#include "support/raw_capture.hpp"
 
 namespace test::ep {
 namespace {
@@ -24,18 +25,13 @@ void capture_and_launch_twice(Rig& rig, Caller caller, const std::function<void(
     CHECK_OK(rig.user.sync());
     return;
   }
-  GPU(Graph_t) graph = nullptr;
-  GPU(GraphExec_t) exec = nullptr;
-  REQUIRE(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeGlobal)) == GPU(Success));
+  RawCapture capture{stream};
   work();
-  REQUIRE(GPU(StreamEndCapture)(stream, &graph) == GPU(Success));
+  const RawGraph graph = capture.end();
   CHECK_OK(rig.user.sync());
   CHECK(rig.counter[0] == before);
-  REQUIRE(graph_instantiate(&exec, graph) == GPU(Success));
-  for (int i = 0; i < 2; ++i) CHECK(GPU(GraphLaunch)(exec, stream) == GPU(Success));
+  for (int i = 0; i < 2; ++i) graph.launch(stream);
   CHECK_OK(rig.user.sync());
-  CHECK(GPU(GraphExecDestroy)(exec) == GPU(Success));
-  CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include <array>
 #include <atomic>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -125,19 +124,6 @@ inline bool blocks_in(std::string_view wait, const void* handle, const Gate& gat
   opener.join();
   CHECK_OK(status);
   return entered && was_open && !gate.expired();
-}
-
-/// The caller waits meanwhile, so `work` may assert.
-inline void on_new_thread(const std::function<void()>& work) {
-  std::exception_ptr thrown;
-  std::thread{[&] {
-    try {
-      work();
-    } catch (...) {
-      thrown = std::current_exception();
-    }
-  }}.join();
-  if (thrown) std::rethrow_exception(thrown);
 }
 
 /// Runs `work(0)` to `work(count - 1)` at once, and checks their results afterwards.

@@ -221,7 +221,7 @@ GPU_TEST("Another thread's use of the library leaves a capture intact, in every 
     auto old = rig.record(diamond(rig.cell + 4));
     auto capture = must(rig.recorder.begin(rig.stream, {mode}));
     add_on(rig.stream, rig.cell, 1);
-    on_another_thread([&] {
+    on_new_thread([&] {
       const auto event = must(events.acquire());
       must(event->record(rig.other));
       must(event->query());
@@ -243,7 +243,7 @@ GPU_TEST("A capture that another thread's device-wide wait breaks is cleaned up 
   const Rig rig;
   GPU(Error_t) waited = GPU(Success);
   const Body body =
-      doing([&](sg::BorrowedStream) { on_another_thread([&] { waited = GPU(DeviceSynchronize)(); }); });
+      doing([&](sg::BorrowedStream) { on_new_thread([&] { waited = GPU(DeviceSynchronize)(); }); });
   for (const bool borrowed : {false, true}) {
     const Status status = outcome_of(rig, borrowed, body);
     CHECK(status.code() == (waited == GPU(Success) ? Errc::ok : Errc::capture_invalidated));

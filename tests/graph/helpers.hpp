@@ -35,6 +35,7 @@ using test::gpu0;
 using test::gpu1;
 using test::mentions;
 using test::must;
+using test::on_new_thread;
 using test::RawCapture;
 
 using Body = std::function<Status(sg::Recording&)>;
@@ -44,10 +45,6 @@ using Ints = test::Buffer<int>;
 inline bool hip_before(int version) {
   static const int loaded = test::runtime_version();
   return !test::is_cuda && loaded < version;
-}
-
-inline void on_another_thread(const std::function<void()>& work) {
-  test::in_threads(1, [&](int) { work(); });
 }
 
 inline void add_on(sg::BorrowedStream stream, int* cell, int by) {

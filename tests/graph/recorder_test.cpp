@@ -89,7 +89,7 @@ GPU_TEST("By default another thread may allocate during a recording, and the rec
   void* memory = nullptr;
   const Body allocate_elsewhere = doing([&](sg::BorrowedStream stream) {
     add_on(stream, rig.cell, 1);
-    on_another_thread([&] { elsewhere = GPU(Malloc)(&memory, 8); });
+    on_new_thread([&] { elsewhere = GPU(Malloc)(&memory, 8); });
   });
   CHECK(rig.run(rig.record(allocate_elsewhere)) == 1);
   REQUIRE(elsewhere == GPU(Success));
@@ -113,7 +113,7 @@ GPU_TEST("Only a relaxed capture can end on another thread") {
   Status aborted;
   auto capture = must(rig.recorder.begin(rig.stream));
   add_on(rig.stream, rig.cell, 1);
-  on_another_thread([&] {
+  on_new_thread([&] {
     ended = capture.end();
     aborted = capture.abort();
   });
@@ -123,7 +123,7 @@ GPU_TEST("Only a relaxed capture can end on another thread") {
 
   capture = must(rig.recorder.begin(rig.stream, {CaptureMode::relaxed}));
   add_on(rig.stream, rig.cell, 1);
-  on_another_thread([&] { ended = capture.end(); });
+  on_new_thread([&] { ended = capture.end(); });
   REQUIRE_OK(*ended);
   CHECK(rig.run(**ended) == 2);
 }

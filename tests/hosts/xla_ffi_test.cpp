@@ -12,6 +12,7 @@
 #include "support/buffer.hpp"
 #include "support/gate.hpp"
 #include "support/kernels.hpp"
+#include "support/raw_capture.hpp"
 
 namespace {
 
@@ -80,35 +81,25 @@ sg::OwnedStream xla_stream(int device) {
 /// A handler's work, captured by raw calls in the mode that XLA uses.
 class Trace {
  public:
-  Trace(GPU(Stream_t) stream, Body body) : stream_(stream) {
-    REQUIRE(GPU(StreamBeginCapture)(stream, GPU(StreamCaptureModeThreadLocal)) == GPU(Success));
-    const Outcome outcome = call_handler(stream, 0, std::move(body));
-    REQUIRE(GPU(StreamEndCapture)(stream, &graph_) == GPU(Success));
-    require_success(outcome);
-    REQUIRE(test::graph_instantiate(&executable_, graph_) == GPU(Success));
-  }
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
-  ~Trace() {
-    CHECK(GPU(GraphExecDestroy)(executable_) == GPU(Success));
-    CHECK(GPU(GraphDestroy)(graph_) == GPU(Success));
-  }
+  Trace(GPU(Stream_t) stream, Body body) : stream_(stream), graph_(capture(stream, std::move(body))) {}
 
-  void run() const {
-    REQUIRE(GPU(GraphLaunch)(executable_, stream_) == GPU(Success));
-    REQUIRE(GPU(StreamSynchronize)(stream_) == GPU(Success));
-  }
+  void run() const { graph_.run(stream_); }
 
   [[nodiscard]] std::size_t roots() const {
     std::size_t count = 0;
-    REQUIRE(GPU(GraphGetRootNodes)(graph_, nullptr, &count) == GPU(Success));
+    REQUIRE(GPU(GraphGetRootNodes)(graph_.get(), nullptr, &count) == GPU(Success));
     return count;
   }
 
  private:
+  static test::RawGraph capture(GPU(Stream_t) stream, Body body) {
+    test::RawCapture raw{stream, GPU(StreamCaptureModeThreadLocal)};
+    require_success(call_handler(stream, 0, std::move(body)));
+    return raw.end();
+  }
+
   GPU(Stream_t) stream_;
-  GPU(Graph_t) graph_ = nullptr;
-  GPU(GraphExec_t) executable_ = nullptr;
+  test::RawGraph graph_;
 };
 
 Status add(sg::BorrowedStream stream, int* to, int amount) {

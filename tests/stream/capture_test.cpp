@@ -27,7 +27,7 @@ sg::Status use_everything() {
 GPU_TEST("Creating, using and destroying other objects leaves a capture intact, from any thread") {
   const ForeignStream foreign;
   CHECK(capture_survives(foreign.view(), [] { CHECK_OK(use_everything()); }));
-  CHECK(capture_survives(foreign.view(), [] { in_threads(1, [](int) { CHECK_OK(use_everything()); }); }));
+  CHECK(capture_survives(foreign.view(), [] { on_new_thread([] { CHECK_OK(use_everything()); }); }));
 }
 
 GPU_TEST("The host waits for other streams and their events during a capture") {
@@ -272,7 +272,7 @@ GPU_TEST("Another thread cycles an event pool during a capture, with events last
   const auto pool = must(sg::EventPool::create(gpu0, 1));
   REQUIRE_OK(pool.wait(a.borrow(), foreign.view()));
   CHECK(capture_survives(foreign.view(), [&] {
-    in_threads(1, [&](int) {
+    on_new_thread([&] {
       for (int round = 0; round < 10; ++round) {
         CHECK_OK(pool.wait(a.borrow(), b.borrow()));
         const auto pooled = must(pool.acquire());

@@ -114,7 +114,7 @@ GPU_TEST("A new thread that works on one device creates nothing on another and e
   const sg::DeviceId device = last_gpu();
   { const sg::ScopedDevice first_use{device}; }
   const tap::Log log;
-  in_threads(1, [&](int) {
+  on_new_thread([&] {
     {
       const sg::ScopedDevice guard{device};
       const auto stream = sg::OwnedStream::create(device);

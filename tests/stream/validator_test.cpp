@@ -69,7 +69,7 @@ GPU_TEST("A stream's device is the one it was created on, and a special handle's
 GPU_TEST("Validation works as a thread's first runtime call") {
   const ForeignStream foreign{last_gpu()};
   for (Native handle : {foreign.get(), Native{}}) {
-    in_threads(1, [&](int) { CHECK_OK(sg::StreamValidator{last_gpu()}.validate(handle)); });
+    on_new_thread([&] { CHECK_OK(sg::StreamValidator{last_gpu()}.validate(handle)); });
   }
 }
 

@@ -4,6 +4,31 @@
 
 namespace test {
 
+/// A graph and its executable, both handled by raw calls.
+class RawGraph {
+ public:
+  explicit RawGraph(GPU(Graph_t) graph) : graph_{graph} { must(graph_instantiate(&exec_, graph)); }
+  RawGraph(const RawGraph&) = delete;
+  RawGraph& operator=(const RawGraph&) = delete;
+  ~RawGraph() {
+    CHECK(GPU(GraphExecDestroy)(exec_) == GPU(Success));
+    CHECK(GPU(GraphDestroy)(graph_) == GPU(Success));
+  }
+
+  [[nodiscard]] GPU(Graph_t) get() const noexcept { return graph_; }
+  void launch(GPU(Stream_t) stream) const { must(GPU(GraphLaunch)(exec_, stream)); }
+
+  /// Launches it and waits.
+  void run(GPU(Stream_t) stream) const {
+    launch(stream);
+    must(GPU(StreamSynchronize)(stream));
+  }
+
+ private:
+  GPU(Graph_t) graph_;
+  GPU(GraphExec_t) exec_ = nullptr;
+};
+
 /// A capture begun by a raw call on the current device, by default in the mode that most calls can break.
 class RawCapture {
  public:
@@ -20,18 +45,16 @@ class RawCapture {
     }
   }
 
-  /// Ends the capture, runs its graph once and waits. Throws if the capture was broken.
-  void replay() {
+  /// Throws if the capture was broken.
+  RawGraph end() {
     open_ = false;
     GPU(Graph_t) graph = nullptr;
-    GPU(GraphExec_t) exec = nullptr;
     must(GPU(StreamEndCapture)(stream_, &graph));
-    must(graph_instantiate(&exec, graph));
-    must(GPU(GraphLaunch)(exec, stream_));
-    must(GPU(StreamSynchronize)(stream_));
-    must(GPU(GraphExecDestroy)(exec));
-    must(GPU(GraphDestroy)(graph));
+    return RawGraph{graph};
   }
+
+  /// Ends the capture, runs its graph once and waits.
+  void replay() { end().run(stream_); }
 
  private:
   GPU(Stream_t) stream_;

@@ -29,4 +29,9 @@ inline void in_threads(int count, const std::function<void(int)>& body) {
   }
 }
 
+/// The caller waits meanwhile, so `work` may assert.
+inline void on_new_thread(const std::function<void()>& work) {
+  in_threads(1, [&](int) { work(); });
+}
+
 }  // namespace test

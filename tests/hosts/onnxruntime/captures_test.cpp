@@ -12,10 +12,10 @@ GPU_TEST("An application captures a run into a graph of its own") {
   io.clear();
 
   const tap::Log log;
-  const CapturedRun graph{io, stream};
+  const RawGraph graph = capture_run(io, stream);
   CHECK(log.count("Malloc") > 0);  // The graph's tensors are not those of eager runs.
   CHECK(io.result() == untouched);
-  graph.launch(stream);
+  graph.launch(stream.handle);
   stream.sync();
   CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
 }
@@ -28,14 +28,14 @@ GPU_TEST("Two graphs of one session share no tensor, so they can run at once") {
   Bound first{host, session, ramp(1)};
   Bound second{host, session, ramp(2)};
   const tap::Log log;
-  const CapturedRun first_graph{first, stream};
+  const RawGraph first_graph = capture_run(first, stream);
   const std::size_t tensors = log.count("Malloc");
-  const CapturedRun second_graph{second, stream};
+  const RawGraph second_graph = capture_run(second, stream);
   CHECK(tensors > 0);
   CHECK(log.count("Malloc") == 2 * tensors);
 
-  first_graph.launch(stream);
-  second_graph.launch(other);
+  first_graph.launch(stream.handle);
+  second_graph.launch(other.handle);
   stream.sync();
   other.sync();
   CHECK(first.result() == host.expected(gpu_model(), {ramp(1)}).values);
@@ -57,9 +57,9 @@ GPU_TEST("A graph keeps the tensors that it got from the environment's allocator
     io.clear();
 
     log.clear();
-    const CapturedRun graph{io, stream};
+    const RawGraph graph = capture_run(io, stream);
     REQUIRE(log.count("Free") == 0);
-    graph.launch(stream);
+    graph.launch(stream.handle);
     stream.sync();
     CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
   }

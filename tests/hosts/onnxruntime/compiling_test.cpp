@@ -60,10 +60,10 @@ GPU_TEST("Scratch memory from the allocator is freed at once, unless a graph nee
   Ort::Session session = host.session(relu_model(), options);
   Bound io{host, session, ramp(1)};
   tap::Log log;
-  const CapturedRun graph{io, stream};
+  const RawGraph graph = capture_run(io, stream);
   CHECK(log.count("Malloc") == 1);
   REQUIRE(log.count("Free") == 0);
-  graph.launch(stream);
+  graph.launch(stream.handle);
   stream.sync();
   CHECK(io.result() == host.expected(relu_model(), {ramp(1)}).values);
 

@@ -133,7 +133,7 @@ GPU_TEST("A run that the host abandons does not fail the thread's other sessions
       const tap::Fault fault{"StreamCreate"};  // The host then calls no OnRunEnd.
       CHECK_FAILS("StreamCreate", run(session, {ramp(1)}));
     }
-    in_threads(1, [&](int) { run(session, {ramp(1)}); });
+    on_new_thread([&] { run(session, {ramp(1)}); });
     {
       const tap::Fault fault{"Malloc"};
       OrtAllocator* const shared = host.env.GetSharedAllocator(host.memory(0));

@@ -72,7 +72,7 @@ GPU_TEST("A graph keeps only what its own threads free, of its own session and d
                                        [&](auto& run) { run.note_kernel(&captured->blocks); });
   };
   capture_a_kernel();
-  in_threads(1, [&](int) {
+  on_new_thread([&] {
     CHECK(frees_at_once(hooks.allocator(0)));
     capture_a_kernel();  // As a pool thread does.
     CHECK_FALSE(frees_at_once(hooks.allocator(0)));

@@ -16,6 +16,7 @@
 #include "support/buffer.hpp"
 #include "support/fixture.hpp"
 #include "support/gate.hpp"
+#include "support/raw_capture.hpp"
 
 namespace test {
 
@@ -192,30 +193,11 @@ struct Bound {
 };
 
 /// A run as a graph of the application's.
-class CapturedRun {
- public:
-  CapturedRun(Bound& io, const UserStream& stream) {
-    detail::check(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeGlobal)),
-                  "beginning a capture");
-    CHECK_FAILS("no error", io.run(no_wait()));
-    detail::check(GPU(StreamEndCapture)(stream.handle, &graph_), "ending the capture");
-    detail::check(graph_instantiate(&exec_, graph_), "instantiating the graph");
-  }
-  CapturedRun(const CapturedRun&) = delete;
-  CapturedRun& operator=(const CapturedRun&) = delete;
-  ~CapturedRun() {
-    static_cast<void>(GPU(GraphExecDestroy)(exec_));
-    static_cast<void>(GPU(GraphDestroy)(graph_));
-  }
-
-  void launch(const UserStream& stream) const {
-    detail::check(GPU(GraphLaunch)(exec_, stream.handle), "launching the graph");
-  }
-
- private:
-  GPU(Graph_t) graph_ = nullptr;
-  GPU(GraphExec_t) exec_ = nullptr;
-};
+inline RawGraph capture_run(Bound& io, const UserStream& stream) {
+  RawCapture capture{stream.handle};
+  CHECK_FAILS("no error", io.run(no_wait()));
+  return capture.end();
+}
 
 inline const Floats untouched(length, 0.0F);
 

@@ -23,8 +23,12 @@ class Model {
     return *this;
   }
 
-  Model& node(const std::string& output, const std::string& type, const std::vector<std::string>& operands) {
-    return add(output, type, operands, "");
+  Model& node(const std::string& output, const std::string& type, const std::vector<std::string>& operands,
+              const std::string& attributes = {}) {
+    std::string fields;
+    for (const std::string& operand : operands) fields += text(1, operand);
+    graph_ += text(1, fields + text(2, output) + text(3, output) + text(4, type) + attributes);
+    return *this;
   }
 
   /// An If whose branches both negate `operand`. The condition is a scalar.
@@ -35,7 +39,7 @@ class Model {
       const std::string graph = Model{}.node(result, "Neg", {operand}).graph(result);
       attributes += text(5, text(1, name) + text(6, graph) + number(20, graph_attribute));
     }
-    return add(output, "If", {condition}, attributes);
+    return node(output, "If", {condition}, attributes);
   }
 
   /// The only output is "y".
@@ -46,14 +50,6 @@ class Model {
  private:
   static constexpr std::uint64_t float_type = 1;
   static constexpr std::uint64_t graph_attribute = 5;
-
-  Model& add(const std::string& output, const std::string& type, const std::vector<std::string>& operands,
-             const std::string& attributes) {
-    std::string fields;
-    for (const std::string& operand : operands) fields += text(1, operand);
-    graph_ += text(1, fields + text(2, output) + text(3, output) + text(4, type) + attributes);
-    return *this;
-  }
 
   [[nodiscard]] std::string graph(const std::string& output) const {
     return graph_ + text(2, output + "_graph") + text(12, tensor(output, 0));
