@@ -5,8 +5,9 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/streamguard")
 set_target_properties(streamguard_headers PROPERTIES EXPORT_NAME headers)
+# A program that follows the manual of an earlier release works with this one, so that release's number finds it.
 write_basic_package_version_file(streamguard-config-version.cmake
-  COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 
 install(TARGETS streamguard_headers EXPORT streamguard-targets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT streamguard-targets NAMESPACE streamguard:: DESTINATION "${package_dir}")

@@ -28,7 +28,7 @@ function(streamguard_target_kernels target)
     add_custom_command(OUTPUT "${object}"
       COMMAND "${STREAMGUARD_KERNEL_COMPILER}" -std=c++17 -O1 ${flags}
         "$<$<STREQUAL:$<TARGET_PROPERTY:${target},CXX_VISIBILITY_PRESET>,hidden>:${hidden}>"
-        "-I${PROJECT_SOURCE_DIR}/tests"
+        "-I${PROJECT_SOURCE_DIR}/tools/include"
         "$<$<BOOL:${includes}>:-I$<JOIN:${includes},;-I>>"
         "$<$<BOOL:${definitions}>:-D$<JOIN:${definitions},;-D>>"
         -MD -MF "${object}.d" -c "${source}" -o "${object}"

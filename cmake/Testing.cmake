@@ -3,9 +3,9 @@
 set(STREAMGUARD_WARNINGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
 add_compile_options(${STREAMGUARD_WARNINGS})
 
-# The library for this tree's runtime, and the include root tests/.
+# The library for this tree's runtime, and the headers of the tests and of the virtual GPUs.
 add_library(streamguard_dev INTERFACE)
-target_include_directories(streamguard_dev INTERFACE "${PROJECT_SOURCE_DIR}/tests")
+target_include_directories(streamguard_dev INTERFACE "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}/tools/include")
 target_link_libraries(streamguard_dev INTERFACE streamguard::${STREAMGUARD_RUNTIME} Threads::Threads)
 
 # streamguard_add_run(<name> COMMAND <target or program> [<argument>...] [CHECK [SUPPRESS <name>...]]

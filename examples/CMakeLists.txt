@@ -2,7 +2,7 @@
 if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   cmake_minimum_required(VERSION 3.21)
   project(streamguard_examples LANGUAGES CXX)
-  find_package(streamguard 1.1 REQUIRED COMPONENTS hip tools)
+  find_package(streamguard 2.0 REQUIRED COMPONENTS hip tools)
   include(standalone.cmake)
 endif()
 

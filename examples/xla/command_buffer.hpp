@@ -2,6 +2,7 @@
 //
 // This has not been built inside XLA. It keeps XLA's names, but takes plain pointers for DeviceAddress and
 // returns streamguard's Status and Result for absl's. `Runtime` is streamguard::Hip or streamguard::Cuda.
+// Include <streamguard/hip.hpp> or <streamguard/cuda.hpp> first.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +10,6 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <streamguard/command_buffer/command_buffer.hpp>
 #include <string>
 #include <utility>
 #include <vector>

@@ -1,13 +1,10 @@
 // The stream, event and timer of an XLA backend, with XLA's names and no vendor call. See command_buffer.hpp.
+// Include <streamguard/hip.hpp> or <streamguard/cuda.hpp> first.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <streamguard/graph/kernel.hpp>
-#include <streamguard/graph/timer.hpp>
-#include <streamguard/stream/notification.hpp>
-#include <streamguard/stream/owned_stream.hpp>
 #include <utility>
 #include <vector>
 

@@ -2,8 +2,6 @@
 
 // Every layer but hosts/, and the short names of its types. The macro is not part of the API.
 
-#include <thread>  // Programs that were written for release 1.0 get it from here.
-
 #include "streamguard/command_buffer/command_buffer.hpp"
 #include "streamguard/ep/provider_streams.hpp"
 #include "streamguard/graph/graph_cache.hpp"

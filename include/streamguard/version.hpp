@@ -1,9 +1,9 @@
 #pragma once
 
 /// The first number of the release. Programs written against a release keep working until it changes.
-#define STREAMGUARD_VERSION_MAJOR 1
+#define STREAMGUARD_VERSION_MAJOR 2
 /// The second number of the release, which rises when something is added.
-#define STREAMGUARD_VERSION_MINOR 1
+#define STREAMGUARD_VERSION_MINOR 0
 /// The third number of the release, which rises when something is mended.
 #define STREAMGUARD_VERSION_PATCH 0
 
@@ -19,11 +19,11 @@
 #if defined(HIP_API_PER_THREAD_DEFAULT_STREAM) || defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
 #define STREAMGUARD_BEGIN_NAMESPACE \
   namespace streamguard {           \
-  inline namespace v1_1_per_thread {
+  inline namespace v2_0_per_thread {
 #else
 #define STREAMGUARD_BEGIN_NAMESPACE \
   namespace streamguard {           \
-  inline namespace v1_1 {
+  inline namespace v2_0 {
 #endif
 #define STREAMGUARD_END_NAMESPACE \
   }                               \

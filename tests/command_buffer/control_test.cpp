@@ -25,7 +25,6 @@ sg::Command add_loop(sg::CommandBuffer& buffer, const Rig& rig, int count, const
 }  // namespace
 
 GPU_TEST("A Case runs the branch that its index names when its turn comes, or else the last") {
-  CHECK(sg::CommandBuffer::supports_conditionals());
   for (const auto& way : each_way()) {
     Rig rig{way};
     const auto one = chain_of({setting(rig.x, 1)});

@@ -1,5 +1,6 @@
 // A provider whose work hangs.
 #include <chrono>
+#include <thread>
 
 #include "ep/rig.hpp"
 #include "support/known_leak.hpp"

@@ -1,6 +1,7 @@
 // The allocator, copies, and objects that are freed behind a stream.
 #include <chrono>
 #include <cstdint>
+#include <thread>
 
 #include "ep/rig.hpp"
 

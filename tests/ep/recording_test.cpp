@@ -1,6 +1,7 @@
 // Graphs by gpu_graph_id, for hosts that begin and end a run in different hooks.
 #include <optional>
 #include <stdexcept>
+#include <thread>
 
 #include "ep/rig.hpp"
 

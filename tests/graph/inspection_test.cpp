@@ -110,7 +110,7 @@ GPU_TEST("Another GPU's work runs on that GPU in every call") {
   const Rig remote{gpu1};
   const auto near_events = must(sg::EventPool::create(gpu0));
   const auto far_events = must(sg::EventPool::create(gpu1));
-  const auto side = remote.stream.capturable();
+  const auto side = remote.stream;
   enum Form { kernel, kernel_beside_work, kernel_first, fill, copy };
   for (const Form form : {kernel, kernel_beside_work, kernel_first, fill, copy}) {
     CAPTURE(form);
@@ -144,7 +144,7 @@ GPU_TEST("Another GPU's work runs on that GPU in every call") {
   CHECK(mentions(reason_to_stay_eager(rig, far_fill), "work of device 1"));
 
   const RawCapture raw{rig.stream.get()};
-  CHECK(near_events.wait(side, rig.stream.capturable()).code() == Errc::not_replayable);
+  CHECK(near_events.wait(side, rig.stream).code() == Errc::not_replayable);
 }
 
 GPU_TEST(

@@ -1,5 +1,6 @@
 // A graph may go at any time. What it needs lives until its last launch is done, and is freed once.
 #include <optional>
+#include <thread>
 
 #include "helpers.hpp"
 

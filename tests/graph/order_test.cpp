@@ -1,5 +1,6 @@
 // Shapes of graph that some HIP runs out of order or crashes on, and branches that have to overlap.
 #include <algorithm>
+#include <thread>
 
 #include "random_work.hpp"
 

@@ -14,8 +14,7 @@ namespace sg = streamguard::hip;
 #include <type_traits>
 #include <unordered_map>
 
-static_assert(STREAMGUARD_VERSION >= 10000);
-static_assert(std::is_class_v<std::thread>, "release 1.0's umbrella headers supplied <thread>");
+static_assert(STREAMGUARD_VERSION >= 20000);
 
 namespace {
 

@@ -21,10 +21,6 @@ function(add_test_plugin name source headers)
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
-# Release 1.0's example, built for the oldest host. Its kernels are still the same.
-add_test_plugin(frozen_ep "${PROJECT_SOURCE_DIR}/tests/release/1.0/examples/onnxruntime/plugin.cpp"
-  onnxruntime_headers)
-
 # The suite for one release, whose targets are elementwise_ep<suffix> and onnxruntime<suffix>_headers.
 function(add_onnxruntime_test suffix library_folder)
   set(test onnxruntime${suffix}_test)
@@ -38,8 +34,8 @@ function(add_onnxruntime_test suffix library_folder)
   target_compile_definitions(${test} PRIVATE
     "ELEMENTWISE_PLUGIN=\"$<TARGET_FILE:elementwise_ep${suffix}>\""
     "COMPILING_PLUGIN=\"$<TARGET_FILE:compiling_ep${suffix}>\""
-    "FROZEN_PLUGIN=\"$<TARGET_FILE:frozen_ep>\"")
-  add_dependencies(${test} frozen_ep elementwise_ep${suffix} compiling_ep${suffix})
+    "OLDEST_PLUGIN=\"$<TARGET_FILE:elementwise_ep>\"")
+  add_dependencies(${test} elementwise_ep elementwise_ep${suffix} compiling_ep${suffix})
 endfunction()
 
 add_onnxruntime_test("" "${STREAMGUARD_ONNXRUNTIME_ROOT}/lib")

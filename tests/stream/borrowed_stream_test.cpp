@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "stream/helpers.hpp"
 
 namespace test {
@@ -31,7 +33,7 @@ GPU_TEST("Copying, assigning and dropping views makes no runtime call, and the s
 }
 
 TEST_CASE("Views are equal if they name one stream of one device") {
-  CHECK(sg::BorrowedStream::null(gpu0) == sg::BorrowedStream::null(gpu0).capturable());
+  CHECK(sg::BorrowedStream::null(gpu0) == sg::BorrowedStream::null(gpu0));
   CHECK(sg::BorrowedStream::null(gpu0) != sg::BorrowedStream::null(gpu1));
   CHECK(sg::BorrowedStream::null(gpu0) != sg::BorrowedStream::per_thread(gpu0));
 }

@@ -1,4 +1,6 @@
 // Knowing when a stream's work is done, whatever becomes of the stream.
+#include <thread>
+
 #include "stream/helpers.hpp"
 
 namespace test {

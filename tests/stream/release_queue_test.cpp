@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "stream/helpers.hpp"
 
 namespace test {

@@ -9,9 +9,9 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "../virtual_gpu/virtual_gpu.hpp"
 #include "check.hpp"
 #include "vendor.hpp"
+#include "virtual_gpu/virtual_gpu.hpp"
 
 namespace test {
 

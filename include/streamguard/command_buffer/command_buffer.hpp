@@ -44,9 +44,6 @@ class CommandBuffer {
   /// Whether a priority takes effect. If not, setting one still succeeds.
   static constexpr bool supports_priority() noexcept { return Runtime::Graphs::has_node_priority; }
 
-  /// True on every runtime. `is_host_driven` tells how they run.
-  static constexpr bool supports_conditionals() noexcept { return true; }
-
   /// It shares `queue`, or a new one.
   static Result<CommandBuffer> create(DeviceId device, CommandBufferOptions options = {},
                                       const std::optional<ReleaseQueue<Runtime>>& queue = {}) {

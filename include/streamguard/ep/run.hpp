@@ -5,7 +5,6 @@
 
 #include "streamguard/core/detail/thread_id.hpp"
 #include "streamguard/ep/detail/run_work.hpp"
-#include "streamguard/graph/graph_cache.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 

@@ -7,9 +7,6 @@
 
 #include "streamguard/graph/detail/kernel_state.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
-#include "streamguard/stream/owned_stream.hpp"
-#include "streamguard/stream/release_queue.hpp"
-#include "streamguard/stream/stream_validator.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 

@@ -67,9 +67,6 @@ struct Hip {
     return loaded;
   }
 
-  /// Major * 100 + minor.
-  static int version() noexcept { return quirks().version / detail::hip_version(0, 1); }
-
   // Errors
 
   static Status check(Error error, const char* call, const void* handle = nullptr) noexcept {

@@ -52,9 +52,6 @@ class BorrowedStream {
   /// The stream's device. Makes no runtime call.
   [[nodiscard]] DeviceId device() const noexcept { return state_.device; }
 
-  /// The same view. No program needs this, since every call asks the runtime whether its stream captures.
-  [[nodiscard]] BorrowedStream capturable() const noexcept { return *this; }
-
   /// Blocks until the queued work is done. Refused while the stream captures; other captures are unharmed.
   Status sync() const noexcept {
     return outside_capture("wait for", [&] { return Runtime::sync_stream(get()); });

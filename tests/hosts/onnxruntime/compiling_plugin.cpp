@@ -149,7 +149,7 @@ class CompilingProvider : public ort::Provider<Probed> {
 
 }  // namespace
 
-// As a plugin for release 1.0 has them.
+// The entry points, written by hand.
 #pragma GCC visibility push(default)
 extern "C" OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* host,
                                         const OrtLogger* /*logger*/, OrtEpFactory** factories,

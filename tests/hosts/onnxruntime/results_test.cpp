@@ -172,8 +172,8 @@ GPU_TEST("The host's policies take the plugin for a GPU, and not for a CPU") {
   }
 }
 
-GPU_TEST("A plugin that was written for release 1.0 and the oldest host runs on this one") {
-  Host host{FROZEN_PLUGIN};
+GPU_TEST("A plugin that was built for the oldest host runs on this one") {
+  Host host{OLDEST_PLUGIN};
   Ort::Session session = host.session(split_model());
   CHECK(run(session, {ramp(1)}).values == host.expected(split_model(), {ramp(1)}).values);
 }

@@ -1,5 +1,6 @@
 #include <array>
 #include <future>
+#include <thread>
 
 #include "scene.hpp"
 

@@ -26,14 +26,6 @@ std::shared_ptr<T> share(Args&&... args) {
   return std::shared_ptr<T>{new T{std::forward<Args>(args)...}};
 }
 
-/// Sole ownership of an object of any type.
-using ErasedPtr = std::unique_ptr<void, void (*)(void*)>;
-
-template <class T>
-ErasedPtr own(std::unique_ptr<T> object) noexcept {
-  return {object.release(), [](void* erased) { delete static_cast<T*>(erased); }};
-}
-
 /// Objects that several graphs may need at once.
 using Resources = std::vector<std::shared_ptr<const void>>;
 

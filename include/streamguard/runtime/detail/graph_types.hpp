@@ -44,7 +44,6 @@ struct GraphProfile {
   [[nodiscard]] bool can_nest() const noexcept {
     return !has(NodeKind::allocation) && !has(NodeKind::conditional);
   }
-  [[nodiscard]] bool is_flat_chain() const noexcept { return is_chain() && !has(NodeKind::child); }
 };
 
 /// A kernel with either the address of each argument, or, for a module function, one packed buffer.

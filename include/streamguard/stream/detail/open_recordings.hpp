@@ -102,23 +102,6 @@ class OpenRecording {
     return failure_;
   }
 
-  /// `waiter` is about to wait for `producer` inside the capture, so it counts as an open fork until it is
-  /// waited for in turn.
-  void note_wait(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    make_room(open_forks_);
-    const auto named = [&](StreamRef<Runtime> fork) {
-      return fork.handle == waiter.handle || fork.handle == producer.handle;
-    };
-    open_forks_.erase(std::remove_if(open_forks_.begin(), open_forks_.end(), named), open_forks_.end());
-    open_forks_.push_back(waiter);
-  }
-
-  [[nodiscard]] std::vector<StreamRef<Runtime>> open_forks() {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    return open_forks_;
-  }
-
   /// A stream of another device than `producer` is about to wait for it.
   void note_crossing(DeviceId producer, const typename Runtime::CaptureInfo& capture) {
     const std::lock_guard<std::mutex> lock{mutex_};
@@ -171,7 +154,6 @@ class OpenRecording {
   std::mutex mutex_;
   Resources resources_;
   std::vector<Crossing> crossings_;
-  std::vector<StreamRef<Runtime>> open_forks_;
   std::vector<std::pair<const void*, std::shared_ptr<Participant>>> participants_;
   Liveness liveness_;
   Status failure_;

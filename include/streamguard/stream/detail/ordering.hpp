@@ -44,22 +44,21 @@ Status join_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noex
   });
 }
 
-/// Tells a recording of this thread about a wait. Where a capture does not span devices, a replay would run
-/// another device's work on its own, and the recording's end decides. Nothing could decide for any other
-/// capture.
+/// Tells a recording of this thread about a wait between devices. Where a capture does not span devices, a
+/// replay would run another device's work on its own, and the recording's end decides. Nothing could decide
+/// for any other capture.
 template <class Runtime>
-Status note_wait(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, bool forks) noexcept {
-  const bool crosses = !Runtime::captures_span_devices && waiter.device != producer.device;
+Status note_crossing(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, bool forks) noexcept {
+  if (Runtime::captures_span_devices || waiter.device == producer.device) return {};
   typename Runtime::CaptureInfo capture;
   STREAMGUARD_TRY(producer.use([&] { return Runtime::open_capture(producer.handle, capture); }));
   if (auto* recording = OpenRecording<Runtime>::on_this_thread(capture.graph)) {
     return without_throwing([&] {
-      if (crosses) recording->note_crossing(producer.device, capture);
-      recording->note_wait(waiter, producer);
+      recording->note_crossing(producer.device, capture);
       return Status{};
     });
   }
-  if (!crosses || !forks) return {};
+  if (!forks) return {};
   return error(Errc::not_replayable,
                "stream %p of device %d cannot join a capture on device %d: a replay would run its work there",
                waiter.address(), waiter.device.value(), producer.device.value());
@@ -84,7 +83,7 @@ Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) n
     return capture_ended(producer.address());
   }
   if (producing != CaptureState::active) return producer.refuse(producing, "wait for");
-  STREAMGUARD_TRY(note_wait(waiter, producer, waiting == CaptureState::none));
+  STREAMGUARD_TRY(note_crossing(waiter, producer, waiting == CaptureState::none));
   if (waiting == CaptureState::none) return fork_capture(waiter, producer);
   return waiting == CaptureState::active ? join_capture(waiter, producer)
                                          : waiter.refuse(waiting, "queue a wait on");

@@ -1,5 +1,0 @@
-#pragma once
-
-// A path of release 1.0, with the public names that it supplied.
-#include "streamguard/ep/provider_streams.hpp"
-#include "streamguard/graph/graph_cache.hpp"

@@ -1,5 +1,0 @@
-#pragma once
-
-// A path of release 1.0, with the public names that it supplied.
-#include "streamguard/core/status.hpp"
-#include "streamguard/core/types.hpp"

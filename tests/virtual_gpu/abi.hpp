@@ -1,4 +1,0 @@
-// Lets -Itests find the header.
-#pragma once
-
-#include "../../tools/include/virtual_gpu/abi.hpp"
