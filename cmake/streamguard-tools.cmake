@@ -1,10 +1,11 @@
 # streamguard_add_virtual_gpu_test(<name> COMMAND <target or program> [<argument>...]
 #                                  [CHECK] [SUPPRESS <name>...] [SKIP_UNKNOWN_KERNELS]
-#                                  [STAND_INS <target or library>...] [GPUS <count>] [ARCH <target>])
+#                                  [STAND_INS <target or library>...] [GPUS <count>] [ARCH <target>]
+#                                  [MEMORY <size>])
 #
 # Registers a CTest test that runs the command under streamguard-run, whose options these are.
 function(streamguard_add_virtual_gpu_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECK;SKIP_UNKNOWN_KERNELS" "GPUS;ARCH" "COMMAND;SUPPRESS;STAND_INS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECK;SKIP_UNKNOWN_KERNELS" "GPUS;ARCH;MEMORY" "COMMAND;SUPPRESS;STAND_INS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_COMMAND)
     message(FATAL_ERROR
       "streamguard_add_virtual_gpu_test(${name}): expected COMMAND, got '${arg_UNPARSED_ARGUMENTS}'")
@@ -34,6 +35,9 @@ function(streamguard_add_virtual_gpu_test name)
     set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT VGPU_COUNT=${arg_GPUS})
   endif()
   if(DEFINED arg_ARCH)
-    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT VGPU_ARCH=${arg_ARCH})
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT "VGPU_ARCH=${arg_ARCH}")
+  endif()
+  if(DEFINED arg_MEMORY)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT "VGPU_MEMORY=${arg_MEMORY}")
   endif()
 endfunction()

@@ -14,7 +14,8 @@ streamguard_add_test(virtual_gpu_test NO_TAP
 target_compile_definitions(virtual_gpu_test PRIVATE "VGPU_TEST_PLUGIN=\"$<TARGET_FILE:virtual_gpu_plugin>\"")
 add_dependencies(virtual_gpu_test virtual_gpu_plugin)
 
-streamguard_add_test(tools_test NO_TAP SOURCES check_test.cpp launcher_test.cpp LABELS tools)
+streamguard_add_test(tools_test NO_TAP
+  SOURCES check_test.cpp launcher_test.cpp loading_test.cpp settings_test.cpp LABELS tools)
 target_compile_definitions(tools_test PRIVATE
   "VGPU_TEST_LAUNCHER=\"$<TARGET_FILE:streamguard::run>\"" "VGPU_TEST_PROGRAMS=\"$<TARGET_FILE_DIR:mistakes>\"")
-add_dependencies(tools_test mistakes ordinary stand_ins)
+add_dependencies(tools_test awkward machine mistakes ordinary raw_hsa stand_ins)

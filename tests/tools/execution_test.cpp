@@ -13,6 +13,7 @@
 #include "virtual_gpu/stand_in.hpp"
 
 void stood_in_for(int* p, double by);
+void padded(char first, long second, short third);
 
 namespace vgpu_test {
 
@@ -79,6 +80,22 @@ TEST_CASE("A stand-in is called once for a launch, in its place, and the last on
     stream.sync();
     CHECK(value[0] == 500 + step * 12);
   }
+}
+
+TEST_CASE("A stand-in learns its kernel's name and the bytes of its arguments, with zeroes between them") {
+  struct Seen {
+    std::string name, symbol, arguments;
+  };
+  static Seen seen;
+  REQUIRE(vgpu::stand_in("padded", [](const vgpu::Launch& launch) {
+    seen = {launch.name, launch.symbol, {launch.arguments, launch.argument_bytes}};
+  }));
+  const Stream stream;
+  HIP_OK(test::launch(stream, padded, 'a', 0x3837363534333231, 0x6362));
+  stream.sync();
+  CHECK(seen.name == "padded(char, long, short)");
+  CHECK(seen.symbol == "_Z6paddedcls");
+  CHECK(seen.arguments == "a" + std::string(7, '\0') + "12345678bc");
 }
 
 TEST_CASE("Arguments of mixed sizes and alignments reach the twin") {

@@ -151,19 +151,9 @@ TEST_CASE("A bad VGPU_COUNT is refused") {
 }
 
 TEST_CASE("VGPU_ARCH sets the architecture") {
-  if (test::runtime_version() < 600) {
-    SKIP("HIP 5 ends a program that has no code for its GPUs");
-  }
   const auto [succeeded, output] = run_child("[gfx90a]", "VGPU_COUNT=1 VGPU_ARCH=gfx90a");
   INFO(output);
   CHECK(succeeded);
-}
-
-TEST_CASE("A bad VGPU_ARCH is refused") {
-  const std::string value = GENERATE("", "gfx", "sm_90");
-  const auto [succeeded, output] = run_child("[one]", "VGPU_ARCH=" + value);
-  CHECK_FALSE(succeeded);
-  CHECK_THAT(output, ContainsSubstring("VGPU_ARCH is \"" + value + "\"; expected a target"));
 }
 
 TEST_CASE("Streams that share hardware queues keep their order") {

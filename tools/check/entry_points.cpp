@@ -2,6 +2,7 @@
 #include <atomic>
 
 #include "checker.hpp"
+#include "hip_module.hpp"
 #include "lasting.hpp"
 #include "meanings.hpp"
 

@@ -20,9 +20,6 @@ inline constexpr Error success = 0;
 /// its arguments lie in six registers and then on the stack, and passing on too many words does no harm.
 using Words = std::array<Word, 14>;
 
-/// The definition of `name` that the program would have called without the checker, or null.
-void* find_next(const char* name);
-
 /// Returns hipErrorNotSupported if `function` is null.
 Error invoke(void* function, const Words& words);
 

@@ -35,7 +35,8 @@ Runs a program, with the HIP runtime that it was linked to, on virtual GPUs. No 
   --help
 
 NAME may hold the wildcards of a shell. VGPU_COUNT sets the number of GPUs (default 2). VGPU_ARCH must
-name an architecture that the program was compiled for (default gfx906).
+name one architecture that the program was compiled for (default gfx906). VGPU_MEMORY sets the memory of
+every GPU, as in 16GiB, or of each, as in 16GiB,512MiB (default 4GiB).
 The exit status is 66 after a finding, and otherwise the program's.
 )";
 

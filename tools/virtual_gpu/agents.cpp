@@ -5,14 +5,15 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "architecture.hpp"
 #include "memory.hpp"
+#include "settings.hpp"
 
 namespace vgpu {
 namespace {
 
 constexpr int default_gpus = 2;
 constexpr int most_gpus = 1024;  // only to catch a slip of the finger
-constexpr const char* default_target = "gfx906:sramecc-:xnack-";
 
 // Agent attributes that older headers lack.
 enum : unsigned {
@@ -26,7 +27,7 @@ enum : unsigned {
 };
 
 int read_gpu_count() {
-  const char* const setting = std::getenv("VGPU_COUNT");
+  const char* const setting = std::getenv(settings::count);
   if (setting == nullptr) {
     return default_gpus;
   }
@@ -34,31 +35,14 @@ int read_gpu_count() {
   int count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error != std::errc{} || end != text.data() + text.size() || count < 0 || count > most_gpus) {
-    say("error: VGPU_COUNT is \"" + std::string{text.substr(0, 32)} +
-        "\"; expected a whole number from 0 to " + std::to_string(most_gpus));
-    std::_Exit(EXIT_FAILURE);  // HIP is halfway through starting, so its exit handlers must not run
+    settings::refuse(settings::count, "expected a whole number from 0 to " + std::to_string(most_gpus));
   }
   return count;
 }
 
-/// The processor and its features, as hipcc's --offload-arch takes them.
-std::string read_target() {
-  const char* const setting = std::getenv("VGPU_ARCH");
-  std::string text = setting != nullptr ? setting : default_target;
-  constexpr std::size_t longest = 40;  // HIP's buffers are small
-  if (text.rfind("gfx", 0) != 0 || text.size() < 6 || text.size() > longest) {
-    say("error: VGPU_ARCH is \"" + text.substr(0, longest) + "\"; expected a target such as gfx942");
-    std::_Exit(EXIT_FAILURE);
-  }
-  return text;
-}
+std::string processor() { return std::string{architecture().processor.name}; }
 
-std::string processor() {
-  const std::string target = read_target();
-  return target.substr(0, target.find(':'));
-}
-
-std::string isa_name() { return "amdgcn-amd-amdhsa--" + read_target(); }
+std::string isa_name() { return "amdgcn-amd-amdhsa--" + architecture().target; }
 
 hsa_status_t answer_text(void* out, const std::string& text) {
   std::memcpy(out, text.c_str(), text.size() + 1);

@@ -10,6 +10,7 @@
 #include "kernels.hpp"
 #include "memory.hpp"
 #include "metadata.hpp"
+#include "missing_code.hpp"
 
 namespace vgpu {
 namespace {
@@ -62,10 +63,11 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t executable, 
                                                    hsa_loaded_code_object_t* loaded_code_object) {
   Executable& loaded = *from_handle<Executable>(executable.handle);
   const std::string_view image = *from_handle<std::string_view>(code_object_reader.handle);
+  end_if_placeholder(image);
   loaded.device = device_of(agent);
   try {
     for (const KernelInfo& info : read_kernels(image)) {
-      loaded.symbols[info.symbol + ".kd"].kernel = &Kernel::get(info);
+      loaded.symbols[info.descriptor].kernel = &Kernel::get(info);
     }
     for (const VariableInfo& info : read_variables(image)) {
       loaded.symbols.try_emplace(info.symbol,
@@ -104,6 +106,10 @@ hsa_status_t hsa_executable_get_symbol_by_name(hsa_executable_t executable, cons
   Executable& loaded = *from_handle<Executable>(executable.handle);
   const std::lock_guard lock{loaded.mutex};
   const auto entry = loaded.symbols.find(symbol_name);
+  // HIP asks only for kernels that it has found described, and would launch this one whatever the answer.
+  if (matches("*.kd", symbol_name) && (entry == loaded.symbols.end() || entry->second.kernel == nullptr)) {
+    fatal(std::string{"kernel "} + symbol_name + " was not found in the metadata notes of its code object");
+  }
   if (entry == loaded.symbols.end()) {
     return HSA_STATUS_ERROR_INVALID_SYMBOL_NAME;
   }

@@ -91,6 +91,13 @@ const Kernel& Kernel::get(const KernelInfo& info) {
       .first->second;
 }
 
+const Kernel& Kernel::of(const hsa_kernel_dispatch_packet_t& packet) {
+  if (packet.kernel_object == 0) {
+    fatal("a kernel that was not found in any loaded code object was launched");
+  }
+  return *from_handle<Kernel>(packet.kernel_object);
+}
+
 Kernel::Kernel(KernelInfo info) : info_{std::move(info)}, builtin_{find_builtin(info_)} {
   twins_.store(&twins_of(info_.symbol), std::memory_order_release);
 }
@@ -103,10 +110,25 @@ Dispatch Kernel::dispatch_of(const hsa_kernel_dispatch_packet_t& packet, int dev
   }
   const Dim3 threads{packet.grid_size_x, packet.grid_size_y, packet.grid_size_z};
   const Dim3 grid{blocks(threads.x, block.x), blocks(threads.y, block.y), blocks(threads.z, block.z)};
-  return {{grid, block, threads, packet.group_segment_size - info_.static_shared_bytes, device},
-          static_cast<const char*>(packet.kernarg_address),
+  const unsigned dynamic_shared_bytes = packet.group_segment_size - info_.static_shared_bytes;
+  const auto* const arguments = static_cast<const char*>(packet.kernarg_address);
+  return {{grid, block, threads, dynamic_shared_bytes, device, nullptr, info_.symbol.c_str(), arguments, 0},
           info_.offsets.data(),
           note};
+}
+
+void Kernel::run_stand_in(const detail::StandIn& stand_in, Dispatch dispatch) const {
+  // HIP leaves whatever was there before between the arguments, and puts its own behind them.
+  std::string arguments;
+  for (std::size_t i = 0; i < info_.offsets.size(); ++i) {
+    const std::size_t offset = info_.offsets[i];
+    arguments.resize(std::max(arguments.size(), offset + info_.sizes[i]));
+    std::copy_n(dispatch.arguments + offset, info_.sizes[i], &arguments[offset]);
+  }
+  dispatch.name = name().full.c_str();
+  dispatch.arguments = arguments.data();
+  dispatch.argument_bytes = arguments.size();
+  stand_in.run(stand_in, dispatch);
 }
 
 const KernelName& Kernel::name() const {
@@ -164,7 +186,7 @@ void Kernel::run(const hsa_kernel_dispatch_packet_t& packet, int device, void (*
     return;
   }
   if (const detail::StandIn* const given = stand_in()) {
-    given->run(*given, dispatch);
+    run_stand_in(*given, dispatch);
     return;
   }
   const std::shared_lock lock{twins.mutex};

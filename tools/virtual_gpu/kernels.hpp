@@ -22,6 +22,9 @@ class Kernel {
   /// Equal descriptions share one Kernel, which is never destroyed: HIP unloads code with launches queued.
   static const Kernel& get(const KernelInfo& info);
 
+  /// Ends the process if the packet names no kernel.
+  static const Kernel& of(const hsa_kernel_dispatch_packet_t& packet);
+
   explicit Kernel(KernelInfo info);
 
   /// Ends the process unless exactly one body fits the kernel, or there is none and that is allowed.
@@ -35,6 +38,7 @@ class Kernel {
                                void (*note)(unsigned)) const;
   const KernelName& name() const;
   const detail::StandIn* stand_in() const;
+  void run_stand_in(const detail::StandIn& stand_in, detail::Dispatch dispatch) const;
   void skip() const;
 
   KernelInfo info_;

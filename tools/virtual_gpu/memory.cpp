@@ -8,11 +8,11 @@
 
 #include "address_space.hpp"
 #include "agents.hpp"
+#include "capacity.hpp"
 
 namespace vgpu {
 namespace {
 
-constexpr std::size_t gpu_capacity = std::size_t{4} << 30;
 constexpr std::size_t host_capacity = std::size_t{256}
                                       << 30;  // HIP reserves much per stream and touches little
 constexpr std::size_t shared_memory_size = std::size_t{64} << 10;
@@ -20,7 +20,9 @@ constexpr std::size_t shared_memory_size = std::size_t{64} << 10;
 // A pool's handle is its agent's handle * pool_kinds + its kind.
 enum PoolKind : std::uint64_t { fine, coarse, kernarg, group, pool_kinds };
 
-std::size_t capacity(int device) { return device == host ? host_capacity : gpu_capacity; }
+std::size_t capacity(int device) {
+  return device == host ? host_capacity : gpu_capacities()[static_cast<std::size_t>(device)];
+}
 
 struct Block {
   std::uint64_t base;

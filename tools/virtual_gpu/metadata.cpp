@@ -1,33 +1,23 @@
-// A code object is an ELF file, with a note that describes its kernels in MessagePack.
+// A code object is an ELF file, with notes that describe its kernels in MessagePack.
 #include "metadata.hpp"
 
 #include <elf.h>
 
-#include <cstring>
 #include <stdexcept>
+
+#include "bytes.hpp"
 
 namespace vgpu {
 namespace {
 
-constexpr std::uint32_t amdgpu_metadata_note = 32;
-
-std::string_view slice(std::string_view bytes, std::size_t offset, std::size_t size) {
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    throw std::runtime_error{"it is truncated"};
-  }
-  return bytes.substr(offset, size);
-}
-
-template <class T>
-T read_at(std::string_view bytes, std::size_t offset) {
-  T value{};
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
-  return value;
-}
-
-std::string_view find_metadata(std::string_view image) {
+/// A code object that was linked from several objects has a note for each.
+std::vector<std::string_view> find_metadata(std::string_view image) {
   const auto padded = [](std::size_t size) { return (size + 3) / 4 * 4; };
   const auto file = read_at<Elf64_Ehdr>(image, 0);
+  if (file.e_ident[EI_ABIVERSION] == 0) {
+    throw std::runtime_error{"it is of version 2 or earlier"};
+  }
+  std::vector<std::string_view> found;
   for (std::size_t i = 0; i < file.e_phnum; ++i) {
     const auto segment = read_at<Elf64_Phdr>(image, file.e_phoff + i * file.e_phentsize);
     if (segment.p_type != PT_NOTE) {
@@ -38,12 +28,12 @@ std::string_view find_metadata(std::string_view image) {
       const auto note = read_at<Elf64_Nhdr>(notes, at);
       at += sizeof note + padded(note.n_namesz);
       if (note.n_type == amdgpu_metadata_note) {
-        return slice(notes, at, note.n_descsz);
+        found.push_back(slice(notes, at, note.n_descsz));
       }
       at += padded(note.n_descsz);
     }
   }
-  throw std::runtime_error{"it has no metadata"};
+  return found;
 }
 
 /// A MessagePack value. A map's items are its keys and values in turn.
@@ -64,7 +54,8 @@ struct Value {
   }
 };
 
-/// Reads the part of MessagePack that the metadata uses.
+/// Reads MessagePack. Assembly kernels may put any value in their metadata, but no negative or
+/// fractional number is asked for, so those are only stepped over.
 class Parser {
  public:
   explicit Parser(std::string_view bytes) : bytes_{bytes} {}
@@ -78,7 +69,11 @@ class Parser {
     if (within(0x80, 0x8f)) return items(2 * (tag - 0x80));
     if (within(0x90, 0x9f)) return items(tag - 0x90);
     if (within(0xa0, 0xbf)) return {0, take(tag - 0xa0), {}};
+    if (tag == 0xc0 || tag >= 0xe0) return {};
     if (within(0xc2, 0xc3)) return {tag - 0xc2, {}, {}};
+    if (within(0xc4, 0xc6)) return {0, take(number(1U << (tag - 0xc4))), {}};
+    if (within(0xca, 0xcb)) return {number(4U << (tag - 0xca)), {}, {}};
+    if (within(0xd0, 0xd3)) return {number(1U << (tag - 0xd0)), {}, {}};
     if (within(0xcc, 0xcf)) return {number(1U << (tag - 0xcc)), {}, {}};
     if (within(0xd9, 0xdb)) return {0, take(number(1U << (tag - 0xd9))), {}};
     if (within(0xdc, 0xdd)) return items(number(2U << (tag - 0xdc)));
@@ -115,6 +110,7 @@ class Parser {
 KernelInfo describe(const Value& kernel) {
   KernelInfo info;
   info.symbol = kernel[".name"].text;
+  info.descriptor = kernel[".symbol"].text;
   info.static_shared_bytes = static_cast<std::uint32_t>(kernel[".group_segment_fixed_size"].number);
   for (const Value& argument : kernel[".args"].items) {
     const std::string_view kind = argument[".value_kind"].text;
@@ -135,10 +131,12 @@ KernelInfo describe(const Value& kernel) {
 }  // namespace
 
 std::vector<KernelInfo> read_kernels(std::string_view image) {
-  const Value metadata = Parser{find_metadata(image)}.value();
   std::vector<KernelInfo> kernels;
-  for (const Value& kernel : metadata["amdhsa.kernels"].items) {
-    kernels.push_back(describe(kernel));
+  for (const std::string_view note : find_metadata(image)) {
+    const Value metadata = Parser{note}.value();
+    for (const Value& kernel : metadata["amdhsa.kernels"].items) {
+      kernels.push_back(describe(kernel));
+    }
   }
   return kernels;
 }

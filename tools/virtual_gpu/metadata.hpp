@@ -8,8 +8,12 @@
 
 namespace vgpu {
 
+/// The type of the ELF notes that describe kernels.
+inline constexpr std::uint32_t amdgpu_metadata_note = 32;
+
 struct KernelInfo {
   std::string symbol;
+  std::string descriptor;  // the symbol by which HIP asks for it
   // Of the arguments in the source. Those that the compiler adds are left out.
   std::vector<std::uint32_t> offsets;
   std::vector<std::uint32_t> sizes;

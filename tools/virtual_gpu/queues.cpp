@@ -173,7 +173,7 @@ class Queue final : Doorbell {
     work_.reset(device_, number_, completion_of(packet));
     for_each_dependency(packet, [this](Signal& dependency) { work_.waits_for.push_back(&dependency); });
     if (type_of(packet.barrier.header) == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
-      from_handle<Kernel>(packet.dispatch.kernel_object)->describe(packet.dispatch, work_);
+      Kernel::of(packet.dispatch).describe(packet.dispatch, work_);
     }
     observer->submitted(work_);
   }
@@ -223,7 +223,7 @@ class Queue final : Doorbell {
     const std::uint64_t start = done != nullptr ? now() : 0;
     const int type = type_of(packet.barrier.header);
     if (type == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
-      from_handle<Kernel>(packet.dispatch.kernel_object)->run(packet.dispatch, device_, [](unsigned label) {
+      Kernel::of(packet.dispatch).run(packet.dispatch, device_, [](unsigned label) {
         order_of_this_thread->note(label);
       });
     } else if (type != HSA_PACKET_TYPE_BARRIER_AND && !is_plain_value_barrier(packet)) {

@@ -6,6 +6,8 @@
 #include <atomic>
 
 #include "agents.hpp"
+#include "architecture.hpp"
+#include "capacity.hpp"
 #include "common.hpp"
 #include "kernels.hpp"
 #include "memory.hpp"
@@ -23,9 +25,9 @@ std::atomic<bool> in_forked_child{false};
 
 bool start() {
   pthread_atfork(nullptr, nullptr, [] { in_forked_child = true; });
-  const int count = gpu_count();
-  say("running on " + counted(static_cast<unsigned>(count), "virtual GPU", "virtual GPUs") +
-      "; no AMD hardware is in use");
+  require_hip_to_know_architecture();
+  const std::size_t count = gpu_capacities().size();
+  say("running on " + counted(count, "virtual GPU", "virtual GPUs") + "; no AMD hardware is in use");
   return true;
 }
 
@@ -53,13 +55,13 @@ hsa_status_t register_event_handler() { return ok; }
 
 extern "C" {
 
-extern const detail::Api vgpu_api;
-const detail::Api vgpu_api{device_holding, once_settled<count_signals>,
-                           count_queues,   once_settled<count_bytes>,
-                           count_runs,     add_twin,
-                           remove_twin,    forget_notes,
-                           count_notes,    note_follows,
-                           add_stand_in};
+extern const detail::Api vgpu_api_2;
+const detail::Api vgpu_api_2{device_holding, once_settled<count_signals>,
+                             count_queues,   once_settled<count_bytes>,
+                             count_runs,     add_twin,
+                             remove_twin,    forget_notes,
+                             count_notes,    note_follows,
+                             add_stand_in};
 
 const Inspection* vgpu_observe(Observer* new_observer) {
   static constexpr Inspection inspection{device_holding, open_to_peers, gpu_at};

@@ -7,8 +7,17 @@ set_source_files_properties(library_mistakes.cpp PROPERTIES SKIP_UNITY_BUILD_INC
 target_compile_options(mistakes PRIVATE -g1) # for the lines in reports
 target_link_libraries(mistakes PRIVATE support_kernels ${CMAKE_DL_LIBS})
 
-add_executable(ordinary)
-streamguard_target_kernels(ordinary ordinary.hip)
+foreach(program awkward ordinary)
+  add_executable(${program})
+  streamguard_target_kernels(${program} ${program}.hip)
+endforeach()
+
+add_executable(machine machine.cpp)
+target_link_libraries(machine PRIVATE streamguard::hip)
+
+add_executable(raw_hsa raw_hsa.cpp)
+target_include_directories(raw_hsa SYSTEM PRIVATE "${STREAMGUARD_HSA_INCLUDE_DIR}")
+target_link_libraries(raw_hsa PRIVATE streamguard_hsa)
 
 add_library(stand_ins MODULE stand_ins.cpp)
 target_link_libraries(stand_ins PRIVATE streamguard::virtual_gpu)

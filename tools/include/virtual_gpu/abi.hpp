@@ -12,19 +12,25 @@ struct Dim3 {
   unsigned x, y, z;
 };
 
-/// The shape and place of one launch of a kernel.
+/// One launch of a kernel. Its pointers are valid until the stand-in that got it returns.
 struct Launch {
   Dim3 grid;  ///< In blocks.
   Dim3 block;
   Dim3 threads;  ///< In the whole launch. One that was sized in threads may end with partial blocks.
   unsigned dynamic_shared_bytes;
   int device;
+  const char* name;    ///< As in the source, with template arguments and parameters: "scale<int>(int*, int)".
+  const char* symbol;  ///< As in the code object. It is the name of a kernel in assembly or with C linkage.
+  /// The kernel's own arguments, laid out as it reads them, with zeroes between them. The padding inside a
+  /// struct is whatever the caller left there.
+  const char* arguments;
+  std::size_t argument_bytes;
 };
 
 namespace detail {
 
+/// Only a stand-in's has a name and a count of argument bytes.
 struct Dispatch : Launch {
-  const char* arguments;
   const std::uint32_t* offsets;  // of each argument in `arguments`
   void (*note)(unsigned label);
 };
@@ -60,8 +66,9 @@ struct Api {
   void (*add_stand_in)(const StandIn*);
 };
 
-/// Null on real GPUs. Not cached, because a static here would keep a plugin from unloading.
-inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api")); }
+/// Null on real GPUs. Not cached, because a static here would keep a plugin from unloading. The symbol's
+/// number changes with the layout of the structs above.
+inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api_2")); }
 
 }  // namespace detail
 }  // namespace vgpu
