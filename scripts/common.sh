@@ -122,7 +122,7 @@ require_hip_tools() { require g++ cmake ninja-build catch2 libamdhip64-dev libhs
 # root_of PRESET: prints the root under build/deps in which it is built, or nothing if it needs none.
 root_of() {
   case $1 in
-    hip64) echo hip64 ;;
+    hip64 | libraries | migraphx) echo "$1" ;;
     hip7 | asan | tsan | hosts) echo hip7 ;;
   esac
 }

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <chrono>
+#include <future>
+#include <vector>
+
+#include "migraphx_program.hpp"
+#include "replays.hpp"
+#include "support/onnx_model.hpp"
+#include "support/threads.hpp"
+
+namespace test::libraries {
+namespace {
+
+/// Two products, for which MIGraphX calls a library, each followed by a kernel that it generates.
+MigraphxProgram compile_perceptron(std::size_t batch) {
+  constexpr std::size_t width = 64;
+  constexpr std::size_t hidden = 128;
+  const auto weights = [](std::size_t count) {
+    std::vector<float> values(count);
+    std::generate(values.begin(), values.end(),
+                  [i = 0]() mutable { return static_cast<float>(++i % 7) / 8; });
+    return values;
+  };
+  return MigraphxProgram{Model{}
+                             .shaped_input("x", {batch, width})
+                             .constant("w1", weights(width * hidden), {width, hidden})
+                             .constant("b1", weights(hidden))
+                             .constant("w2", weights(hidden * width), {hidden, width})
+                             .node("a", "MatMul", {"x", "w1"})
+                             .node("b", "Add", {"a", "b1"})
+                             .node("c", "Relu", {"b"})
+                             .node("d", "MatMul", {"c", "w2"})
+                             .node("y", "Tanh", {"d"})
+                             .bytes()};
+}
+
+/// Holds a stream until it is opened. A host that waits for the stream gets it back after a deadline.
+/// test::Gate would not do, since it is a kernel, and kernels only enter the list of launches here.
+class Hold {
+ public:
+  explicit Hold(const Rig& rig) {
+    must(hipStreamWaitValue32(rig.stream.get(), word_.data(), 1, hipStreamWaitValueEq, ~0U));
+    opener_ = std::async(std::launch::async, [this, asked = ask_.get_future()] {
+      const bool in_time = asked.wait_for(std::chrono::seconds{20}) == std::future_status::ready;
+      __atomic_store_n(word_.data(), 1U, __ATOMIC_RELEASE);
+      return in_time;
+    });
+  }
+
+  /// Whether the stream was still held.
+  bool open() {
+    ask_.set_value();
+    return opener_.get();
+  }
+
+ private:
+  Buffer<unsigned> word_{gpu.value()};
+  std::promise<void> ask_;
+  std::future<bool> opener_;
+};
+
+int current_device() {
+  int device = -1;
+  must(hipGetDevice(&device));
+  return device;
+}
+
+/// An application with a model on its own stream of GPU 1.
+struct Application {
+  Rig rig;
+  MigraphxProgram program = compile_perceptron(64);
+
+  /// The launches of a run that the application makes by hand, without streamguard.
+  [[nodiscard]] Launches run_by_hand() const {
+    must(hipDeviceSynchronize());
+    take_launches();
+    program.run_async(rig.stream.get(), rig.tensors).or_throw();
+    return rig.finish();
+  }
+
+  /// Writes the input on the stream, and runs the model through the provider from a thread on GPU 2.
+  void run(const sg::ProviderStreams& provider, sg::Sync sync) const {
+    rig.stream.borrow().fill(rig.tensors.x.data(), 0U, Tensors::length).or_throw();
+    on_new_thread([&] {
+      must(hipSetDevice(2));
+      auto run = provider.begin_run();
+      CHECK(run.or_throw().stream().get() == rig.stream.get());
+      run->launch([&](sg::BorrowedStream stream) { return program.run_async(stream.get(), rig.tensors); })
+          .or_throw();
+      run->end(sync).or_throw();
+      CHECK(current_device() == 2);
+    });
+  }
+
+  void read_output(sg::BorrowedStream stream) const {
+    stream.copy(rig.other_tensors.x.data(), rig.tensors.y.data(), rig.tensors.y.bytes()).or_throw();
+    stream.sync().or_throw();
+  }
+};
+
+}  // namespace
+
+TEST_CASE("MIGraphX runs through a provider on its user's stream of GPU 1, from a thread on GPU 2") {
+  const Application application;
+  const Launches by_hand = application.run_by_hand();
+  REQUIRE(by_hand.size() >= 3);
+  for (const Launch& each : by_hand) CHECK(each.gpu == 1);
+
+  const sg::ScopedDevice elsewhere{sg::DeviceId{0}};
+  const auto provider = application.rig.provider();
+  const auto other_stream = sg::OwnedStream::create(gpu).or_throw();
+  for (int round = 0; round < 3; ++round) {
+    INFO("With the final wait, the work is done when the run ends, so any stream may read the output");
+    application.run(provider, sg::Sync::yes);
+    CHECK(difference(take_launches(), by_hand) == "");
+    application.read_output(other_stream.borrow());
+  }
+  for (int round = 0; round < 3; ++round) {
+    INFO("Without it, the run ends while the stream is held, and its work keeps its place on the stream");
+    Hold hold{application.rig};
+    application.run(provider, sg::Sync::no);
+    CHECK(take_launches().empty());
+    CHECK(hold.open());
+    application.read_output(application.rig.stream.borrow());
+    CHECK(difference(take_launches(), by_hand) == "");
+  }
+  CHECK(current_device() == 0);
+}
+
+TEST_CASE("MIGraphX replays as it runs eagerly") {
+  const Application application;
+  check_replays(application.rig, [&](hipStream_t stream, const Tensors& tensors) {
+    return application.program.run_async(stream, tensors);
+  });
+}
+
+// This shows that a clean check of the cases above means something.
+TEST_CASE("A mistake for the checker to find: another stream reads the output of a run with no wait",
+          "[.race]") {
+  const Application application;
+  application.run(application.rig.provider(), sg::Sync::no);
+  const auto other_stream = sg::OwnedStream::create(gpu).or_throw();
+  application.read_output(other_stream.borrow());
+  CHECK(application.rig.finish().size() >= 3);
+}
+
+}  // namespace test::libraries
