@@ -112,7 +112,7 @@ TEST_CASE("MIGraphX runs through a provider on its user's stream of GPU 1, from 
   for (int round = 0; round < 3; ++round) {
     INFO("With the final wait, the work is done when the run ends, so any stream may read the output");
     application.run(provider, sg::Sync::yes);
-    CHECK(difference(take_launches(), by_hand) == "");
+    CHECK_THAT(difference(take_launches(), by_hand), Catch::Matchers::Equals(""));
     application.read_output(other_stream.borrow());
   }
   for (int round = 0; round < 3; ++round) {
@@ -122,7 +122,7 @@ TEST_CASE("MIGraphX runs through a provider on its user's stream of GPU 1, from 
     CHECK(take_launches().empty());
     CHECK(hold.open());
     application.read_output(application.rig.stream.borrow());
-    CHECK(difference(take_launches(), by_hand) == "");
+    CHECK_THAT(difference(take_launches(), by_hand), Catch::Matchers::Equals(""));
   }
   CHECK(current_device() == 0);
 }
