@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/streamguard")
 set_target_properties(streamguard_headers PROPERTIES EXPORT_NAME headers)
-# A program that follows the manual of an earlier release works with this one, so that release's number finds it.
+# Most programs that were written for an earlier release need no change, so its number finds this one.
 write_basic_package_version_file(streamguard-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 

@@ -63,6 +63,12 @@ endif()
 if(STREAMGUARD_SANITIZE)
   add_compile_options(-fsanitize=${STREAMGUARD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${STREAMGUARD_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    # The virtual GPUs are also preloaded into programs that have no sanitizer, so they must bring its runtime.
+    execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-runtime-dir
+      OUTPUT_VARIABLE runtime_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan "LINKER:-rpath,${STREAMGUARD_TEST_ROOT}${runtime_folder}")
+  endif()
 endif()
 
 set(STREAMGUARD_RUN "${PROJECT_BINARY_DIR}/run")

@@ -92,7 +92,6 @@ have() {
     libhsa-runtime-dev) [[ -e $(hip_prefix)/include/hsa/hsa.h || -e /usr/include/hsa/hsa.h ]] ;;
     ninja-build) command -v ninja ;;
     g++-mingw-w64-x86-64-posix) command -v x86_64-w64-mingw32-g++-posix ;;
-    xz-utils) command -v xz ;;
     *) command -v "$1" ;;
   esac >/dev/null 2>&1
 }

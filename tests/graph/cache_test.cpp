@@ -215,9 +215,9 @@ GPU_TEST("A cached body may use the same cache") {
 
 GPU_TEST("What a cached body attaches lives until its work is done, eager or evicted") {
   NEED_PLAIN_DRIVER();
+  int freed = 0;  // It outlives the cache, whose last graph still has its object.
   const Rig rig;
   const auto cache = rig.cache(1, 1);
-  int freed = 0;
   const test::Gate gate;
   gate.hold(rig.stream.get());
   const tap::Log log;

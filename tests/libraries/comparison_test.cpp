@@ -41,6 +41,7 @@ TEST_CASE("Every way notices a recording that differs from the eager call") {
 TEST_CASE("The list of launches tells the GPUs apart") {
   const auto launch_on = [](int device) {
     const sg::ScopedDevice scope{sg::DeviceId{device}};
+    take_launches();
     must(launch(nullptr, noop));
     must(hipDeviceSynchronize());
     return take_launches();

@@ -38,7 +38,11 @@ TEST_CASE("A program with no code for VGPU_ARCH ends when it needs some, and is 
 }
 
 TEST_CASE("Code that is for another architecture does no harm while it is not used") {
-  const Outcome outcome = launch("./awkward", "VGPU_COUNT=1 VGPU_ARCH=gfx90a");
+  // In the first case, that is the code of the program's library. In the second, it is its own too.
+  using Case = std::pair<std::string, std::string>;
+  const auto [processor, use] = GENERATE(Case{"gfx906", "notes"}, Case{"gfx90a", ""});
+  const Outcome outcome =
+      launch("--skip-unknown-kernels ./awkward " + use, "VGPU_COUNT=1 VGPU_ARCH=" + processor);
   CHECK(outcome.status == 0);
   CHECK_THAT(outcome.output, ContainsSubstring("went on") && !ContainsSubstring("error"));
 }

@@ -22,7 +22,8 @@ constexpr std::array features{Feature{"sramecc", 0x400}, Feature{"xnack", 0x100}
 
 // The flags are those of the ELF header of what `clang -mcpu=NAME` compiles.
 // clang-format off
-constexpr std::array<Processor, 33> processors{{
+constexpr std::array<Processor, 35> processors{{
+    {"gfx801", 0x128, ""},                  {"gfx802", 0x029, ""},
     {"gfx803", 0x02a, ""},                  {"gfx900", 0x12c, "gfx9-generic"},
     {"gfx902", 0x12d, "gfx9-generic"},      {"gfx904", 0x12e, "gfx9-generic"},
     {"gfx906", 0x52f, "gfx9-generic"},      {"gfx908", 0x530, ""},

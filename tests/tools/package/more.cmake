@@ -11,6 +11,10 @@ target_link_libraries(stand_ins PRIVATE streamguard::virtual_gpu)
 streamguard_add_virtual_gpu_test(stand_in COMMAND ordinary CHECK SKIP_UNKNOWN_KERNELS STAND_INS stand_ins ARCH gfx942)
 set_property(TEST stand_in APPEND PROPERTY ENVIRONMENT STAND_IN_PATTERN=maths::sum)
 
+add_executable(machine programs/machine.cpp)
+target_link_libraries(machine PRIVATE streamguard::hip)
+streamguard_add_virtual_gpu_test(memory COMMAND machine MEMORY 16G,512M)
+
 file(GLOB scenarios programs/*mistakes.cpp)
 add_executable(mistakes support/kernels.hip ${scenarios})
 target_include_directories(mistakes PRIVATE .)

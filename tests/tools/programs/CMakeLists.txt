@@ -12,6 +12,16 @@ foreach(program awkward ordinary)
   streamguard_target_kernels(${program} ${program}.hip)
 endforeach()
 
+# A library that awkward loads and never calls, with code for another architecture only.
+function(add_foreign_library)
+  set(STREAMGUARD_GPU_ARCH gfx900)
+  add_library(foreign SHARED)
+  streamguard_target_kernels(foreign ../orphans.hip)
+endfunction()
+add_foreign_library()
+target_link_libraries(awkward PRIVATE foreign)
+target_link_options(awkward PRIVATE LINKER:--no-as-needed)
+
 add_executable(machine machine.cpp)
 target_link_libraries(machine PRIVATE streamguard::hip)
 
