@@ -22,10 +22,12 @@ GPU_TEST("A pitched copy that is marked as one between devices replays with pinn
   must(test::pinned_alloc(&memory, 64));
   const std::shared_ptr<void> keep{memory, test::pinned_free};
   int* const pinned = static_cast<int*>(memory);
-  for (const auto& [to, from] : {std::pair{pinned, rig.cell}, {rig.cell, pinned}, {pinned + 8, pinned}}) {
+  for (const auto& ends : {std::pair{pinned, rig.cell}, {rig.cell, pinned}, {pinned + 8, pinned}}) {
+    int* const to = ends.first;
+    int* const from = ends.second;
     for (const std::size_t rows : {1U, 2U}) {
       CAPTURE(to == rig.cell, from == rig.cell, rows);
-      const auto graph = rig.record([&, to = to, from = from](sg::Recording& recording) {
+      const auto graph = rig.record([&](sg::Recording& recording) {
         add_on(recording.stream(), from, 1);
         must(GPU(Memcpy2DAsync)(to, 16, from, 8, 4, rows, GPU(MemcpyDeviceToDevice),
                                 recording.stream().get()));

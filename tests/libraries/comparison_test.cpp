@@ -1,5 +1,5 @@
 // The comparison itself: each way must notice each kind of difference, or the other tests would show nothing.
-#include <tuple>
+#include <string>
 
 #include "replays.hpp"
 #include "support/kernels.hpp"
@@ -19,23 +19,29 @@ bool is_capturing(hipStream_t stream) {
 
 TEST_CASE("Every way notices a recording that differs from the eager call") {
   using Catch::Matchers::ContainsSubstring;
-  using Case = std::tuple<std::string, decltype(&add), Shape, int, int>;
-  const auto [expected, kernel, shape, value, launches] =
-      GENERATE(Case{"kernel test::mul(int*, int) instead of test::add(int*, int)", mul, {{2}, {4}}, 1, 1},
-               Case{"threads 8x2x1 instead of 8x1x1", add, {{2, 2}, {4}}, 1, 1},
-               Case{"block 2x1x1 instead of 4x1x1", add, {{4}, {2}}, 1, 1},
-               Case{"shared bytes 16 instead of 0", add, {{2}, {4}, 16}, 1, 1},
-               Case{"other arguments from byte 11", add, {{2}, {4}}, 0x1000001, 1},
-               Case{"launches: 2 instead of 1", add, {{2}, {4}}, 1, 2});
-  const Work work = [kernel = kernel, shape = shape, value = value, launches = launches](
-                        hipStream_t stream, const Tensors& tensors) {
+  struct Recorded {
+    std::string difference;
+    decltype(&add) kernel;
+    Shape shape;
+    int value;
+    int launches;
+  };
+  const Recorded recorded =
+      GENERATE(Recorded{"kernel test::mul(int*, int) instead of test::add(int*, int)", mul, {{2}, {4}}, 1, 1},
+               Recorded{"threads 8x2x1 instead of 8x1x1", add, {{2, 2}, {4}}, 1, 1},
+               Recorded{"block 2x1x1 instead of 4x1x1", add, {{4}, {2}}, 1, 1},
+               Recorded{"shared bytes 16 instead of 0", add, {{2}, {4}, 16}, 1, 1},
+               Recorded{"other arguments from byte 11", add, {{2}, {4}}, 0x1000001, 1},
+               Recorded{"launches: 2 instead of 1", add, {{2}, {4}}, 1, 2});
+  const Work work = [&](hipStream_t stream, const Tensors& tensors) {
     if (!is_capturing(stream)) return returned(launch(stream, Shape{{2}, {4}}, add, cell_of(tensors), 1));
-    for (int i = 0; i < launches; ++i) must(launch(stream, shape, kernel, cell_of(tensors), value));
+    for (int i = 0; i < recorded.launches; ++i)
+      must(launch(stream, recorded.shape, recorded.kernel, cell_of(tensors), recorded.value));
     return sg::Status{};
   };
   const Faults faults = compare_replays(Rig{}, work);
   CHECK(faults.size() == 8);
-  for (const auto& fault : faults) CHECK_THAT(fault.second, ContainsSubstring(expected));
+  for (const auto& fault : faults) CHECK_THAT(fault.second, ContainsSubstring(recorded.difference));
 }
 
 TEST_CASE("The list of launches tells the GPUs apart") {

@@ -70,6 +70,15 @@ extern "C" void* __wrap__Znwm(std::size_t bytes) {
   throw_if_due(__builtin_return_address(0));
   return __real__Znwm(bytes);
 }
+
+// Clang's TSan calls no hook for the aligned form, and the other sanitizers do. Either way it counts once.
+extern "C" void* __real__ZnwmSt11align_val_t(std::size_t bytes, std::align_val_t alignment);
+extern "C" void* __wrap__ZnwmSt11align_val_t(std::size_t bytes, std::align_val_t alignment) {
+  const std::size_t before = counter().total;
+  void* const memory = __real__ZnwmSt11align_val_t(bytes, alignment);
+  if (counter().total == before) count_one();
+  return memory;
+}
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 #else

@@ -14,7 +14,7 @@ set_target_properties(tap PROPERTIES CXX_VISIBILITY_PRESET default)
 add_library(tap_allocations STATIC ../support/allocations.cpp)
 target_link_libraries(tap_allocations PRIVATE streamguard_dev ${CMAKE_DL_LIBS})
 if(STREAMGUARD_SANITIZE MATCHES "address|thread")
-  target_link_options(tap_allocations INTERFACE LINKER:--wrap=_Znwm)
+  target_link_options(tap_allocations INTERFACE LINKER:--wrap=_Znwm,--wrap=_ZnwmSt11align_val_t)
 endif()
 target_link_libraries(tap INTERFACE "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:tap_allocations>")
 
