@@ -85,6 +85,7 @@ struct Application {
       must(hipSetDevice(2));
       auto run = provider.begin_run();
       CHECK(run.or_throw().stream().get() == rig.stream.get());
+      CHECK(current_device() == 1);
       run->launch([&](sg::BorrowedStream stream) { return program.run_async(stream.get(), rig.tensors); })
           .or_throw();
       run->end(sync).or_throw();
