@@ -17,7 +17,7 @@ struct Case {
 /// A case whose operation is inlined into the loop.
 template <class Operation>
 Case repeat(int batch, Operation operation, std::function<void()> settle = {}) {
-  const auto run = [operation](int count) mutable {
+  const auto run = [operation = std::move(operation)](int count) mutable {
     for (int i = 0; i < count; ++i) operation();
   };
   return {batch, run, std::move(settle)};

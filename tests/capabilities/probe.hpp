@@ -29,7 +29,7 @@ inline constexpr std::string_view trying_prefix = "Trying ";
 /// Says what comes next, which is all that is left to read after a crash, and gives it its own time.
 inline void trying(const std::string& what) {
   ::alarm(30);
-  std::fprintf(stderr, "%s%s\n", trying_prefix.data(), what.c_str());
+  std::fprintf(stderr, "%s%s\n", std::string{trying_prefix}.c_str(), what.c_str());
 }
 
 inline void expect(bool right, const std::string& otherwise) {

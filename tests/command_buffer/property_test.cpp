@@ -116,6 +116,7 @@ void check_control_program(unsigned seed, sg::CommandBufferOptions options) {
     for (std::size_t i = 0; shuffles && i < count; ++i) std::swap(next[i], next[program.below(next.size())]);
     if (change == one_rebind || change == forgotten) std::swap(next[chosen], next.back());
     std::vector<sg::BufferMove> moves;
+    moves.reserve(count);
     for (std::size_t i = 0; i < count; ++i) moves.push_back({next[i], places[i], 4 * words});
 
     must(buffer.begin_update());

@@ -389,8 +389,10 @@ TEST_CASE("Forgetting an id looks at no other key") {
   static std::size_t looks = 0;
   struct WatchedKey : GraphKey {
     using GraphKey::GraphKey;
+    // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the table is a template over its key
     [[nodiscard]] std::int64_t id() const { return ++looks, GraphKey::id(); }
     [[nodiscard]] std::size_t hash() const { return ++looks, GraphKey::hash(); }
+    // NOLINTEND(bugprone-derived-method-shadowing-base-method)
   };
   constexpr std::size_t keys = 2000;
   streamguard::detail::GraphTable<int, WatchedKey> table{keys, 1, true};

@@ -28,6 +28,7 @@ Dag paths(std::size_t width, std::size_t length, std::size_t ends) {
   };
   const auto lead = chain({}, ends);
   std::vector<std::size_t> last;
+  last.reserve(width);
   for (std::size_t i = 0; i < width; ++i) last.push_back(chain(lead, length).front());
   chain(last, ends);
   return dag;

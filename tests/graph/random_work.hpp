@@ -246,6 +246,7 @@ class WorkBuilder {
     std::vector<sg::Command> commands;
     for (const Work& part : work.parts) {
       std::vector<sg::Command> after;
+      after.reserve(part.after.size());
       for (const std::size_t input : part.after) after.push_back(commands[input]);
       commands.push_back(must(add(buffer, part, after)));
     }

@@ -109,6 +109,7 @@ GPU_TEST("Graphs that never run at once share their scratch") {
   const Scene s{sharing()};
   std::array<void*, 3> scratch{};
   std::vector<sg::Graph> buckets;
+  buckets.reserve(3);
   for (std::size_t i = 0; i < 3; ++i)
     buckets.push_back(through_scratch(s, &s.words[i + 1], &s.words[i], scratch.at(i), whole >> 3 * i));
   CHECK((scratch[1] == scratch[0] && scratch[2] == scratch[0]));

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <stdexcept>
 #include <string_view>
 
@@ -18,7 +17,7 @@ inline std::string_view slice(std::string_view bytes, std::size_t offset, std::s
 template <class T>
 T read_at(std::string_view bytes, std::size_t offset) {
   T value{};
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  slice(bytes, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -33,14 +33,14 @@ double size_of_unit(std::string unit) {
   return 0;
 }
 
-std::size_t read_size(std::string_view text) {
+std::size_t read_size(const std::string& text) {
   double number = 0;
   const char* const end = text.data() + text.size();
   const auto [rest, error] = std::from_chars(text.data(), end, number, std::chars_format::fixed);
   const double bytes =
       number * size_of_unit(std::string{trimmed({rest, static_cast<std::size_t>(end - rest)})});
   if (error != std::errc{} || !(bytes >= least_capacity && bytes <= most_capacity)) {
-    settings::refuse(settings::memory, "\"" + std::string{text} +
+    settings::refuse(settings::memory, "\"" + text +
                                            "\" is not a size from 64MiB to 1TiB; expected one such as 16GiB "
                                            "or 1.5G, or one for each GPU with commas between them");
   }
@@ -51,7 +51,7 @@ std::vector<std::size_t> read_capacities() {
   const char* const setting = std::getenv(settings::memory);
   std::vector<std::size_t> capacities;
   for (const std::string_view size : split(setting != nullptr ? setting : "4GiB", ',')) {
-    capacities.push_back(read_size(trimmed(size)));
+    capacities.push_back(read_size(std::string{trimmed(size)}));
   }
   const auto gpus = static_cast<std::size_t>(gpu_count());
   if (capacities.size() != 1 && capacities.size() != gpus) {

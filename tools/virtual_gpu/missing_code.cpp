@@ -112,12 +112,12 @@ std::string describe_lack(const Registration& original, const std::vector<std::s
          std::string{architecture().processor.name};
 }
 
-const Registration& substitute_if_lacking(const Registration& original) {
+const Registration* substitute_if_lacking(const Registration& original) {
   constexpr std::uint32_t holds_a_bundle = 0x48495046;
   const auto targets = original.magic == holds_a_bundle ? targets_of_bundle(original.bundle) : std::nullopt;
   const auto runs = [](const std::string& target) { return architecture().runs(target); };
   if (!targets || std::any_of(targets->begin(), targets->end(), runs)) {
-    return original;
+    return &original;
   }
   const std::string message = describe_lack(original, *targets);
   auto& substitutes = the<Substitutes>();
@@ -127,7 +127,7 @@ const Registration& substitute_if_lacking(const Registration& original) {
     substitute.bundle = make_bundle(architecture().processor.name, make_placeholder(message));
     substitute.registration = {original.magic, original.version, substitute.bundle.data(), nullptr};
   }
-  return substitute.registration;
+  return &substitute.registration;
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ void* register_bundle(const void* registration) {
   if (hip == nullptr) {
     fatal("the program has kernels, but has loaded no library named libamdhip64");
   }
-  return hip(&substitute_if_lacking(*static_cast<const Registration*>(registration)));
+  return hip(substitute_if_lacking(*static_cast<const Registration*>(registration)));
 }
 
 }  // namespace vgpu

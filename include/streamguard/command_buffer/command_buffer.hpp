@@ -401,6 +401,7 @@ class CommandBuffer {
   /// In the order of insertion.
   [[nodiscard]] std::vector<Command> commands() const {
     std::vector<Command> all;
+    all.reserve(size());
     for (detail::Index i = 0; i < size(); ++i) all.push_back(state_->program.handle(i));
     return all;
   }

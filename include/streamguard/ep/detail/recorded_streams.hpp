@@ -76,7 +76,7 @@ class RecordedStreams {
    private:
     friend RecordedStreams;
     RecordedStreams& owner_;
-    const typename Runtime::Stream handle_;
+    typename Runtime::Stream handle_;
     std::shared_ptr<const Notification<Runtime>> earlier_work_;
     Awaited* next_ = nullptr;
   };

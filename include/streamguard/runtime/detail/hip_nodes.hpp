@@ -152,7 +152,7 @@ struct HipNodes : HipCapture {
 
   /// By number: the names differ between the headers.
   static Status type_of(Node node, int& type) noexcept {
-    hipGraphNodeType native{};
+    hipGraphNodeType native = hipGraphNodeTypeEmpty;
     STREAMGUARD_TRY(Hip::check(hipGraphNodeGetType(node, &native), "hipGraphNodeGetType", node));
     type = static_cast<int>(native);
     return {};
