@@ -3,7 +3,7 @@
 set(STREAMGUARD_WARNINGS -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
 add_compile_options(${STREAMGUARD_WARNINGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  # g++ would spend a sixth of a test's time on collecting its own garbage. This lets it use 1.5 GB first.
+  # g++ spends about a tenth of its time on collecting its own garbage, unless it may use 1.5 GB first.
   add_compile_options(--param=ggc-min-heapsize=1500000)
 elseif(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
   add_compile_options(-Wno-c2y-extensions) # Catch2's macros use __COUNTER__.
