@@ -24,6 +24,8 @@ target_link_options(awkward PRIVATE LINKER:--no-as-needed)
 
 add_executable(machine machine.cpp)
 target_link_libraries(machine PRIVATE streamguard::hip)
+# It must name libstdc++ itself, or the virtual GPUs would load the system's, which may be too old for this HIP.
+target_link_options(machine PRIVATE LINKER:--no-as-needed)
 
 add_executable(raw_hsa raw_hsa.cpp)
 target_include_directories(raw_hsa SYSTEM PRIVATE "${STREAMGUARD_HSA_INCLUDE_DIR}")
