@@ -178,8 +178,8 @@ configure_cuda() {
 
 have_nvidia_gpu() { nvidia-smi --list-gpus 2>/dev/null | grep '^GPU'; }
 
-# build PRESET [TARGET...]
-build() { for_preset "$1" cmake --build "build/$1" --parallel "$jobs" --target "${2:-all}" "${@:3}"; }
+# build PRESET [TARGET]
+build() { for_preset "$1" cmake --build "build/$1" --parallel "$jobs" --target "${2:-all}"; }
 
 # Runs the shell commands on standard input, one a line, several at a time. Prints those that fail.
 run_parallel() {
