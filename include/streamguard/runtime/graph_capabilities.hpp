@@ -23,6 +23,7 @@ struct GraphCapabilities {
   bool child_updates = false;        ///< A child graph can be replaced by one of the same shape.
   bool recording_updates = false;    ///< A whole executable graph can take on a recording of the same shape.
   bool conditionals = false;         ///< It has nodes for Case and While. Granting this to HIP has no effect.
+  bool host_nodes = false;           ///< A host node runs in its turn, and sees what the work before it wrote.
 
   /// Calls `visit(name, flag)` for each capability, where `flag` is a pointer to the member.
   template <class Visit>
@@ -37,6 +38,7 @@ struct GraphCapabilities {
     visit("child_updates", &GraphCapabilities::child_updates);
     visit("recording_updates", &GraphCapabilities::recording_updates);
     visit("conditionals", &GraphCapabilities::conditionals);
+    visit("host_nodes", &GraphCapabilities::host_nodes);
   }
 
   /// These capabilities after `changes`: words between commas or blanks, applied in turn. `baseline` takes

@@ -33,13 +33,15 @@ struct TestedHip {
 //   copy_updates   7.2 keeps the old copy, runs none or crashes when the kind of memory changes. On 5.2
 //                  an update would get past the defence for `foreign_copies_escape`.
 //   child_updates  They always fail on 5.2. 7.2 crashes, as for `children`.
+//   host_nodes     On 5.2 one runs ahead of its dependencies from the second launch on. On 7.2 no system fence
+//                  precedes one, so it can read stale pinned memory.
 // clang-format off
 #define STREAMGUARD_HIP_UPDATES "kernel_updates fill_updates device_copy_updates recording_updates "
 constexpr TestedHip tested_hips[] = {
     {hip_version(5, 2, 21153), "5.2.3", STREAMGUARD_HIP_UPDATES "children"},
-    {hip_version(5, 7, 31921), "5.7.1", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates"},
-    {hip_version(6, 3, 42134), "6.3.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations"},
-    {hip_version(6, 4, 43484), "6.4.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations"},
+    {hip_version(5, 7, 31921), "5.7.1", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates host_nodes"},
+    {hip_version(6, 3, 42134), "6.3.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations host_nodes"},
+    {hip_version(6, 4, 43484), "6.4.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations host_nodes"},
     {hip_version(7, 2, 53211), "7.2.4", STREAMGUARD_HIP_UPDATES},
 };
 #undef STREAMGUARD_HIP_UPDATES
