@@ -31,6 +31,7 @@
   using CommandBuffer = ::streamguard::CommandBuffer<R>;            \
   using Allocator = ::streamguard::Allocator<R>;                    \
   using Notification = ::streamguard::Notification<R>;              \
+  using RunWork = ::streamguard::RunWork<R>;                        \
   using RunStream = ::streamguard::RunStream<R>;                    \
   using Run = ::streamguard::Run<R>;                                \
   using ProviderStreams = ::streamguard::ProviderStreams<R>;        \

@@ -29,8 +29,15 @@ void views_of_temporaries(sg::Result<sg::OwnedStream>& named, sg::StreamPool& po
   use(make_constant_owner().borrow());
   // error: discards qualifiers|rvalue
   static_cast<void>(make_owner().weak());
-  // error: no matching function
+  use(*named);
+  // error: deleted
   use(make_owner());
+  // error: deleted
+  use(make_holder().value());
+  // error: deleted
+  use(pool.acquire(device).value());
+  // error: deleted
+  static_cast<void>(sg::StreamHolder{*named});
   // error: a view of a temporary owner would dangle
   use(sg::OwnedStream::create(device)->borrow());
   // error: deleted

@@ -92,6 +92,47 @@ TEST_CASE("A Result builds in place what cannot move") {
   CHECK(result->load() == 7);
 }
 
+TEST_CASE("or_abort prints an error and aborts, and lets success pass") {
+  sg::Status{}.or_abort();
+  const test::Child child = test::in_child([] { sg::Status{sg::Errc::not_found, "no such key"}.or_abort(); });
+  CHECK(child.signal == SIGABRT);
+  CHECK(child.output == "streamguard: not_found: no such key\n");
+}
+
+TEST_CASE("STREAMGUARD_TRY returns the error of a Status or a Result, and evaluates it once") {
+  const sg::Status error{sg::Errc::not_found, "no such key"};
+  int calls = 0;
+  const auto pass_on = [&](auto outcome) -> sg::Result<int> {
+    STREAMGUARD_TRY([&] {
+      ++calls;
+      return outcome;
+    }());
+    return 7;
+  };
+  CHECK(pass_on(error).error().message() == error.message());
+  CHECK(pass_on(sg::Result<bool>{error}).error().message() == error.message());
+  CHECK(*pass_on(sg::Status{}) == 7);
+  CHECK(*pass_on(sg::Result<bool>{false}) == 7);
+  CHECK(calls == 4);
+}
+
+TEST_CASE("STREAMGUARD_TRY_ASSIGN declares or assigns the value, or returns the error") {
+  using Pointer = std::unique_ptr<int>;
+  sg::Result<std::string> named{std::string(100, 'x')};
+  const auto sum = [&](sg::Result<Pointer> given) -> sg::Result<std::size_t> {
+    bool flag = true;
+    // clang-format off
+    STREAMGUARD_TRY_ASSIGN(flag, sg::Result<bool>{false}); STREAMGUARD_TRY_ASSIGN(const auto copy, named);
+    // clang-format on
+    STREAMGUARD_TRY_ASSIGN(const auto pair, sg::Result<std::pair<int, int>>{{1, 2}});
+    STREAMGUARD_TRY_ASSIGN(const Pointer pointer, std::move(given));
+    return flag ? 0 : copy.size() + static_cast<std::size_t>(*pointer + pair.second);
+  };
+  CHECK(*sum(std::make_unique<int>(10)) == 112);
+  CHECK(named->size() == 100);
+  CHECK(sum(sg::Status{sg::Errc::not_found, "none"}).error().message() == "not_found: none");
+}
+
 TEST_CASE("Using the value of an error prints the error and aborts") {
   sg::Result<std::string> failed = sg::Status{sg::Errc::not_found, "no such key"};
   const std::function<void()> uses[] = {[&] { failed.value().clear(); }, [&] { (*failed).clear(); },

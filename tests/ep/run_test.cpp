@@ -20,6 +20,28 @@ GPU_TEST("Work goes to the user's stream, after what is already queued there") {
   CHECK(rig.counter[0] == 30);
 }
 
+GPU_TEST("STREAMGUARD_TRY_ASSIGN begins a run, and one function serves a Run and a RunStream") {
+  Rig rig{Mode::own_streams};
+  const auto add_one = [&](sg::RunWork& run) { return run.launch(rig.adding(1)); };
+  const auto three_runs = [&]() -> sg::Status {
+    STREAMGUARD_TRY_ASSIGN(auto by_value, rig.provider.begin_run());
+    CHECK(must(sg::StreamValidator::device_of(nullptr)) == rig.device);
+    STREAMGUARD_TRY(add_one(by_value));
+    STREAMGUARD_TRY(by_value.end(Sync::yes));
+    CHECK(must(sg::StreamValidator::device_of(nullptr)) == sg::DeviceId{0});
+
+    STREAMGUARD_TRY_ASSIGN(auto&& by_reference, rig.provider.begin_run(rig.user));
+    STREAMGUARD_TRY(add_one(by_reference));
+    STREAMGUARD_TRY(by_reference.end(Sync::yes));
+
+    STREAMGUARD_TRY_ASSIGN(auto stream, rig.provider.acquire());
+    STREAMGUARD_TRY(add_one(stream));
+    return stream.end_run(Sync::yes);
+  };
+  CHECK_OK(three_runs());
+  CHECK(rig.counter[0] == 3);
+}
+
 GPU_TEST("The end of a run waits only if asked") {
   for (const Mode mode : modes) {
     INFO(name(mode));

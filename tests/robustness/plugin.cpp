@@ -23,7 +23,7 @@ template class streamguard::CommandBuffer<sg::Runtime>;
 template class streamguard::Allocator<sg::Runtime>;
 template class streamguard::Notification<sg::Runtime>;
 template class streamguard::ProviderStreams<sg::Runtime>;
-template class streamguard::detail::RunWork<sg::Runtime>;
+template class streamguard::RunWork<sg::Runtime>;
 
 namespace robustness {
 

@@ -34,6 +34,7 @@ template class streamguard::GraphCache<Runtime>;
 template class streamguard::Timer<Runtime>;
 template class streamguard::CommandBuffer<Runtime>;
 template class streamguard::Allocator<Runtime>;
+template class streamguard::RunWork<Runtime>;
 template class streamguard::RunStream<Runtime>;
 template class streamguard::Run<Runtime>;
 template class streamguard::ProviderStreams<Runtime>;
@@ -45,3 +46,8 @@ template streamguard::Status streamguard::detail::CacheState<Runtime>::run(const
 template streamguard::Status streamguard::BorrowedStream<Runtime>::fill(void*, std::uint8_t,
                                                                         std::size_t) const noexcept;
 template streamguard::Status streamguard::BorrowedStream<Runtime>::add_callback(void (&)()) const;
+
+streamguard::Status try_assign(const streamguard::ProviderStreams<Runtime>& provider) {
+  STREAMGUARD_TRY_ASSIGN(auto run, provider.begin_run());
+  return run.end(streamguard::Sync::no);
+}

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "streamguard/core/detail/access.hpp"
 #include "streamguard/core/status.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -13,11 +14,6 @@ namespace detail {
 
 /// Base of the types that lend out views of what they own.
 struct Lender {};
-
-[[noreturn]] STREAMGUARD_COLD inline void abort_on(const Status& status) noexcept {
-  print(annotate(status, "the value of a failed Result was used"));
-  std::abort();
-}
 
 }  // namespace detail
 
@@ -51,6 +47,7 @@ class STREAMGUARD_MUST_USE Result {
 
   /// The error, or success if there is a value.
   Status error() const noexcept { return error_; }
+  explicit operator Status() const noexcept { return error_; }
 
   /// The value. Aborts if there is none.
   T& value() & noexcept { return checked(*this); }
@@ -93,7 +90,8 @@ class STREAMGUARD_MUST_USE Result {
  private:
   template <class Self>
   static auto& checked(Self& self) noexcept {
-    if (!self.value_) detail::abort_on(self.error_);
+    if (!self.value_)
+      detail::abort_on(detail::annotate(self.error_, "the value of a failed Result was used"));
     return *self.value_;
   }
 
@@ -101,4 +99,23 @@ class STREAMGUARD_MUST_USE Result {
   Status error_;
 };
 
+namespace detail {
+
+/// The value that STREAMGUARD_TRY_ASSIGN gives its target. A named Result keeps its own.
+template <class T>
+const T& take_value(const Result<T>& result) noexcept {
+  return *result;
+}
+
+/// A Run, which users cannot move, hands its state over to the new one through a constructor of its own.
+template <class T>
+decltype(auto) take_value(Result<T>&& result) noexcept {
+  if constexpr (std::is_move_constructible_v<T>) {
+    return *std::move(result);
+  } else {
+    return T{Internal{}, *result};
+  }
+}
+
+}  // namespace detail
 STREAMGUARD_END_NAMESPACE

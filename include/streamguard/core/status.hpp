@@ -12,6 +12,7 @@
 
 #include "streamguard/core/detail/macros.hpp"
 #include "streamguard/core/errc.hpp"
+#include "streamguard/core/try.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -66,6 +67,9 @@ class STREAMGUARD_MUST_USE Status {
   [[nodiscard]] Host as(Leading&&... leading) const {
     return ok() ? Host{} : Host(std::forward<Leading>(leading)..., message());
   }
+
+  /// Prints the error and aborts, in every build, unless this is success.
+  void or_abort() const noexcept;
 
 #if defined(__cpp_exceptions)
   /// Throws `Exception(leading..., message())` if this is an error. It exists only where exceptions do.
@@ -130,6 +134,11 @@ STREAMGUARD_COLD inline void print(const Status& status) noexcept {
   std::fprintf(stderr, "streamguard: %s: %s\n", to_string(status.code()), status.text());
 }
 
+[[noreturn]] STREAMGUARD_COLD inline void abort_on(const Status& status) noexcept {
+  print(status);
+  std::abort();
+}
+
 /// Keeps the first error of a sequence of steps that must all run.
 STREAMGUARD_INLINE void keep_first(Status& first, Status next) noexcept {
   if (first.ok() && !next.ok()) first = std::move(next);
@@ -185,5 +194,9 @@ STREAMGUARD_INLINE void report(const Status& status) noexcept {
 }
 
 }  // namespace detail
+
+inline void Status::or_abort() const noexcept {
+  if (!ok()) detail::abort_on(*this);
+}
 
 STREAMGUARD_END_NAMESPACE

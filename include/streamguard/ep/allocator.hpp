@@ -12,10 +12,10 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-namespace detail {
-
 template <class Runtime>
 class RunWork;
+
+namespace detail {
 
 /// A pinned block on its way through a release queue.
 template <class Runtime>
@@ -120,7 +120,7 @@ class Allocator {
   void abandon() const noexcept { detail::leak(state_); }
 
  private:
-  friend class detail::RunWork<Runtime>;
+  friend class RunWork<Runtime>;
 
   using Heap = detail::PoolHeap<Runtime>;
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/thread_id.hpp"
-#include "streamguard/ep/detail/run_work.hpp"
+#include "streamguard/ep/run_work.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -12,7 +12,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// launch work through `launch`. It may serve many runs, change threads between calls, and outlive its
 /// provider. One thread at a time. An error that no `end_run` has returned is reported when it is destroyed.
 template <class Runtime>
-class RunStream : public detail::RunWork<Runtime> {
+class RunStream : public RunWork<Runtime> {
  public:
   /// False once it is moved from.
   explicit operator bool() const noexcept { return this->state() != nullptr; }
@@ -46,7 +46,7 @@ class RunStream : public detail::RunWork<Runtime> {
  private:
   friend detail::Access;
   explicit RunStream(detail::SlotLease<detail::RunState<Runtime>> slot) noexcept
-      : detail::RunWork<Runtime>(std::move(slot)) {}
+      : RunWork<Runtime>(std::move(slot)) {}
 
   template <class Limit>
   STREAMGUARD_INLINE Status end_until(Sync sync, Limit deadline) {
@@ -62,12 +62,15 @@ class RunStream : public detail::RunWork<Runtime> {
 /// One run as a scope: the provider's device is current from `begin_run` until `end`. It cannot move, and
 /// belongs to its thread. Destroying it ends it without a wait and reports any error.
 template <class Runtime>
-class Run : public detail::RunWork<Runtime> {
+class Run : public RunWork<Runtime> {
  public:
   /// For ProviderStreams::begin_run alone.
   Run(detail::Internal, detail::SlotLease<detail::RunState<Runtime>> slot,
       detail::DeviceSwitch<Runtime> entered) noexcept
-      : detail::RunWork<Runtime>(std::move(slot)), switch_(entered) {}
+      : RunWork<Runtime>(std::move(slot)), switch_(entered) {}
+  /// For STREAMGUARD_TRY_ASSIGN alone. It leaves the other one ended.
+  Run(detail::Internal, Run& other) noexcept
+      : RunWork<Runtime>(std::move(other)), switch_(other.switch_), thread_(other.thread_) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   /// Ends a run that is still open without a wait, and reports its error.

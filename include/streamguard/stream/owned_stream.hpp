@@ -68,10 +68,13 @@ class OwnedStream : detail::Lender {
 
   /// A view, valid until the stream is destroyed. Moving the owner does not affect it.
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept { return stream_; }
+  /// The same, so that a named owner can be passed wherever a view is taken.
+  operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
 
   // Taken from a temporary, these would dangle.
   void get() const&& = delete;
   void borrow() const&& = delete;
+  operator BorrowedStream<Runtime>() const&& = delete;
 
   /// A view that knows when the stream is gone. The first call allocates, and must not race with other uses
   /// of this owner.

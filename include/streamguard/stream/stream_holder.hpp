@@ -16,6 +16,8 @@ class StreamHolder : detail::Lender {
       : borrowed_(detail::closed_view<Runtime>(stream.device())), owned_(std::move(stream)) {}
   /// Only refers to the stream.
   StreamHolder(BorrowedStream<Runtime> stream) noexcept : borrowed_(stream) {}
+  /// Write `std::move(owner)` or `owner.borrow()`, to say which is meant.
+  StreamHolder(const OwnedStream<Runtime>&) = delete;
 
   /// False once it is closed, or its owned stream was moved away.
   explicit operator bool() const noexcept { return !detail::ref(borrow()).closed(); }
@@ -29,8 +31,11 @@ class StreamHolder : detail::Lender {
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept {
     return owned_ ? owned_->borrow() : borrowed_;
   }
+  /// The same, so that a named holder can be passed wherever a view is taken.
+  operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
   void get() const&& = delete;
   void borrow() const&& = delete;
+  operator BorrowedStream<Runtime>() const&& = delete;
 
   /// Destroys an owned stream, or forgets a borrowed one without a runtime call.
   Status close() noexcept {

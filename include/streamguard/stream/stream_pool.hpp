@@ -26,8 +26,11 @@ class StreamLease : detail::Lender {
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept {
     return slot_ ? slot_->borrow() : detail::closed_view<Runtime>(device_);
   }
+  /// The same, so that a named lease can be passed wherever a view is taken.
+  operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
   void get() const&& = delete;
   void borrow() const&& = delete;
+  operator BorrowedStream<Runtime>() const&& = delete;
 
   /// Ends the lease and leaks the stream, so that nobody inherits or waits for work that hangs. The pool
   /// makes a new one in its place.

@@ -41,14 +41,3 @@
 #else
 #define STREAMGUARD_MUST_USE [[nodiscard]]
 #endif
-
-/// Returns from the enclosing function if `expression`, a Status, is an error. Each use names its own
-/// variable, so that a lambda inside the expression may use the macro too.
-#define STREAMGUARD_TRY(expression) STREAMGUARD_TRY_AS(STREAMGUARD_NUMBERED(tried_, __LINE__), expression)
-#define STREAMGUARD_TRY_AS(name, expression)   \
-  do {                                         \
-    ::streamguard::Status name = (expression); \
-    if (!(name).ok()) return name;             \
-  } while (false)
-#define STREAMGUARD_NUMBERED(prefix, number) STREAMGUARD_JOINED(prefix, number)
-#define STREAMGUARD_JOINED(prefix, number) prefix##number

@@ -8,12 +8,12 @@
 #include "streamguard/ep/detail/run_state.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
-namespace detail {
 
-/// The members that a Run and a RunStream have in common. Each selects the provider's device and
-/// restores the caller's. An error is returned at once, and the run's first one is returned again by its end.
+/// The base of Run and RunStream, so that a function which takes a `RunWork&` serves both. Each member
+/// selects the provider's device and restores the caller's. An error is returned at once, and the run's first
+/// one is returned again by its end.
 template <class Runtime>
-class RunWork : Lender {
+class RunWork : detail::Lender {
  public:
   RunWork(const RunWork&) = delete;
   RunWork& operator=(const RunWork&) = delete;
@@ -23,7 +23,7 @@ class RunWork : Lender {
 
   /// Where all of the run's work goes.
   [[nodiscard]] BorrowedStream<Runtime> stream() const& noexcept {
-    return slot_ ? view(slot_->stream) : closed_view<Runtime>(device_);
+    return slot_ ? detail::view(slot_->stream) : detail::closed_view<Runtime>(device_);
   }
   void stream() const&& = delete;
 
@@ -41,7 +41,7 @@ class RunWork : Lender {
   template <class Body>
   Status launch_graph(const GraphKey& key, Body&& body) {
     if (key.id() == RunOptions::no_graph) return launch(body);
-    return step([&](State& run) { return run.launch_graph(key, BodyRef<Runtime>{body}); });
+    return step([&](State& run) { return run.launch_graph(key, detail::BodyRef<Runtime>{body}); });
   }
 
   /// Launches the key's graph, or fails with `not_found`.
@@ -69,15 +69,16 @@ class RunWork : Lender {
   /// The same, but fails with `timed_out` once `timeout` has passed. That does not become the run's error.
   template <class Rep, class Period>
   Status flush_for(std::chrono::duration<Rep, Period> timeout) {
-    return flush_until(Deadline{timeout});
+    return flush_until(detail::Deadline{timeout});
   }
 
   /// As ReleaseQueue::release_after. Later runs free what is finished, also if none of them waits.
   template <class Pointer>
   Status release_after(Pointer&& pointer) {
-    require_resource<Pointer>();
+    detail::require_resource<Pointer>();
     return step([&](State& run) {
-      return run.provider->queue->release_after(run.stream, Attachment::of(std::forward<Pointer>(pointer)));
+      return run.provider->queue->release_after(run.stream,
+                                                detail::Attachment::of(std::forward<Pointer>(pointer)));
     });
   }
 
@@ -86,10 +87,10 @@ class RunWork : Lender {
   Status free_pinned_after(void* memory) {
     return step([&](State& run) {
       if (!memory) return Status{};
-      const auto block = share<PassedBlock<Runtime>>(run.provider->allocator.heap());
+      const auto block = detail::share<detail::PassedBlock<Runtime>>(run.provider->allocator.heap());
       STREAMGUARD_TRY(block->take(memory));
-      ScopeExit on_failure{[&] { block->give_back(); }};
-      STREAMGUARD_TRY(run.provider->queue->release_after(run.stream, Attachment::of(block)));
+      detail::ScopeExit on_failure{[&] { block->give_back(); }};
+      STREAMGUARD_TRY(run.provider->queue->release_after(run.stream, detail::Attachment::of(block)));
       on_failure.dismiss();
       return Status{};
     });
@@ -100,14 +101,15 @@ class RunWork : Lender {
     if (slot_) {
       static_cast<void>(slot_->note(std::move(error)));
     } else {
-      report<Runtime>(error);
+      detail::report<Runtime>(error);
     }
   }
 
  protected:
-  using State = RunState<Runtime>;
+  using State = detail::RunState<Runtime>;
 
-  explicit RunWork(SlotLease<State> slot) noexcept : device_(slot->stream.device), slot_(std::move(slot)) {}
+  explicit RunWork(detail::SlotLease<State> slot) noexcept
+      : device_(slot->stream.device), slot_(std::move(slot)) {}
   RunWork(RunWork&&) noexcept = default;
   RunWork& operator=(RunWork&& other) noexcept {
     if (this == &other) return *this;
@@ -129,7 +131,7 @@ class RunWork : Lender {
   }
 
  private:
-  Status flush_until(Deadline deadline) {
+  Status flush_until(detail::Deadline deadline) {
     Status late;
     Status status = step([&](State& run) {
       if (run.owns_stream && !run.is_recording()) {
@@ -137,7 +139,7 @@ class RunWork : Lender {
         if (waited.code() == Errc::timed_out) std::swap(late, waited);
         if (!waited.ok()) return waited;
       }
-      return collect(run.provider->queue);
+      return detail::collect(run.provider->queue);
     });
     return status.ok() ? late : status;
   }
@@ -148,15 +150,14 @@ class RunWork : Lender {
     slot_->note_last_error();
     State& run = *state();
     const typename State::Pin pin{run};
-    ScopeExit on_exception{[&] { run.cut_short(); }};
+    detail::ScopeExit on_exception{[&] { run.cut_short(); }};
     Status status = work(run);
     on_exception.dismiss();
     return run.note(std::move(status));
   }
 
   DeviceId device_;
-  SlotLease<State> slot_;
+  detail::SlotLease<State> slot_;
 };
 
-}  // namespace detail
 STREAMGUARD_END_NAMESPACE
