@@ -6,12 +6,12 @@
 #include "streamguard/ep/provider_streams.hpp"
 #include "streamguard/graph/graph_cache.hpp"
 #include "streamguard/graph/graph_recorder.hpp"
-#include "streamguard/graph/timer.hpp"
 #include "streamguard/memory/memory_pool.hpp"
 #include "streamguard/stream/event_pool.hpp"
 #include "streamguard/stream/peer_copier.hpp"
 #include "streamguard/stream/stream_local.hpp"
 #include "streamguard/stream/stream_pool.hpp"
+#include "streamguard/stream/timer.hpp"
 #include "streamguard/stream_names.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a specifier

@@ -41,8 +41,8 @@ template class streamguard::ProviderStreams<Runtime>;
 template class streamguard::StreamLocal<Runtime, int>;
 
 // What only member templates reach.
-template streamguard::Status streamguard::detail::CacheState<Runtime>::run(const GraphKey&, Ref,
-                                                                           BodyRef<Runtime>, Venue*);
+template class streamguard::detail::CacheState<Runtime>;
+template class streamguard::detail::RecordingTurn<Runtime>;
 template streamguard::Status streamguard::BorrowedStream<Runtime>::fill(void*, std::uint8_t,
                                                                         std::size_t) const noexcept;
 template streamguard::Status streamguard::BorrowedStream<Runtime>::add_callback(void (&)()) const;

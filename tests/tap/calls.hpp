@@ -30,6 +30,7 @@ enum class Role : std::uint8_t {
   X(StreamCreate, creates) X(StreamDestroy, destroys) X(StreamGetDevice, other) X(StreamGetFlags, other)    \
   X(StreamGetPriority, other) X(StreamGetId, other) X(StreamQuery, other) X(StreamSynchronize, waits)       \
   X(StreamWaitEvent, enqueues) X(StreamAddCallback, enqueues) X(LaunchHostFunc, enqueues)                   \
+  X(StreamWriteValue, enqueues) X(StreamWaitValue, enqueues) X(StreamGetCUMask, other)                      \
   X(EventCreate, creates) X(EventDestroy, destroys) X(EventRecord, enqueues) X(EventQuery, other)           \
   X(EventSynchronize, waits) X(EventElapsedTime, other)                                                     \
   X(ThreadExchangeStreamCaptureMode, other) X(StreamBeginCapture, other) X(StreamEndCapture, creates)       \

@@ -13,7 +13,7 @@
 
 #include "streamguard/command_buffer/detail/buffer_state.hpp"
 #include "streamguard/graph/graph.hpp"
-#include "streamguard/graph/timer.hpp"
+#include "streamguard/stream/timer.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -27,7 +27,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// A refused call leaves the buffer as it was. It may be destroyed at any time, as a Graph may. The const
 /// members are thread-safe with each other.
 template <class Runtime>
-class CommandBuffer {
+class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::BufferState<Runtime>>;
   using State = detail::BufferState<Runtime>;
   using Program = detail::Program<Runtime>;
   using Op = detail::Operation<Runtime>;
@@ -121,7 +122,7 @@ class CommandBuffer {
   /// returns a Status or nothing.
   template <class Build>
   Result<Command> add_child(Build&& build, Dependencies after = {}) {
-    return state_ ? state_.hold()->add_child(lend_to(build), after) : closed();
+    return state_ ? hold()->add_child(lend_to(build), after) : closed();
   }
 
   /// Captures `body` now, as GraphRecorder::record does.
@@ -182,20 +183,21 @@ class CommandBuffer {
   /// An update takes effect as a whole, and queued launches keep their old arguments. If it fails, or if an
   /// update call refused its new arguments, the buffer is finalized and wholly old, or else refuses to be
   /// submitted until an update succeeds.
-  Status finalize() { return state_ ? state_.hold()->finalize() : closed(); }
+  Status finalize() { return state_ ? hold()->finalize() : closed(); }
 
   /// Goes from `finalized` to `update`.
   Status begin_update() { return state_ ? state_->begin_update() : closed(); }
 
   /// Undoes the changes since `begin_update`.
-  Status cancel_update() { return state_ ? state_.hold()->cancel_update() : closed(); }
+  Status cancel_update() { return state_ ? hold()->cancel_update() : closed(); }
 
   /// As Graph::launch. Every root follows the work that is already on the stream. If `is_host_driven()`, this
   /// blocks until the last decision, and inside a capture it fails with `stream_capturing`.
   Status submit(Stream stream) const { return state_ ? state_->submit(detail::ref(stream), {}) : closed(); }
 
-  /// The same, but fails with `timed_out` if a decision is still open once `timeout` has passed. The commands
-  /// before it stay queued, those after it never run, and the buffer can be submitted again.
+  /// The same, but fails with `timed_out` if a decision is still open, or a repeat is not all queued, once
+  /// `timeout` has passed. What was queued by then stays so, the rest never runs, and the buffer can be
+  /// submitted again.
   template <class Rep, class Period>
   Status submit_for(Stream stream, std::chrono::duration<Rep, Period> timeout) const {
     return state_ ? state_->submit(detail::ref(stream), detail::Deadline{timeout}) : closed();
@@ -239,14 +241,14 @@ class CommandBuffer {
 
   /// `child` must have the same kinds of commands, with the same dependencies, as the one that it replaces.
   Status update_nested(Command command, const CommandBuffer& child) {
-    return state_ ? state_.hold()->update_nested(command, child.state_.get()) : closed();
+    return state_ ? hold()->update_nested(command, child.state_.get()) : closed();
   }
 
   /// Calls `change(CommandBuffer&)` with the buffer of an `add_child`, in state `update`, so that it can
   /// restate single commands.
   template <class Change>
   Status update_child(Command command, Change&& change) {
-    return state_ ? state_.hold()->update_child(command, lend_to(change)) : closed();
+    return state_ ? hold()->update_child(command, lend_to(change)) : closed();
   }
 
   /// Captures `body` again; its shape may differ.
@@ -271,8 +273,7 @@ class CommandBuffer {
 
   /// Makes a trace do what `graph` does now.
   Status update_graph(Command command, const Graph<Runtime>& graph) {
-    return state_ ? state_.hold()->restate_trace(command, nullptr, [&] { return trace_of(graph); })
-                  : closed();
+    return state_ ? hold()->restate_trace(command, nullptr, [&] { return trace_of(graph); }) : closed();
   }
 
   /// Restates an `add_case`, with as many branches. Each must fit as in `update_nested`.
@@ -323,12 +324,12 @@ class CommandBuffer {
 
   /// For all kernels that have no priority of their own. On a finalized buffer this is a whole update.
   Status set_priority(Priority priority) {
-    return state_ ? state_.hold()->set_priority(std::nullopt, priority) : closed();
+    return state_ ? hold()->set_priority(std::nullopt, priority) : closed();
   }
 
   /// For the kernels of one command.
   Status set_priority(Command command, Priority priority) {
-    return state_ ? state_.hold()->set_priority(command, priority) : closed();
+    return state_ ? hold()->set_priority(command, priority) : closed();
   }
 
   /// The level in effect, after clamping. None if none was set, or if the runtime ignored it.
@@ -357,12 +358,6 @@ class CommandBuffer {
     state_->attach(detail::Attachment::of(std::forward<Pointer>(pointer)));
     return {};
   }
-
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
-
-  /// The device that it runs on.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// As it was created.
   [[nodiscard]] CommandBufferMode mode() const noexcept {
@@ -421,24 +416,17 @@ class CommandBuffer {
     return state_ && state_->graph() ? state_->graph()->to_dot() : detail::to_dot({});
   }
 
-  /// Waits for launches in flight if this was the last holder of its queue.
-  Status close() noexcept { return state_.close("CommandBuffer"); }
-
-  /// Closes it and leaks what it holds, so that nothing waits for a GPU that hangs. See
-  /// ReleaseQueue::abandon.
-  void abandon() noexcept { state_.abandon(); }
-
  private:
   using Ref = detail::StreamRef<Runtime>;
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
 
-  explicit CommandBuffer(std::shared_ptr<State> state) noexcept
-      : device_(state->context->device()), state_(std::move(state)) {}
-
-  static Status closed() noexcept { return detail::closed("CommandBuffer"); }
+  explicit CommandBuffer(std::shared_ptr<State> state) noexcept : Base("CommandBuffer", std::move(state)) {}
 
   Status on_other_device(const char* object, DeviceId other) const noexcept {
     return detail::error(Errc::wrong_device, "the %s is on device %d, but the buffer is on device %d", object,
-                         other.value(), device_.value());
+                         other.value(), this->device().value());
   }
 
   static std::optional<Priority> level(std::optional<int> value) noexcept {
@@ -456,25 +444,25 @@ class CommandBuffer {
   Result<detail::KernelState> with_own_arguments(detail::KernelState kernel) const {
     STREAMGUARD_TRY(Op::validate(kernel));
     detail::report_pending_error<Runtime>("a kernel with untyped arguments");
-    STREAMGUARD_TRY(detail::relaxed_on<Runtime>(device_, [&] { return kernel.own_arguments<Runtime>(); }));
+    STREAMGUARD_TRY(
+        detail::relaxed_on<Runtime>(this->device(), [&] { return kernel.own_arguments<Runtime>(); }));
     return kernel;
   }
 
   Result<typename Op::Record> record_of(const Event<Runtime>& event) const noexcept {
-    STREAMGUARD_TRY(detail::Access::state(event).require_fit_for_node(true, device_));
-    detail::Access::state(event).give_to_graph();
-    return typename Op::Record{event.get()};
+    STREAMGUARD_TRY_ASSIGN(const auto use, detail::Access::state(event).give_to_graph(true, this->device()));
+    return typename Op::Record{use.handle, use.mark};
   }
 
   Result<typename Op::Wait> wait_for(const Event<Runtime>& event) const noexcept {
-    STREAMGUARD_TRY(detail::Access::state(event).require_fit_for_node(false, device_));
-    return typename Op::Wait{event.get()};
+    STREAMGUARD_TRY_ASSIGN(const auto use, detail::Access::state(event).give_to_graph(false, this->device()));
+    return typename Op::Wait{use.handle, use.mark};
   }
 
   Result<detail::Trace<Runtime>> trace_of(const Graph<Runtime>& graph) const {
     const auto& executable = detail::Access::state(graph);
     if (!executable) return detail::closed("Graph");
-    if (graph.device() != device_) return on_other_device("graph", graph.device());
+    if (graph.device() != this->device()) return on_other_device("graph", graph.device());
     return executable->with_version([&](const auto& version) -> Result<detail::Trace<Runtime>> {
       STREAMGUARD_TRY(executable->require_intact());
       return State::trace_of(version.recorded, version.attached, nullptr);
@@ -496,15 +484,15 @@ class CommandBuffer {
   }
 
   Result<Command> add_timer(const Timer<Runtime>& timer, bool stops, Dependencies after) {
-    const auto timing = detail::Access::state(timer).hold();
+    const auto timing = detail::Access::state(timer);
     if (!state_ || !timing) return state_ ? detail::closed("Timer") : closed();
-    if (timer.device() != device_) return on_other_device("timer", timer.device());
+    if (timer.device() != this->device()) return on_other_device("timer", timer.device());
     STREAMGUARD_TRY(timing->require_turn(stops));
     detail::make_room(state_->program.attached);
     auto command = add(CommandKind::event_record, typename Op::Record{timing->events[stops].get()}, after);
     if (!command) return command;
     state_->program.attached.push_back(timing);
-    timing->took_turn(stops);
+    timing->took_turn(stops, true);
     return command;
   }
 
@@ -518,7 +506,7 @@ class CommandBuffer {
   template <class Body>
   Result<Command> add_traced(const GraphKey* key, std::optional<Ref> stream, Body& body, Dependencies after,
                              const RecordOptions& options) {
-    const auto state = state_.hold();
+    const auto state = hold();
     if (!state) return closed();
     STREAMGUARD_TRY(state->admit(1, after).error());
     const auto trace = state->trace(key, stream, detail::BodyRef<Runtime>{body}, options);
@@ -538,20 +526,17 @@ class CommandBuffer {
 
   Status update_control(Command command, CommandKind kind, detail::Control control, const Branches& bodies) {
     const auto list = [&] { return states_of(bodies); };
-    return state_ ? state_.hold()->update_control(command, kind, std::move(control), list) : closed();
+    return state_ ? hold()->update_control(command, kind, std::move(control), list) : closed();
   }
 
   template <class Body>
   Status retrace(Command command, const GraphKey* key, std::optional<Ref> stream, Body& body,
                  const RecordOptions& options) {
-    const auto state = state_.hold();
+    const auto state = hold();
     if (!state) return closed();
     return state->restate_trace(
         command, key, [&] { return state->trace(key, stream, detail::BodyRef<Runtime>{body}, options); });
   }
-
-  DeviceId device_;
-  detail::Owner<State> state_;
 };
 
 STREAMGUARD_END_NAMESPACE

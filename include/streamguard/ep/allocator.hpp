@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "streamguard/core/detail/access.hpp"
+#include "streamguard/core/detail/handle.hpp"
 #include "streamguard/core/detail/lazy.hpp"
-#include "streamguard/core/detail/owner.hpp"
 #include "streamguard/memory/detail/pool_heap.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE

@@ -18,7 +18,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// Every member works from any thread, whatever its device, and all but `close` are thread-safe. Teardown
 /// never touches a user's stream, but the last holder of the queue waits for what was handed to it.
 template <class Runtime>
-class ProviderStreams {
+class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::ProviderState<Runtime>>;
+
  public:
   /// Checks the device, and that a user's stream is on it. The per-thread stream is refused, because runs
   /// change threads.
@@ -43,12 +45,6 @@ class ProviderStreams {
     return ProviderStreams{
         detail::share_state(new Shared{options, config, user_stream, *allocator, *context})};
   }
-
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
-
-  /// The device of its streams.
-  [[nodiscard]] DeviceId device() const noexcept { return options_.device(); }
 
   /// As they were given.
   [[nodiscard]] const ProviderOptions& options() const noexcept { return options_; }
@@ -133,18 +129,21 @@ class ProviderStreams {
 
   /// Runs and streams that are still out keep what they need.
   Status close() noexcept {
-    auto state = std::move(state_);
-    slots_.reset();
-    return state.close("ProviderStreams");
+    ProviderStreams closing{std::move(*this)};  // A deleter may destroy this object.
+    closing.slots_.reset();
+    return closing.Base::close();
   }
 
   /// Closes it and leaks its streams, graphs and memory, so that nothing waits for a GPU that hangs.
   void abandon() noexcept {
-    state_.abandon();
+    Base::abandon();
     slots_.reset();
   }
 
  private:
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
   using Shared = detail::ProviderState<Runtime>;
   using Ref = detail::StreamRef<Runtime>;
   using State = detail::RunState<Runtime>;
@@ -157,18 +156,16 @@ class ProviderStreams {
   };
 
   explicit ProviderStreams(std::shared_ptr<Shared> state)
-      : options_(state->options),
-        state_(std::move(state)),
+      : Base("ProviderStreams", std::move(state)),
+        options_(state_->options),
         slots_(std::make_unique<Slots>(state_->config.max_streams)) {}
-
-  static Status closed() noexcept { return detail::closed("ProviderStreams"); }
 
   [[nodiscard]] auto* graphs() const noexcept { return state_ ? state_->used_graphs() : nullptr; }
 
   template <class Limit>
   Status sync_until(Limit deadline) const {
     if (!state_) return closed();
-    Status status = state_->waits.wait(detail::ref(BorrowedStream<Runtime>::null(device())), deadline);
+    Status status = state_->waits.wait(detail::ref(BorrowedStream<Runtime>::null(this->device())), deadline);
     detail::keep_first(status, state_->sync_streams(deadline));
     detail::keep_first(status, detail::collect(state_->queue));
     return status;
@@ -183,7 +180,7 @@ class ProviderStreams {
   STREAMGUARD_INLINE Status lease(const BorrowedStream<Runtime>* given, Lease& slot) const {
     if (!state_) return closed();
     if (given) {
-      STREAMGUARD_TRY(detail::ref(*given).require_on(device(), "the provider"));
+      STREAMGUARD_TRY(detail::ref(*given).require_on(this->device(), "the provider"));
       STREAMGUARD_TRY(require_shared(detail::ref(*given)));
     }
     if (given || state_->user_stream) {
@@ -202,7 +199,7 @@ class ProviderStreams {
   }
 
   STREAMGUARD_COLD void fill(const Lease& slot, bool own) const noexcept {
-    slot.value().emplace(state_.hold(), own);
+    slot.value().emplace(hold(), own);
   }
 
   Result<RunStream<Runtime>> hand_out(const BorrowedStream<Runtime>* given) const {
@@ -216,13 +213,12 @@ class ProviderStreams {
     Lease slot;
     detail::DeviceSwitch<Runtime> selected;
     STREAMGUARD_TRY(lease(given, slot));
-    STREAMGUARD_TRY(state_->recorded.require_free(slot->stream));
-    STREAMGUARD_TRY(selected.enter(device()));
+    STREAMGUARD_TRY(state_->claims.require_free(slot->stream));
+    STREAMGUARD_TRY(selected.enter(this->device()));
     return Result<Run<Runtime>>{std::in_place, detail::Internal{}, std::move(slot), selected};
   }
 
   ProviderOptions options_;
-  detail::Owner<Shared> state_;
   std::unique_ptr<Slots> slots_;
 };
 

@@ -22,7 +22,7 @@ class RunStream : public RunWork<Runtime> {
   Status start_run() {
     if (!*this) return this->ended();
     detail::report_pending_error<Runtime>("a run");
-    return this->state()->provider->recorded.require_free(this->state()->stream);
+    return this->state()->provider->claims.require_free(this->state()->stream);
   }
 
   /// Returns the run's first error. Waits for the stream only if asked, which is refused inside a caller's
@@ -39,7 +39,7 @@ class RunStream : public RunWork<Runtime> {
   /// Gives the stream back, and leaks what ProviderStreams::abandon leaks. It is for a RunStream that has
   /// outlived its provider, and whose destructor would therefore wait for a GPU that hangs.
   void abandon() noexcept {
-    if (*this) detail::leak(this->state()->provider);
+    if (*this) detail::abandon_share(this->state()->provider);
     this->give_back();
   }
 

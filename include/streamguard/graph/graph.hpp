@@ -16,13 +16,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// keeps what they need. That waits only if the graph is the queue's last holder. All but `close` is
 /// thread-safe.
 template <class Runtime>
-class Graph {
- public:
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
-  /// The device that it runs on.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::Executable<Runtime>>;
 
+ public:
   /// Queues the work on a stream of the graph's device, behind this graph's earlier launches on any stream.
   /// The host does not wait. On a capturing stream the graph becomes part of that capture instead.
   Status launch(BorrowedStream<Runtime> view) const {
@@ -66,7 +63,8 @@ class Graph {
     return piece ? piece->graph : nullptr;
   }
 
-  /// That graph, instantiated. A raw launch escapes the lifetime rules.
+  /// That graph, instantiated. A raw launch escapes the lifetime rules, and leaves host callbacks and events
+  /// to the runtime's own nodes.
   [[nodiscard]] typename Runtime::Graphs::Exec native_executable() const {
     const auto* piece = native_form(true);
     return piece ? piece->exec.get() : nullptr;
@@ -83,44 +81,34 @@ class Graph {
     });
   }
 
-  /// Does now what the destructor would, and returns what that could only report.
-  Status close() noexcept { return state_.close("Graph"); }
-
-  /// Closes it and leaks what it holds, so that nothing waits for a GPU that hangs. See
-  /// ReleaseQueue::abandon.
-  void abandon() noexcept { state_.abandon(); }
-
  private:
   friend detail::Access;
   using State = detail::Executable<Runtime>;
   using Version = typename State::Version;
   using Piece = typename detail::Instance<Runtime>::Piece;
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
 
-  explicit Graph(typename State::Shared state) noexcept
-      : device_(state->device()), state_(std::move(state)) {}
-
-  static Status closed() noexcept { return detail::closed("Graph"); }
+  explicit Graph(typename State::Shared state) noexcept : Base("Graph", std::move(state)) {}
 
   [[nodiscard]] const Piece* native_form(bool instantiated) const {
     if (!state_) return nullptr;
     return state_->with_version([&](Version& version) -> const Piece* {
-      const auto* outline = version.recorded->whole();
       auto& whole = version.whole;
-      if (!outline) return nullptr;
+      if (!version.recorded->whole()) return nullptr;
       if (version.instance.sole_exec()) return &version.instance.pieces.front();
       if (!whole.pieces.empty() && (!instantiated || whole.sole_exec())) return &whole.pieces.front();
-      const Status status = detail::relaxed_on<Runtime>(device_, [&] {
+      const Status status = detail::relaxed_on<Runtime>(this->device(), [&] {
         if (whole.pieces.empty())
-          STREAMGUARD_TRY(detail::make_native_form(*outline, version.recorded->capabilities, whole));
-        return instantiated ? whole.instantiate(device_) : Status{};
+          STREAMGUARD_TRY(detail::make_native_form(*version.recorded->parts.front().source,
+                                                   version.recorded->capabilities, whole));
+        return instantiated ? whole.instantiate(this->device()) : Status{};
       });
       detail::report<Runtime>(status);
       return status.ok() ? &whole.pieces.front() : nullptr;
     });
   }
-
-  DeviceId device_;
-  detail::Owner<State> state_;
 };
 
 STREAMGUARD_END_NAMESPACE

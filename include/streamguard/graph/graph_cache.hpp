@@ -6,14 +6,16 @@
 #include <optional>
 #include <utility>
 
-#include "streamguard/graph/detail/cache_state.hpp"
+#include "streamguard/graph/detail/recording_turn.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// Runs work eagerly at first, then records it, then replays it. The least recently used key makes room for a
 /// new one. Keys can be forgotten with launches in flight. All but `close` is thread-safe.
 template <class Runtime>
-class GraphCache {
+class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::CacheState<Runtime>>;
+
  public:
   /// Its graphs share `queue`, or a new one.
   static Result<GraphCache> create(DeviceId device, const GraphCacheOptions& options = {},
@@ -23,12 +25,6 @@ class GraphCache {
     if (!context) return context.error();
     return GraphCache{detail::share_state(new State{*std::move(context), options})};
   }
-
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(state_); }
-
-  /// The device that it runs on.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// The queue that it shares with its graphs.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
@@ -43,7 +39,11 @@ class GraphCache {
   /// caller's capture the body runs inline.
   template <class Body>
   Status run(const GraphKey& key, BorrowedStream<Runtime> stream, Body&& body) const {
-    return state_ ? state_->run(key, detail::ref(stream), detail::BodyRef<Runtime>{body}) : closed();
+    if (!state_) return closed();
+    const detail::BodyRef<Runtime> work{body};
+    typename State::SharedTurn turn;
+    STREAMGUARD_TRY(state_->run_or_take_turn(key, detail::ref(stream), work, turn));
+    return turn ? turn->run(work, nullptr) : Status{};
   }
 
   /// Launches the key's graph, or fails with `not_found`.
@@ -88,23 +88,13 @@ class GraphCache {
     return state_ ? state_->counters() : GraphCacheCounters{};
   }
 
-  /// Waits for launches in flight if this was the last holder of its queue.
-  Status close() noexcept { return state_.close("GraphCache"); }
-
-  /// Closes it and leaks what it holds, so that nothing waits for a GPU that hangs. See
-  /// ReleaseQueue::abandon.
-  void abandon() noexcept { state_.abandon(); }
-
  private:
   using State = detail::CacheState<Runtime>;
 
-  explicit GraphCache(std::shared_ptr<State> state) noexcept
-      : device_(state->context->device()), state_(std::move(state)) {}
+  explicit GraphCache(std::shared_ptr<State> state) noexcept : Base("GraphCache", std::move(state)) {}
 
-  static Status closed() noexcept { return detail::closed("GraphCache"); }
-
-  DeviceId device_;
-  detail::Owner<State> state_;
+  using Base::closed;
+  using Base::state_;
 };
 
 STREAMGUARD_END_NAMESPACE

@@ -4,16 +4,15 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/graph/detail/run_body.hpp"
 #include "streamguard/graph/graph.hpp"
-#include "streamguard/graph/recording.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
 namespace detail {
 
 template <class Runtime>
-Result<Graph<Runtime>> make_graph(const SharedQueue<Runtime>& queue,
-                                  Result<SharedRecorded<Runtime>> recorded) {
+Result<Graph<Runtime>> make_graph(const SharedQueue<Runtime>& queue, Result<SharedWork<Runtime>> recorded) {
   if (!recorded) return recorded.error();
   auto executable = Executable<Runtime>::create(queue, *std::move(recorded));
   if (!executable) return executable.error();
@@ -23,7 +22,7 @@ Result<Graph<Runtime>> make_graph(const SharedQueue<Runtime>& queue,
 /// Updates `graph` from `record()`, which may close or move it.
 template <class Runtime, class Record>
 Result<GraphUpdate> update_graph(Graph<Runtime>& graph, DeviceId device, const Record& record) {
-  const auto executable = Access::state(graph).hold();
+  const auto executable = Access::state(graph);
   if (!executable) return closed("Graph");
   if (executable->device() != device) {
     return error(Errc::wrong_device, "the graph is on device %d, but the recorder is on device %d",
@@ -40,7 +39,7 @@ Result<GraphUpdate> update_graph(Graph<Runtime>& graph, DeviceId device, const R
 /// Dropping it aborts the capture. Unless the mode is relaxed, only the thread that began it can end it:
 /// on any other, `end` and `abort` fail with `wrong_thread` and leave it open.
 template <class Runtime>
-class Capture {
+class Capture : detail::MoveOnly {
  public:
   /// False once it has ended or was moved from.
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->session.is_open(); }
@@ -54,21 +53,23 @@ class Capture {
   /// Ends the capture. Fails with `stream_unusable`, and the first cause in the text, if the stream could not
   /// be repaired.
   Result<Graph<Runtime>> end() {
-    const auto state = state_.hold();
+    const auto state = state_;
     if (!state) return closed();
     return detail::make_graph(state->session.queue(), state->session.end({}));
   }
 
   /// Ends the capture and updates `graph` from it, as GraphRecorder::update does.
   Result<GraphUpdate> end_update(Graph<Runtime>& graph) {
-    const auto state = state_.hold();
+    const auto state = state_;
     if (!state) return closed();
     return detail::update_graph(graph, state->session.stream().device,
                                 [&] { return state->session.end({}); });
   }
 
   /// Ends the capture and drops its work. Does nothing if it has ended.
-  Status abort() noexcept { return state_ ? state_.hold()->session.abort() : Status{}; }
+  Status abort() noexcept {
+    return state_ ? std::shared_ptr<State> { state_ } -> session.abort() : Status{};
+  }
 
  private:
   friend detail::Access;
@@ -85,13 +86,16 @@ class Capture {
 
   static Status closed() noexcept { return detail::closed("Capture"); }
 
-  detail::Owner<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 /// Turns stream work into graphs. However a capture ends, it is closed, nothing leaks, the first cause is
-/// returned, and the next recording works. All but `close` is thread-safe, and recordings may nest.
+/// returned, and the next recording works. Closing it does not affect its graphs or open captures. All but
+/// `close` is thread-safe, and recordings may nest.
 template <class Runtime>
-class GraphRecorder {
+class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::CaptureContext<Runtime>>;
+
  public:
   /// The recorder and its graphs share `queue`, or a new one.
   static Result<GraphRecorder> create(DeviceId device,
@@ -101,15 +105,9 @@ class GraphRecorder {
     return GraphRecorder{*std::move(context)};
   }
 
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(context_); }
-
-  /// The device that it records on.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
-
   /// The queue that it shares with its graphs.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
-    return detail::public_queue<Runtime>(context_ ? context_->queue : nullptr);
+    return detail::public_queue<Runtime>(state_ ? state_->queue : nullptr);
   }
 
   /// Captures `body` on a stream of the recorder, with its device selected. The work does not run. See
@@ -117,7 +115,7 @@ class GraphRecorder {
   /// would be wrong; Graph::check_replay tells what may be.
   template <class Body>
   Result<Graph<Runtime>> record(Body&& body, RecordOptions options = {}) const {
-    const auto context = context_.hold();
+    const auto context = hold();
     if (!context) return closed();
     return detail::make_graph(context->queue,
                               detail::capture(context, detail::BodyRef<Runtime>{body}, options));
@@ -127,39 +125,31 @@ class GraphRecorder {
   /// unchanged. If the runtime then cannot take the recording, it refuses to launch until an update succeeds.
   template <class Body>
   Result<GraphUpdate> update(Graph<Runtime>& graph, Body&& body, RecordOptions options = {}) const {
-    if (!context_) return closed();
-    return detail::update_graph(graph, device_, [&] {
-      return detail::capture(context_.hold(), detail::BodyRef<Runtime>{body}, options);
+    if (!state_) return closed();
+    return detail::update_graph(graph, this->device(), [&] {
+      return detail::capture(hold(), detail::BodyRef<Runtime>{body}, options);
     });
   }
 
   /// Begins a capture on a stream of the caller. Refused if the stream is already capturing.
   Result<Capture<Runtime>> begin(BorrowedStream<Runtime> stream, RecordOptions options = {}) const {
-    if (!context_) return closed();
+    if (!state_) return closed();
     detail::report_pending_error<Runtime>("a recording");
-    auto capture = detail::Access::make<Capture<Runtime>>(context_.hold(), options);
-    auto& [session, recording] = *detail::Access::state(capture).get();
-    STREAMGUARD_TRY(session.begin(detail::ref(stream), detail::CaptureSession<Runtime>::Span::open_ended));
+    auto capture = detail::Access::make<Capture<Runtime>>(hold(), options);
+    auto& [session, recording] = *detail::Access::state(capture);
+    STREAMGUARD_TRY(session.begin(detail::ref(stream)));
     // NOLINTNEXTLINE(modernize-make-unique): a Recording cannot move
     recording.reset(new Recording<Runtime>(detail::Access::make<Recording<Runtime>>(session)));
     return capture;
   }
 
-  /// Graphs and open captures are not affected. Waits if this was the last holder of its queue.
-  Status close() noexcept { return context_.close("GraphRecorder"); }
-
-  /// Closes it and leaks what it holds, so that nothing waits for a GPU that hangs. See
-  /// ReleaseQueue::abandon.
-  void abandon() noexcept { context_.abandon(); }
-
  private:
   explicit GraphRecorder(detail::SharedContext<Runtime> context) noexcept
-      : device_(context->device()), context_(std::move(context)) {}
+      : Base("GraphRecorder", std::move(context)) {}
 
-  static Status closed() noexcept { return detail::closed("GraphRecorder"); }
-
-  DeviceId device_;
-  detail::Owner<detail::CaptureContext<Runtime>> context_;
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
 };
 
 STREAMGUARD_END_NAMESPACE

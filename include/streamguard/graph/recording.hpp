@@ -98,32 +98,17 @@ class Recording {
   /// In each launch, later work on `stream()` waits for the latest record of an event from outside the graph.
   /// The event must outlive the graph's last launch. HIP's own call for this crashes in a capture.
   Status wait_external(const Event<Runtime>& event) { return wait_external(event, stream()); }
-
   /// The same for later work on a fork.
   Status wait_external(const Event<Runtime>& event, Stream on) {
-    const auto& state = detail::Access::state(event);
-    return use_event(
-        {event.get(), detail::ref(on).handle, false}, on, [&] { return on.wait(event); },
-        [&](auto& node, const auto& at) {
-          STREAMGUARD_TRY(state.require_fit_for_node(false, on.device()));
-          return Runtime::Graphs::add_event_wait(node, at, event.get());
-        });
+    return use_event(event, false, on, [&] { return on.wait(event); });
   }
 
   /// Each launch records `event` behind the work on `stream()` so far, for the host and for streams outside
   /// the graph. The event must outlive the graph's last launch.
   Status record_external(Event<Runtime>& event) { return record_external(event, stream()); }
-
   /// The same behind the work on a fork.
   Status record_external(Event<Runtime>& event, Stream on) {
-    const auto& state = detail::Access::state(event);
-    return use_event(
-        {event.get(), detail::ref(on).handle, true}, on, [&] { return event.record(on); },
-        [&](auto& node, const auto& at) {
-          STREAMGUARD_TRY(state.require_fit_for_node(true, on.device()));
-          state.give_to_graph();
-          return Runtime::Graphs::add_event_record(node, at, event.get());
-        });
+    return use_event(event, true, on, [&] { return event.record(on); });
   }
 
  private:
@@ -153,97 +138,34 @@ class Recording {
     return status;
   }
 
-  template <class Eager, class Add>
-  Status use_event(typename detail::EventOrder<Runtime>::Use use, Stream on, const Eager& eager,
-                   const Add& add) {
-    const auto used = detail::ref(on);
-    const auto add_in_order = [&](auto& node, const auto& at) {
-      return state_.session ? state_.session->event_order().add_node(use, node, at, add) : add(node, at);
+  template <class Eager>
+  Status use_event(const Event<Runtime>& event, bool records, Stream on, const Eager& eager) {
+    return step([&]() -> Status {
+      detail::StreamEntry<Runtime> entry;
+      STREAMGUARD_TRY(
+          entry.enter(detail::ref(on), state_.stream.device, "the recording", {"use an outside event on"}));
+      if (state_.session) STREAMGUARD_TRY(state_.session->require_member(detail::ref(on)));
+      if (!entry.capturing()) return eager();
+      STREAMGUARD_TRY_ASSIGN(const auto use,
+                             detail::Access::state(event).give_to_graph(records, on.device()));
+      return add_event_node(use, detail::ref(on));
+    });
+  }
+
+  Status add_event_node(const detail::OutsideEvent<Runtime>& use, detail::StreamRef<Runtime> on) {
+    using Graphs = typename Runtime::Graphs;
+    const auto add = [&](auto& node, const auto& at) {
+      return use.records ? Graphs::add_event_record(node, at, use.handle)
+                         : Graphs::add_event_wait(node, at, use.handle);
     };
-    return step([&] {
-      STREAMGUARD_TRY(used.require_on(state_.stream.device, "the recording"));
-      if (state_.session) STREAMGUARD_TRY(state_.session->require_member(used));
-      return used.dispatch("use an outside event on", eager,
-                           [&] { return detail::append_to_capture(used, add_in_order); });
+    return detail::append_to_capture(on, [&](auto& node, const auto& at) {
+      detail::announce<Runtime>({use}, at.graph, state_.queue.recordings);
+      if (!state_.session) return add(node, at);
+      return state_.session->event_order().add_node({use.handle, on.handle, use.records}, node, at, add);
     });
   }
 
   State state_;
 };
-
-namespace detail {
-
-template <class Runtime, class Body>
-Status call_body(Body& body, Recording<Runtime>& recording) {
-  if constexpr (std::is_invocable_v<Body&, BorrowedStream<Runtime>>) {
-    return call_with(body, recording.stream());
-  } else {
-    static_assert(std::is_invocable_v<Body&, Recording<Runtime>&>,
-                  "streamguard: a body takes a BorrowedStream or a Recording&");
-    return call_with(body, recording);
-  }
-}
-
-/// A reference to any body, so that the code around one is compiled once.
-template <class Runtime>
-class BodyRef {
- public:
-  template <class Body, std::enable_if_t<!std::is_same_v<std::remove_const_t<Body>, BodyRef>, int> = 0>
-  explicit BodyRef(Body& body) noexcept
-      : body_(const_cast<void*>(reinterpret_cast<const void*>(std::addressof(body)))),
-        call_([](void* erased, Recording<Runtime>& recording) {
-          return call_body(*reinterpret_cast<Body*>(erased), recording);
-        }) {}
-
-  Status operator()(Recording<Runtime>& recording) const { return call_(body_, recording); }
-
- private:
-  void* body_;
-  Status (*call_)(void*, Recording<Runtime>&);
-};
-
-/// How a body is captured, beyond its RecordOptions.
-template <class Runtime>
-struct CaptureRequest {
-  std::optional<StreamRef<Runtime>> stream{};  ///< By default one of the context's.
-  Resources* attached = nullptr;               ///< Gets what the body attached, even if the recording fails.
-  Sync strays = Sync::no;                      ///< See CaptureSession::end.
-};
-
-template <class Runtime>
-Result<SharedRecorded<Runtime>> capture(SharedContext<Runtime> context, BodyRef<Runtime> body,
-                                        const RecordOptions& options,
-                                        const CaptureRequest<Runtime>& request = {}) {
-  report_pending_error<Runtime>("a recording");
-  const ScopedDevice<Runtime> guard{context->device()};
-  STREAMGUARD_TRY(guard.status());
-  CaptureSession<Runtime> session{std::move(context), options};
-  STREAMGUARD_TRY(session.begin(request.stream, CaptureSession<Runtime>::Span::one_call));
-  auto recording = Access::make<Recording<Runtime>>(session);
-  Status outcome = body(recording);
-  if (request.attached) *request.attached = session.open_recording().copy_resources();
-  return session.end(std::move(outcome), request.strays);
-}
-
-/// Runs `body` on `stream` itself: eagerly, or as part of the capture that it is in, which may be `session`.
-template <class Runtime, class Body>
-Status run_directly(QueueState<Runtime>& queue, StreamRef<Runtime> stream, bool capturing, Body& body,
-                    Resources resources = {}, CaptureSession<Runtime>* session = nullptr) {
-  const ScopedDevice<Runtime> guard{stream.device};
-  STREAMGUARD_TRY(guard.status());
-  const auto release = [&] {
-    return resources.empty() ? Status{} : queue.release_or_wait(stream, resources);
-  };
-  ScopeExit on_exception{[&] { report<Runtime>(release()); }};
-  auto recording = Access::make<Recording<Runtime>>(stream, queue, session, capturing ? nullptr : &resources);
-  Status status = call_body(body, recording);
-  on_exception.dismiss();
-  keep_first(status, std::move(Access::state(recording).failure));
-  keep_first(status, Runtime::take_last_error());
-  keep_first(status, release());
-  return status;
-}
-
-}  // namespace detail
 
 STREAMGUARD_END_NAMESPACE

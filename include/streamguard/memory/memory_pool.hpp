@@ -16,23 +16,25 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// for that, since the host uses it at once. A stream may be destroyed at any time.
 ///
 /// A block that a capture allocates, frees or declares belongs to that graph for as long as it can run. The
-/// pool knows how long that is if the recording was begun on the calling thread or shares the pool's queue.
-/// For any other capture it keeps the block until `release_captures`.
+/// pool knows how long that is if the library records the capture. For any other it keeps the block until
+/// `release_captures`.
 ///
 /// A call that takes a stream may find an earlier launch's failure pending. It then returns `launch_failed`,
-/// and does nothing else.
+/// and does nothing else. Only `free` goes on, and reports the failure.
 ///
 /// Copies share one pool, as do its buffers and graphs. The last of them frees all its memory, which waits
 /// for the whole device. All but `close` is thread-safe.
 template <class Runtime>
-class MemoryPool {
+class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
+  using Base = detail::Handle<detail::PoolState<Runtime>>;
   using Stream = BorrowedStream<Runtime>;
 
  public:
-  /// Reserves nothing yet. It does not keep `queue` alive.
+  /// Reserves nothing yet. `queue` ties it to the recordings of that queue, whichever thread or plugin begins
+  /// them. It does not keep that alive.
   static Result<MemoryPool> create(DeviceId device, const MemoryPoolOptions& options = {},
                                    const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
-    STREAMGUARD_TRY(detail::require_device<Runtime>(device));
+    STREAMGUARD_TRY_ASSIGN(const auto finder, detail::finder_for<Runtime>(device, queue));
     if (!options.source.allocate != !options.source.free) {
       return Status{Errc::invalid_argument, "a MemorySource needs both allocate and free"};
     }
@@ -40,20 +42,8 @@ class MemoryPool {
       return Status{Errc::invalid_argument,
                     "graphs cannot share pinned blocks, since the host fills them out of turn"};
     }
-    detail::RecordingFinder<Runtime> finder;
-    if (queue) {
-      const auto shared = detail::queue_for<Runtime>(device, queue);
-      if (!shared) return shared.error();
-      finder = detail::RecordingFinder<Runtime>{*shared};
-    }
-    return MemoryPool{detail::share_state(new State{device, options, std::move(finder)})};
+    return MemoryPool{detail::share_state(new State{device, options, finder})};
   }
-
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return state_ != nullptr; }
-
-  /// The device of its streams.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// A block for work that is queued on `stream` from now on, aligned to 256 bytes. No bytes give a null
   /// pointer. It waits only when memory runs out: then it frees what is idle, which waits for the whole
@@ -76,7 +66,8 @@ class MemoryPool {
   Result<PoolBuffer<Runtime>> make_buffer(Stream stream, std::size_t bytes) const {
     const auto block = allocate(stream, bytes);
     if (!block) return block.error();
-    return detail::Access::make<PoolBuffer<Runtime>>(state_, *block, bytes);
+    return detail::Access::make<PoolBuffer<Runtime>>(state_, *block, bytes,
+                                                     state_->origin_on(detail::ref(stream)));
   }
 
   /// Declares that work on a second stream uses the block, whether that is queued before or after this call.
@@ -102,7 +93,6 @@ class MemoryPool {
     if (bytes == 0) return {};
     if (!to || !from)
       return detail::error(Errc::invalid_argument, "an upload of %zu bytes has a null pointer", bytes);
-    STREAMGUARD_TRY(Runtime::take_last_error());  // See Note [Last error].
     STREAMGUARD_TRY(state_->require_uploadable(detail::ref(stream)));
     auto staged = make_buffer(stream, bytes);
     if (!staged) return staged.error();
@@ -111,8 +101,8 @@ class MemoryPool {
     return staged->free(stream);
   }
 
-  /// Gives idle memory back until at most `bytes` are reserved, or none is idle. That waits for the whole
-  /// device.
+  /// Gives idle memory back until at most `bytes` are reserved, or none is idle. If there is any to give
+  /// back, that waits for the whole device.
   Status trim(std::size_t bytes = 0) const { return state_ ? state_->trim(bytes) : closed(); }
 
   /// Trims to the release threshold. It does nothing below that, so call it wherever you wait anyway.
@@ -128,23 +118,14 @@ class MemoryPool {
     return state_ ? state_->stats() : MemoryPoolStats{};
   }
 
-  /// Lets go of the pool, and frees its memory if this was its last holder.
-  Status close() noexcept { return detail::let_go(state_, "MemoryPool"); }
-
-  /// Lets go and leaks its memory, so that nothing waits for a GPU that hangs.
-  void abandon() noexcept { detail::leak(std::move(state_)); }
-
  private:
   friend detail::Access;
   using State = detail::PoolState<Runtime>;
 
-  explicit MemoryPool(std::shared_ptr<State> state) noexcept
-      : device_(state->device()), state_(std::move(state)) {}
+  explicit MemoryPool(std::shared_ptr<State> state) noexcept : Base("MemoryPool", std::move(state)) {}
 
-  static Status closed() noexcept { return detail::closed("MemoryPool"); }
-
-  DeviceId device_;
-  std::shared_ptr<State> state_;
+  using Base::closed;
+  using Base::state_;
 };
 
 STREAMGUARD_END_NAMESPACE

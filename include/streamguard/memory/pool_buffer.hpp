@@ -19,7 +19,8 @@ class PoolBuffer {
   PoolBuffer(PoolBuffer&& other) noexcept
       : pool_(std::move(other.pool_)),
         data_(std::exchange(other.data_, nullptr)),
-        size_(std::exchange(other.size_, 0)) {}
+        size_(std::exchange(other.size_, 0)),
+        origin_(other.origin_) {}
 
   /// Frees what this one held, as its destructor would.
   PoolBuffer& operator=(PoolBuffer&& other) noexcept {
@@ -27,16 +28,18 @@ class PoolBuffer {
     std::swap(pool_, taken.pool_);
     std::swap(data_, taken.data_);
     std::swap(size_, taken.size_);
+    std::swap(origin_, taken.origin_);
     return *this;
   }
 
   /// Frees the block in the order of the stream that it was allocated on, without touching that stream, which
   /// may be gone. Other streams get it only after the pool's next call on that one; see
-  /// MemoryPool::publish_frees.
+  /// MemoryPool::publish_frees. An open recording that may use the block keeps it for its graph.
   ~PoolBuffer() {
     if (!data_ || pool_->process().forked()) return;
-    detail::report<Runtime>(detail::with_retry(
-        [&] { return detail::without_throwing([&] { return pool_->free_untouched(data_, true); }); }));
+    detail::report<Runtime>(detail::with_retry([&] {
+      return detail::without_throwing([&] { return pool_->free_untouched(data_, true, origin_); });
+    }));
   }
 
   /// Null if it is empty.
@@ -65,12 +68,14 @@ class PoolBuffer {
  private:
   friend detail::Access;
 
-  PoolBuffer(std::shared_ptr<detail::PoolState<Runtime>> pool, void* data, std::size_t size) noexcept
-      : pool_(std::move(pool)), data_(data), size_(size) {}
+  PoolBuffer(std::shared_ptr<detail::PoolState<Runtime>> pool, void* data, std::size_t size,
+             detail::BufferOrigin origin) noexcept
+      : pool_(std::move(pool)), data_(data), size_(size), origin_(origin) {}
 
   std::shared_ptr<detail::PoolState<Runtime>> pool_;
   void* data_ = nullptr;
   std::size_t size_ = 0;
+  detail::BufferOrigin origin_;
 };
 
 STREAMGUARD_END_NAMESPACE

@@ -124,6 +124,14 @@ struct Cuda {
     return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);
   }
 
+  /// A stream of a green context has only some of the device's multiprocessors.
+  static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept {
+    CUcontext context = nullptr;
+    STREAMGUARD_TRY(check_driver(driver().stream_context(stream, &context), "cuStreamGetCtx", stream));
+    confined = !is_selected(context, device);
+    return {};
+  }
+
   /// Goes by the stream's context: asking a capturing stream for its device invalidates the capture.
   static Status stream_device(Stream stream, int& device) noexcept {
     CUcontext context = nullptr;
@@ -189,13 +197,6 @@ struct Cuda {
     return check_query(cudaEventQuery(event), done, "cudaEventQuery", event);
   }
   static Status poll_event(Event event, bool& done) noexcept { return query_event(event, done); }
-
-  struct EventWaiter {
-    static Status wait(Stream stream, DeviceId /*device*/, Event event, Stream /*producer*/) noexcept {
-      return wait_event(stream, event);
-    }
-    static Status close() noexcept { return {}; }
-  };
 
   // Capture
 
@@ -268,6 +269,11 @@ struct Cuda {
   static Status free_pinned(void* pointer) noexcept {
     return check(cudaFreeHost(pointer), "cudaFreeHost", pointer);
   }
+  static Status pin(void* memory, std::size_t bytes) noexcept {
+    return check(cudaHostRegister(memory, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped),
+                 "cudaHostRegister", memory);
+  }
+
   static Status locate(const void* address, detail::MemoryPlace& place) noexcept {
     using Kind = detail::MemoryPlace::Kind;
     cudaPointerAttributes found{};

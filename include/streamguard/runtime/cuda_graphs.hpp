@@ -28,10 +28,10 @@ struct CudaGraphs : CudaKernels {
   static constexpr bool has_node_priority = true;
   static constexpr bool has_conditional_nodes = true;
   static constexpr bool tells_argument_sizes = true;
+  static constexpr bool readbacks_need_fence = false;
   static constexpr bool can_edit_clones() noexcept { return true; }
   static constexpr bool can_nest_in_any_capture(const GraphCapabilities&) noexcept { return true; }
   static constexpr bool can_branch(const GraphProfile&) noexcept { return true; }
-  static constexpr bool host_nodes_run_once() noexcept { return false; }
   static constexpr bool loses_pinned_fills() noexcept { return false; }
   static constexpr bool can_change_kernel() noexcept { return true; }
   static constexpr std::size_t update_budget(std::size_t) noexcept { return SIZE_MAX; }
@@ -120,6 +120,14 @@ struct CudaGraphs : CudaKernels {
     memset = memset_of(params);
     return {};
   }
+  static Status read_host_call(Node node, HostCall& call) noexcept {
+    cudaHostNodeParams params{};
+    STREAMGUARD_TRY(
+        Cuda::check(cudaGraphHostNodeGetParams(node, &params), "cudaGraphHostNodeGetParams", node));
+    call = {params.fn, params.userData};
+    return {};
+  }
+
   static Status read_allocation(Node node, Allocation& allocation) noexcept {
     cudaGraphNodeType type{};
     cudaMemAllocNodeParams params{};

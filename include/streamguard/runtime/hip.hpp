@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 #include "streamguard/core/detail/thread_id.hpp"
@@ -29,6 +30,7 @@ extern "C" {
 __attribute__((weak, visibility("default"))) void streamguard_check_allocated(const void*, std::size_t,
                                                                               void*);
 __attribute__((weak, visibility("default"))) void streamguard_check_freed(const void*, std::size_t, void*);
+__attribute__((weak, visibility("default"))) void streamguard_check_saw(const void*, std::uint64_t);
 }
 #endif
 
@@ -36,7 +38,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 namespace detail {
 struct HipGraphs;
-class HipEventWaiter;
+class HipWaiter;
 }  // namespace detail
 
 /// AMD's HIP runtime, as the template argument of every other type.
@@ -146,6 +148,17 @@ struct Hip {
     return check(hipStreamGetPriority(stream, &priority), "hipStreamGetPriority", stream);
   }
 
+  /// HIP gives the null stream's mask for a stream that has none of its own.
+  static Status is_confined(Stream stream, DeviceId /*device*/, bool& confined) noexcept {
+    constexpr std::uint32_t words = 32;
+    std::uint32_t own[words] = {};
+    std::uint32_t all[words] = {};
+    STREAMGUARD_TRY(check(hipExtStreamGetCUMask(stream, words, own), "hipExtStreamGetCUMask", stream));
+    STREAMGUARD_TRY(check(hipExtStreamGetCUMask(nullptr, words, all), "hipExtStreamGetCUMask"));
+    confined = std::memcmp(own, all, sizeof own) != 0;
+    return {};
+  }
+
   /// The device of an ordinary stream. Safe under capture, and the one query that checks its handle in HIP 7.
   static Status stream_device(Stream stream, int& device) noexcept {
 #if HIP_VERSION >= 50600000
@@ -188,7 +201,7 @@ struct Hip {
   /// memory once that stream is gone, and breaks any capture that is open at its address.
   static constexpr bool events_outlive_streams = false;
 
-  /// With timing, for `poll_event`. HIP queues the same packet either way.
+  /// The event has timing, which `poll_event` needs.
   static Status create_event(Event& event) noexcept {
     return check(hipEventCreateWithFlags(&event, hipEventDefault), "hipEventCreateWithFlags");
   }
@@ -229,7 +242,41 @@ struct Hip {
                        event);
   }
 
-  using EventWaiter = detail::HipEventWaiter;
+  // Counts in memory
+
+  /// Without direct dispatch, which Windows lacks, a thread of HIP's queues each stream's work later. A write
+  /// may then stay unflushed, or come behind its own wait on one hardware queue.
+  STREAMGUARD_LOCAL static bool streams_can_count() noexcept {
+    static const bool direct = [] {
+      const char* setting = std::getenv("AMD_DIRECT_DISPATCH");  // NOLINT(concurrency-mt-unsafe): only read
+      return !setting || std::strcmp(setting, "true") == 0 || std::strtol(setting, nullptr, 10) != 0;
+    }();
+    return direct && !detail::on_windows;
+  }
+
+  static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept {
+    return check(hipStreamWriteValue64(stream, address, count, 0), "hipStreamWriteValue64", stream);
+  }
+
+  static Status wait_for_count(Stream stream, void* address, std::uint64_t count) noexcept {
+    return check(hipStreamWaitValue64(stream, address, count, hipStreamWaitValueGte, UINT64_MAX),
+                 "hipStreamWaitValue64", stream);
+  }
+
+  /// Once a GPU has failed, every call returns its error.
+  static Status require_progress() noexcept {
+    int count = 0;
+    return device_count(count);
+  }
+
+  static void note_count([[maybe_unused]] const void* address,
+                         [[maybe_unused]] std::uint64_t count) noexcept {
+#if defined(__ELF__)
+    if (streamguard_check_saw) streamguard_check_saw(address, count);
+#endif
+  }
+
+  using Waiter = detail::HipWaiter;
 
   // Capture
 
@@ -320,6 +367,11 @@ struct Hip {
   static Status free_pinned(void* pointer) noexcept {
     return check(hipHostFree(pointer), "hipHostFree", pointer);
   }
+  static Status pin(void* memory, std::size_t bytes) noexcept {
+    return check(hipHostRegister(memory, bytes, hipHostRegisterPortable | hipHostRegisterMapped),
+                 "hipHostRegister", memory);
+  }
+
   static Status locate(const void* address, detail::MemoryPlace& place) noexcept {
     using Kind = detail::MemoryPlace::Kind;
     hipPointerAttribute_t found{};
@@ -415,6 +467,8 @@ struct Hip {
   }
 
   static constexpr Errc category(Error error, Errc otherwise) noexcept {
+    constexpr int stream_detached = 916;  // Only the headers of ROCm 10 name it.
+    if (static_cast<int>(error) == stream_detached) return Errc::invalid_stream;
     switch (error) {
       case hipErrorOutOfMemory:
         return Errc::out_of_memory;
@@ -443,7 +497,5 @@ struct Hip {
 };
 
 STREAMGUARD_END_NAMESPACE
-
-#include "streamguard/runtime/detail/hip_event_waiter.hpp"
 
 #pragma pop_macro("hipEventRecord")

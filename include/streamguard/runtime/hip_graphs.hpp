@@ -30,6 +30,8 @@ struct HipGraphs : HipNodes {
 
   static constexpr bool has_conditional_nodes = false;
   static constexpr bool tells_argument_sizes = false;
+  /// A small copy is a kernel that releases its write only to its own GPU.
+  static constexpr bool readbacks_need_fence = true;
 
   static bool can_edit_clones() noexcept { return !Hip::quirks().clones_share_nodes; }
 
@@ -44,8 +46,6 @@ struct HipGraphs : HipNodes {
     return graph.longest_path <= safe_recursion && graph.branches <= 1024 &&
            !graph.has(NodeKind::event_record);
   }
-
-  static bool host_nodes_run_once() noexcept { return Hip::quirks().host_nodes_run_once; }
 
   static bool loses_pinned_fills() noexcept { return Hip::quirks().loses_pinned_fills; }
 
@@ -163,7 +163,7 @@ struct HipGraphs : HipNodes {
 
     KernelParams params{call};
     const hipKernelNodeParams& native = params.native;
-    const auto lock = lock_if(quirks.threads_mix_arguments || capturing);
+    const auto lock = lock_hip_if(quirks.threads_mix_arguments || capturing);
     if (!call.module) {
       return Hip::check(hipLaunchKernel(call.function, native.gridDim, native.blockDim, call.arguments,
                                         native.sharedMemBytes, stream),
@@ -182,7 +182,7 @@ struct HipGraphs : HipNodes {
   static constexpr std::size_t safe_recursion = 256;
 
   static std::unique_lock<std::mutex> lock_kernel_arguments() noexcept {
-    return lock_if(Hip::quirks().threads_mix_arguments);
+    return lock_hip_if(Hip::quirks().threads_mix_arguments);
   }
 
   static Status record_kernel(Stream stream, KernelCall call) noexcept {

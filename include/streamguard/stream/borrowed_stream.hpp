@@ -54,7 +54,9 @@ class BorrowedStream {
 
   /// Blocks until the queued work is done. Refused while the stream captures; other captures are unharmed.
   Status sync() const noexcept {
-    return outside_capture("wait for", [&] { return Runtime::sync_stream(get()); });
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"wait for"}.outside_capture()));
+    return detail::relaxed<Runtime>([&] { return Runtime::sync_stream(get()); });
   }
 
   /// Blocks until the stream is idle, or fails with `timed_out` once `timeout` has passed. The work goes on,
@@ -66,8 +68,10 @@ class BorrowedStream {
 
   /// Whether the queued work is done. Refused while the stream captures.
   Result<bool> query() const noexcept {
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"query"}.outside_capture()));
     bool done = false;
-    STREAMGUARD_TRY(outside_capture("query", [&] { return Runtime::query_stream(get(), done); }));
+    STREAMGUARD_TRY(detail::relaxed<Runtime>([&] { return Runtime::query_stream(get(), done); }));
     return done;
   }
 
@@ -89,7 +93,7 @@ class BorrowedStream {
   }
 
   /// Later work on this stream waits for the event's latest record. The host does not. An event from
-  /// outside a capture is refused while this stream or the event's captures.
+  /// outside a capture is refused while this stream captures.
   Status wait(const Event<Runtime>& event) const noexcept {
     return detail::Access::state(event).precede(state_);
   }
@@ -97,7 +101,9 @@ class BorrowedStream {
   /// Queues a copy between any two kinds of memory, of any devices. With pageable host memory the runtime may
   /// block; MemoryPool::upload does not.
   Status copy(void* to, const void* from, std::size_t bytes) const noexcept {
-    return queue([&] { return detail::copy_on(state_, to, from, bytes); });
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(state_, {"queue a copy on", detail::OnPending::return_any}));
+    return detail::copy_on(state_, to, from, bytes);
   }
 
   /// Queues a fill of `count` elements of the pattern's type, which is `std::uint8_t`, `std::uint16_t` or
@@ -105,8 +111,10 @@ class BorrowedStream {
   template <class Pattern>
   Status fill(void* to, Pattern pattern, std::size_t count) const noexcept {
     const detail::Memset work = detail::fill_of(to, pattern, count);
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(state_, {"queue a fill on", detail::OnPending::return_any}));
     STREAMGUARD_TRY(detail::validate_fill<Runtime>(work));
-    return queue([&] { return count == 0 ? Status{} : Runtime::fill_async(work, get()); });
+    return count == 0 ? Status{} : Runtime::fill_async(work, get());
   }
 
   /// Calls `callback()` once, on a thread of the runtime, when the stream gets there. The callback must not
@@ -115,7 +123,9 @@ class BorrowedStream {
   Status add_callback(Callback&& callback) const {
     using Stored = std::decay_t<Callback>;
     static_assert(std::is_invocable_v<Stored&>, "streamguard: a host callback takes no arguments");
-    return outside_capture("add a callback to", [&] {
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"add a callback to"}.outside_capture()));
+    return detail::relaxed<Runtime>([&] {
       auto* stored = new Stored(std::forward<Callback>(callback));
       Status status = Runtime::template add_callback<call_once<Stored>>(get(), stored);
       if (!status.ok()) delete stored;
@@ -136,20 +146,6 @@ class BorrowedStream {
 
   static BorrowedStream special(detail::SpecialStream handle, DeviceId device) noexcept {
     return BorrowedStream{{Runtime::canonical(detail::stream_of<Native>(handle)), device}};
-  }
-
-  template <class Call>
-  Status outside_capture(const char* action, const Call& call) const {
-    STREAMGUARD_TRY(state_.require_open());
-    return state_.outside_capture(action, [&] { return detail::relaxed<Runtime>(call); });
-  }
-
-  /// See Note [Last error].
-  template <class Call>
-  Status queue(const Call& call) const noexcept {
-    STREAMGUARD_TRY(state_.require_open());
-    STREAMGUARD_TRY(Runtime::take_last_error());
-    return detail::on_device<Runtime>(device(), call);
   }
 
   template <class Stored>
@@ -184,13 +180,13 @@ Status name_if_late(Status status, StreamRef<Runtime> stream) noexcept {
 /// queue if one of those hangs, and then block. So one event is polled.
 template <class Runtime>
 Status poll_behind(StreamRef<Runtime> stream, Deadline deadline) noexcept {
-  return stream.outside_capture("wait for", [&] {
-    EventHandle<Runtime> end;
-    STREAMGUARD_TRY(end.create(Runtime::create_event));
-    STREAMGUARD_TRY(Runtime::record_event(end.get(), stream.handle));
-    return relaxed<Runtime>([&] {
-      return deadline.poll("its work", [&](bool& done) { return Runtime::poll_event(end.get(), done); });
-    });
+  StreamEntry<Runtime> entry;
+  STREAMGUARD_TRY(entry.enter(stream, CallRules{"wait for"}.outside_capture()));
+  EventHandle<Runtime> end;
+  STREAMGUARD_TRY(end.create(Runtime::create_event));
+  STREAMGUARD_TRY(Runtime::record_event(end.get(), stream.handle));
+  return relaxed<Runtime>([&] {
+    return deadline.poll("its work", [&](bool& done) { return Runtime::poll_event(end.get(), done); });
   });
 }
 

@@ -67,25 +67,21 @@ class EventPool {
     if (!slots_) return detail::closed("EventPool");
     const auto to = detail::ref(waiter);
     const auto from = detail::ref(producer);
-    STREAMGUARD_TRY(to.require_open());
-    STREAMGUARD_TRY(from.require_on(device_, "the event pool"));
-    if (waiter == producer) return {};
-
+    if (waiter == producer) return from.require_on(device_, "the event pool");
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(
+        entry.enter(from, device_, "the event pool", detail::CallRules{"order"}.on_any_device(), &to));
     // A pooled event must stay out of captures. Another thread could take it while the capture still holds
     // it, on which CUDA crashes, and HIP does at the end of a capture whose branches wait for each other's
     // events.
-    Status earlier = Runtime::take_erasable_error();  // See Note [Last error].
-    auto state = detail::CaptureState::none;
-    for (const auto& stream : {to, from}) {
-      STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
-      if (state != detail::CaptureState::none)
-        return earlier.ok() ? detail::wait_in_capture(to, from) : earlier;
-    }
+    if (entry.capturing()) return detail::wait_in_capture(to, from);
 
+    // The caller has named both streams, so the runtime's own calls are safe.
     const auto slot = slots_->acquire();
     STREAMGUARD_TRY(fill(slot));
-    STREAMGUARD_TRY(from.use([&] { return Runtime::record_event(slot->get(), from.handle); }));
-    return to.use([&] { return Runtime::wait_event(to.handle, slot->get()); });
+    const auto event = detail::Access::state(*slot.value()).mark()->event();
+    STREAMGUARD_TRY(Runtime::record_event(event, from.handle));
+    return to.use([&] { return Runtime::wait_event(to.handle, event); });
   }
 
   /// Destroys the idle events. Leased ones go with their leases.

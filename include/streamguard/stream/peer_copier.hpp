@@ -28,17 +28,18 @@ class PeerCopier {
   Status copy(BorrowedStream<Runtime> to_stream, void* to, BorrowedStream<Runtime> from_stream,
               const void* from, std::size_t bytes) const {
     if (!*this) return detail::closed("PeerCopier");
-    STREAMGUARD_TRY(Runtime::take_last_error());  // See Note [Last error].
     const bool forwards = from_stream.device() == first_.device();
     const EventPool<Runtime>& source = forwards ? first_ : second_;
     const EventPool<Runtime>& target = forwards ? second_ : first_;
-    STREAMGUARD_TRY(detail::ref(from_stream).require_on(source.device(), "an end of the copier"));
-    STREAMGUARD_TRY(detail::ref(to_stream).require_on(target.device(), "the other end of the copier"));
-    const Result<bool> target_captures = to_stream.is_capturing();
-    const Result<bool> source_captures = from_stream.is_capturing();
-    STREAMGUARD_TRY(target_captures.error());
-    STREAMGUARD_TRY(source_captures.error());
-    if (*target_captures != *source_captures) {
+    constexpr auto rules =
+        detail::CallRules{"queue a copy on", detail::OnPending::return_any}.on_any_device();
+    detail::StreamEntry<Runtime> at_source;
+    detail::StreamEntry<Runtime> at_target;
+    STREAMGUARD_TRY(
+        at_source.enter(detail::ref(from_stream), source.device(), "an end of the copier", rules));
+    STREAMGUARD_TRY(
+        at_target.enter(detail::ref(to_stream), target.device(), "the other end of the copier", rules));
+    if (at_source.capturing() != at_target.capturing()) {
       return detail::error(Errc::stream_capturing,
                            "cannot copy from stream %p to stream %p while only one captures",
                            detail::ref(from_stream).address(), detail::ref(to_stream).address());

@@ -16,7 +16,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// The last of them waits for what is left. An object in the queue must therefore not hold any of those.
 /// All but `close` is thread-safe.
 template <class Runtime>
-class ReleaseQueue {
+class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
+  using Base = detail::Handle<detail::QueueState<Runtime>>;
+
  public:
   /// Creates nothing in the runtime until the queue is first used.
   STREAMGUARD_COLD static Result<ReleaseQueue> create(DeviceId device) {
@@ -24,18 +26,13 @@ class ReleaseQueue {
     return ReleaseQueue{detail::share_state(new detail::QueueState<Runtime>{device})};
   }
 
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return state_ != nullptr; }
-  /// The device whose streams it serves.
-  [[nodiscard]] DeviceId device() const noexcept { return device_; }
-
   /// Takes a std::unique_ptr or std::shared_ptr, and drops it once the work now on `stream` is done. The
-  /// stream may be destroyed first. In a recording that shares this queue, the graph keeps it instead; in
+  /// stream may be destroyed first. In a recording of the library, the graph keeps it instead; in
   /// any other capture the call is refused. After an error the caller still has the pointer.
   template <class Pointer>
   Status release_after(BorrowedStream<Runtime> stream, Pointer&& pointer) const {
     detail::require_resource<Pointer>();
-    if (!state_) return detail::closed("ReleaseQueue");
+    if (!state_) return closed();
     return hold()->release_after(detail::ref(stream), detail::Attachment::of(std::forward<Pointer>(pointer)));
   }
 
@@ -43,9 +40,7 @@ class ReleaseQueue {
   [[nodiscard]] std::size_t pending() const noexcept { return state_ ? state_->tracker.pending() : 0; }
 
   /// Frees what is finished, without waiting. Safe under capture.
-  Status collect() const noexcept {
-    return state_ ? detail::collect(state_) : detail::closed("ReleaseQueue");
-  }
+  Status collect() const noexcept { return state_ ? detail::collect(state_) : closed(); }
 
   /// Blocks until every entry is finished, and frees those that no other thread is freeing. Safe under
   /// capture.
@@ -57,28 +52,19 @@ class ReleaseQueue {
     return drain_until(detail::Deadline{timeout});
   }
 
-  /// Lets go of the queue, and waits if this was its last holder.
-  Status close() noexcept { return detail::let_go(state_, "ReleaseQueue"); }
-
-  /// Lets go for a GPU that hangs. The queue then never has a last holder, so nobody waits for it, and
-  /// whatever it still holds when the others have gone is leaked.
-  void abandon() noexcept { detail::leak(std::move(state_)); }
-
  private:
   friend detail::Access;
 
   explicit ReleaseQueue(detail::SharedQueue<Runtime> state) noexcept
-      : device_(state ? state->device() : DeviceId{-1}), state_(std::move(state)) {}
-
-  /// See Note [Closing].
-  [[nodiscard]] detail::SharedQueue<Runtime> hold() const noexcept { return state_; }
+      : Base("ReleaseQueue", std::move(state)) {}
 
   Status drain_until(detail::Deadline deadline) const noexcept {
-    return state_ ? hold()->tracker.drain(deadline) : detail::closed("ReleaseQueue");
+    return state_ ? hold()->tracker.drain(deadline) : closed();
   }
 
-  DeviceId device_;
-  detail::SharedQueue<Runtime> state_;
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
 };
 
 namespace detail {
@@ -96,6 +82,17 @@ STREAMGUARD_COLD Result<SharedQueue<Runtime>> queue_for(DeviceId device,
   if (given->device() == device) return Access::state(*given);
   return error(Errc::wrong_device, "the release queue is on device %d, not on device %d",
                given->device().value(), device.value());
+}
+
+/// The finder of the queue that a user passed to the `create` of an object that must not hold it, or else a
+/// plain one.
+template <class Runtime>
+Result<RecordingFinder<Runtime>> finder_for(DeviceId device,
+                                            const std::optional<ReleaseQueue<Runtime>>& given) {
+  STREAMGUARD_TRY(require_device<Runtime>(device));
+  if (!given) return RecordingFinder<Runtime>{};
+  STREAMGUARD_TRY_ASSIGN(const auto queue, queue_for<Runtime>(device, given));
+  return queue->recordings;
 }
 
 /// A closed queue if `state` is null.

@@ -15,11 +15,16 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// State for each stream that is made when it is first asked for, such as a BLAS handle with its workspace.
 ///
 /// A capturing stream gets a value that belongs to that graph alone, since graphs can run at once and on any
-/// stream. It lives as long as the graph if the recording was begun on the calling thread or shares the
-/// queue, and otherwise until `release_captures`. All but `close` is thread-safe; a value serves whoever has
-/// its stream.
+/// stream. It lives as long as the graph if the library records the capture, and otherwise until
+/// `release_captures`.
+///
+/// Closing it destroys the values once no graph has any of them. That does not wait for the streams, so no
+/// work that was queued outside a graph may still use a value. All but `close` is thread-safe; a value serves
+/// whoever has its stream.
 template <class Runtime, class T>
-class StreamLocal {
+class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, detail::MoveOnly {
+  using Base = detail::Handle<detail::StreamLocalState<Runtime>>;
+
  public:
   /// The most values that it keeps for streams, and for captures that it cannot follow.
   static constexpr std::size_t capacity = 1024;
@@ -41,69 +46,48 @@ class StreamLocal {
         return std::shared_ptr<void>{new T(*std::move(made))};
       }
     };
-    auto values =
-        detail::share_state(new Values{device, erased, capacity, detail::RecordingFinder<Runtime>{*shared}});
-    return StreamLocal{*std::move(shared), std::move(values)};
+    auto values = detail::share_state(new Values{device, erased, capacity, (*shared)->recordings});
+    return StreamLocal{detail::share_state(new State{*std::move(shared), std::move(values)})};
   }
-
-  /// False once it is closed or moved from.
-  explicit operator bool() const noexcept { return static_cast<bool>(values_); }
 
   /// The stream's value. Ask again in each call of a body: it is another one while the body is recorded.
   /// Fails with the error of `make`, or with `limit_exceeded`.
   Result<T*> get(BorrowedStream<Runtime> stream) const {
-    if (!values_) return closed();
+    if (!state_) return closed();
     void* value = nullptr;
-    STREAMGUARD_TRY(Runtime::take_erasable_error());  // See Note [Last error].
-    STREAMGUARD_TRY(values_->get(detail::ref(stream), value));
+    STREAMGUARD_TRY(state_->values->get(detail::ref(stream), value));
     return static_cast<T*>(value);
   }
 
   /// Forgets the stream's value, and destroys it once the stream's work so far is done. Call it before you
   /// destroy a stream. Refused while the stream captures.
   Status erase(BorrowedStream<Runtime> view) const {
-    if (!values_) return closed();
+    if (!state_) return closed();
     const auto stream = detail::ref(view);
-    const auto queue = queue_.hold();
-    STREAMGUARD_TRY(stream.require_on(queue->device(), "the StreamLocal"));
-    return stream.outside_capture("erase the state of", [&] {
-      std::uint64_t identity = 0;
-      STREAMGUARD_TRY(stream.identify(identity));
-      detail::Resources value(1);
-      value.front() = values_->take(identity);
-      return value.front() ? queue->release_or_wait(stream, value) : Status{};
-    });
+    const auto state = hold();
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, state->device(), "the StreamLocal",
+                                detail::CallRules{"erase the state of"}.outside_capture()));
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.identify(identity));
+    detail::Resources value(1);
+    value.front() = state->values->take(identity);
+    return value.front() ? state->queue->release_or_wait(stream, value) : Status{};
   }
 
   /// Says that the graphs of all the captures that it could not follow will never run again, and destroys
   /// their values.
-  Status release_captures() const noexcept { return values_ ? values_.hold()->release_captures() : closed(); }
-
-  /// Lets go of the values, which are destroyed once no graph has any of them. It does not wait for the
-  /// streams, so no work that was queued outside a graph may still use a value.
-  Status close() noexcept {
-    auto queue = std::move(queue_);
-    Status status = values_.close("StreamLocal");
-    detail::keep_first(status, queue.close("StreamLocal"));
-    return status;
-  }
-
-  /// Closes it and leaks the values, so that nothing waits for a GPU that hangs.
-  void abandon() noexcept {
-    values_.abandon();
-    queue_.abandon();
-  }
+  Status release_captures() const noexcept { return state_ ? hold()->values->release_captures() : closed(); }
 
  private:
   using Values = detail::LocalValues<Runtime>;
 
-  StreamLocal(detail::SharedQueue<Runtime> queue, std::shared_ptr<Values> values) noexcept
-      : queue_(std::move(queue)), values_(std::move(values)) {}
+  using State = detail::StreamLocalState<Runtime>;
+  using Base::closed;
+  using Base::hold;
+  using Base::state_;
 
-  static Status closed() noexcept { return detail::closed("StreamLocal"); }
-
-  detail::Owner<detail::QueueState<Runtime>> queue_;
-  detail::Owner<Values> values_;
+  explicit StreamLocal(std::shared_ptr<State> state) noexcept : Base("StreamLocal", std::move(state)) {}
 };
 
 STREAMGUARD_END_NAMESPACE

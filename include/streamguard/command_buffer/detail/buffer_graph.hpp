@@ -63,9 +63,10 @@ class BufferGraph {
   }
 
   Status submit(StreamRef<Runtime> stream, Deadline deadline) const {
-    return executable_->launch(
-        stream, deadline, [&] { return relaxed<Runtime>([&] { return add_to_capture(stream); }); },
-        [](const Status& /*error*/) {});
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(executable_->enter(entry, stream));
+    if (entry.capturing()) return relaxed<Runtime>([&] { return add_to_capture(stream); });
+    return executable_->queue_and_collect(stream, deadline);
   }
 
   [[nodiscard]] std::string to_dot() const {
@@ -124,8 +125,9 @@ class BufferGraph {
   /// Patches reach only the executable graphs, so a copy has to come from the program.
   Status add_to_capture(StreamRef<Runtime> stream) const {
     auto job = make_job(serial_ || !Runtime::Graphs::can_edit_clones());
-    Resources needed = program_.resources();
-    append(needed, program_.attached);
+    GraphNeeds<Runtime> needs{program_.resources(), {}};
+    append(needs.resources, program_.attached);
+    for (const auto& step : program_.steps) step.operation.list_events(needs.events);
     STREAMGUARD_TRY(
         executable_->with_version([&](const auto& /*version*/) { return executable_->require_intact(); }));
     if (Lowering<Runtime>::size_as_graph(job, 0, size(), false) >= Lowering<Runtime>::too_large) {
@@ -135,7 +137,7 @@ class BufferGraph {
     STREAMGUARD_TRY(lowering.append(0, size()));
     auto& recordings = executable_->queue()->recordings;
     if (lowering.has_conditional_node()) {
-      if (!needed.empty()) STREAMGUARD_TRY(recordings.keep(stream, needed));
+      if (!needs.resources.empty()) STREAMGUARD_TRY(recordings.keep(stream, needs.resources));
       return append_to_capture(stream, [&](auto& last, const auto& at) { return lowering.emit(at, last); });
     }
     Instance<Runtime> whole;
@@ -143,7 +145,7 @@ class BufferGraph {
     lowering.finish();
     STREAMGUARD_TRY(Layout<Runtime>::make_whole(lowering, whole));
     STREAMGUARD_TRY(outline.read(whole.pieces.front().graph));
-    return nest(outline, needed, granted_, stream, recordings);
+    return nest(outline, needs, granted_, stream, recordings);
   }
 
   const Program<Runtime>& program_;

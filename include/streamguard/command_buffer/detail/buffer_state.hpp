@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "streamguard/command_buffer/detail/buffer_graph.hpp"
-#include "streamguard/graph/recording.hpp"
+#include "streamguard/graph/detail/run_body.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -32,6 +32,7 @@ class BufferState {
   CommandBufferState state = CommandBufferState::create;
   Program<Runtime> program;
 
+  [[nodiscard]] DeviceId device() const noexcept { return context->device(); }
   [[nodiscard]] Process process() const noexcept { return context->process(); }
 
   /// Null unless it is a primary buffer that has been finalized.
@@ -108,12 +109,12 @@ class BufferState {
   /// Captures `body` on `stream`, or else on a stream of the context.
   Result<Trace<Runtime>> trace(const GraphKey* key, std::optional<StreamRef<Runtime>> stream,
                                BodyRef<Runtime> body, const RecordOptions& record) const {
-    auto recorded = capture(context, body, record, {stream});
+    auto recorded = capture(context, body, record, stream);
     if (!recorded) return recorded.error();
     return trace_of(*std::move(recorded), {}, key);
   }
 
-  static Result<Trace<Runtime>> trace_of(SharedRecorded<Runtime> recorded, Resources attached,
+  static Result<Trace<Runtime>> trace_of(SharedWork<Runtime> recorded, Resources attached,
                                          const GraphKey* key) {
     STREAMGUARD_TRY(detail::require_nestable(recorded->profile()));
     append(attached, recorded->resources);
@@ -218,7 +219,8 @@ class BufferState {
         return other_shape();
       update_.assign(entry.first, control);
       for_each_body([&](Index at, const auto& body) {
-        return update_.assign_copy(at, body, program.steps[entry.last].operation.priority), true;
+        update_.assign_copy(at, body, program.steps[entry.last].operation.priority);
+        return true;
       });
       return Status{};
     });

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "streamguard/command_buffer/detail/operation.hpp"
-#include "streamguard/command_buffer/detail/pinned_words.hpp"
 #include "streamguard/graph/detail/instance.hpp"
+#include "streamguard/stream/detail/pinned_word.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -17,7 +17,8 @@ namespace detail {
 // The graph that computes a selector ends by copying it to a pinned word, which the host has filled with a
 // pattern, and the host watches that word. The runtime chooses a copy node or a kernel for that. A copy need
 // not be atomic, so the value counts as there once each of its bytes has changed. One that shares a byte with
-// the pattern is known only when the stream is idle.
+// the pattern is known only when the stream is idle. On HIP an event follows the copy, since without its
+// fence the GPU may hold the write back.
 
 /// A Case or a loop as a step of a plan, with a prebuilt Instance for each body.
 template <class Runtime>
@@ -28,46 +29,103 @@ class HostControl final : public HostStep<Runtime> {
         form_(control.form),
         count_(control.count) {}
 
-  std::shared_ptr<typename PinnedWords<Runtime>::Word> word;
-  Instance<Runtime> head;                 ///< Ends with the copy. For a While it holds the condition.
+  Instance<Runtime> head;                 ///< It ends with the copy. For a While it holds the condition.
   std::vector<Instance<Runtime>> bodies;  ///< That of a While ends with the condition and the copy.
 
-  Status run(Launch<Runtime> launch) override {
-    if (form_ == Control::Form::repeat) {
-      for (std::size_t i = 0; i < count_; ++i) STREAMGUARD_TRY(bodies.front().run(launch));
-      return {};
-    }
-    std::uint32_t value = 0;
+  /// The device must be current.
+  Status create() noexcept {
+    const bool repeats = form_ == Control::Form::repeat;
+    if (!repeats) STREAMGUARD_TRY(word_.take());
+    return repeats || Runtime::Graphs::readbacks_need_fence ? event_.create(Runtime::create_event) : Status{};
+  }
+
+  /// Where the copy of a Case or a While has to go.
+  [[nodiscard]] void* watched_word() const noexcept { return const_cast<std::uint32_t*>(&word_->selector); }
+
+  Status run(Launch<Runtime>& launch) override {
+    if (form_ == Control::Form::repeat) return repeat(launch);
     // A launch that failed or timed out may have left a copy on its way. This stream follows it.
-    if (expecting_) STREAMGUARD_TRY(await(launch, value));
-    STREAMGUARD_TRY(ask(head, launch, value));
+    if (expecting_) STREAMGUARD_TRY(await(launch));
+    std::uint32_t value = 0;
+    STREAMGUARD_TRY(decide(head, launch, value));
     if (form_ != Control::Form::while_loop)
       return bodies[(std::min)(std::size_t{value}, bodies.size() - 1)].run(launch);
     while (value != 0) {
       if (launch.deadline.passed()) return {Errc::timed_out, "a While had not ended by the deadline"};
-      STREAMGUARD_TRY(ask(bodies.front(), launch, value));
+      STREAMGUARD_TRY(decide(bodies.front(), launch, value));
     }
     return {};
   }
 
  private:
-  static constexpr std::uint32_t pattern = 0xa5a5a5a5;
+  /// With a deadline the host keeps only so far ahead of the stream, since a full queue would block it inside
+  /// the runtime.
+  Status repeat(Launch<Runtime>& launch) {
+    constexpr std::size_t nodes_between_looks = 1024;
+    constexpr std::size_t nodes_for_a_launch = 8;
+    const Instance<Runtime>& body = bodies.front();
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (i > 0 && launch.deadline.passed())
+        return {Errc::timed_out, "a repeat was not all queued by the deadline"};
+      if (launch.repeated_nodes >= nodes_between_looks) STREAMGUARD_TRY(let_stream_catch_up(launch));
+      STREAMGUARD_TRY(body.run(launch));
+      if (!launch.deadline.endless())
+        launch.repeated_nodes += body.tasks.profile.nodes + nodes_for_a_launch * (body.pieces.size() + 1);
+    }
+    return {};
+  }
 
-  Status ask(const Instance<Runtime>& graph, Launch<Runtime>& launch, std::uint32_t& value) {
-    word->store(pattern);
+  /// Waits for the work from before the previous call.
+  Status let_stream_catch_up(Launch<Runtime>& launch) {
+    if (event_recorded_) {
+      STREAMGUARD_TRY(relaxed<Runtime>([&] {
+        return launch.deadline.poll("the work ahead of the rest of a repeat",
+                                    [&](bool& done) { return Runtime::poll_event(event_.get(), done); });
+      }));
+    }
+    STREAMGUARD_TRY(Runtime::record_event(event_.get(), launch.stream.handle));
+    event_recorded_ = true;
+    launch.repeated_nodes = 0;
+    return {};
+  }
+
+  /// Runs a graph that ends with the copy, and gives the selector.
+  Status decide(const Instance<Runtime>& graph, Launch<Runtime>& launch, std::uint32_t& value) {
+    constexpr std::uint32_t usual_pattern = 0xa5a5a5a5;
+    const std::uint32_t used_bits = form_ == Control::Form::case_of_index ? UINT32_MAX : 0xffU;
+    STREAMGUARD_TRY(read_back(graph, launch, usual_pattern));
+    // An index may be the pattern itself. The head of a Case is only the copy, so it can run again.
+    if (form_ == Control::Form::case_of_index && word_->load_selector() == pattern_)
+      STREAMGUARD_TRY(read_back(graph, launch, ~usual_pattern));
+    value = word_->load_selector() & used_bits;
+    if (value == (pattern_ & used_bits)) {
+      return {Errc::runtime_error,
+              "the stream is idle, but the index or predicate of a Case or a While has not reached the host, "
+              "or is no bool"};
+    }
+    if (form_ != Control::Form::case_of_index) value = value != 0 ? 1 : 0;
+    return {};
+  }
+
+  Status read_back(const Instance<Runtime>& graph, Launch<Runtime>& launch, std::uint32_t pattern) {
+    pattern_ = pattern;
+    word_->store_selector(pattern);
     expecting_ = true;
     STREAMGUARD_TRY(graph.run(launch));
-    return await(launch, value);
+    if (Runtime::Graphs::readbacks_need_fence)
+      STREAMGUARD_TRY(Runtime::record_event(event_.get(), launch.stream.handle));
+    return await(launch);
   }
 
   [[nodiscard]] bool has_arrived() const noexcept {
-    const std::uint32_t changed = word->load() ^ pattern;
+    const std::uint32_t changed = word_->load_selector() ^ pattern_;
     const auto has = [changed](unsigned index) { return (changed >> (8 * index) & 0xffU) != 0; };
     return has(0) && (form_ != Control::Form::case_of_index || (has(1) && has(2) && has(3)));
   }
 
-  Status await(const Launch<Runtime>& launch, std::uint32_t& value) {
-    constexpr int loads_in_a_look = 65536;  // Tens of microseconds: a short body ends within one look.
+  /// Waits until the value has arrived, or the stream is idle.
+  Status await(const Launch<Runtime>& launch) {
+    constexpr int loads_in_a_look = 65536;  // They take tens of microseconds, in which a short body ends.
     constexpr unsigned looks_for_a_query = 4;
     unsigned looks = 0;
     STREAMGUARD_TRY(
@@ -77,40 +135,27 @@ class HostControl final : public HostStep<Runtime> {
           return relaxed<Runtime>([&] { return Runtime::query_stream(launch.stream.handle, done); });
         }));
     expecting_ = false;
-    value = word->load();
-    if (form_ != Control::Form::case_of_index) value = (value & 0xffU) != 0 ? 1 : 0;
     return {};
   }
 
   const Control::Form form_;
   const std::size_t count_;
+  PinnedWord<Runtime> word_;
+  EventHandle<Runtime> event_;  ///< It fences the copy, or tells how far a repeat has come.
+  std::uint32_t pattern_ = 0;
   bool expecting_ = false;
+  bool event_recorded_ = false;
 };
 
 /// Waits for the work so far, ahead of a copy that the runtime would make too early.
 template <class Runtime>
 class WaitStep final : public HostStep<Runtime> {
  public:
-  Status run(Launch<Runtime> launch) override {
+  Status run(Launch<Runtime>& launch) override {
     return launch.deadline.poll("the work ahead of a copy from pageable memory", [&](bool& done) {
       return relaxed<Runtime>([&] { return Runtime::query_stream(launch.stream.handle, done); });
     });
   }
-};
-
-/// A host callback in a body, where the runtime's node for one would need a new executable graph for each
-/// iteration.
-template <class Runtime>
-class CallbackStep final : public HostStep<Runtime> {
- public:
-  explicit CallbackStep(HostCall call) noexcept : call_(call) {}
-
-  Status run(Launch<Runtime> launch) override {
-    return view(launch.stream).add_callback([call = call_] { call.function(call.data); });
-  }
-
- private:
-  HostCall call_;
 };
 
 }  // namespace detail

@@ -39,9 +39,8 @@ class Lowering final : public GraphDef<Runtime> {
   using Op = Operation<Runtime>;
 
   enum class Target {
-    plan,       ///< It may have steps on the host.
-    body_plan,  ///< The same, and is launched by such a step.
-    graph,      ///< It is the body of a conditional node, or goes into a capture. Loops are unrolled.
+    plan,   ///< It may have steps on the host, and calls in place of nodes.
+    graph,  ///< It is the body of a conditional node, or goes into a capture. Loops are unrolled.
   };
 
   Lowering(LoweringJob<Runtime>& job, Target target) : job_(job), target_(target) {
@@ -135,7 +134,7 @@ class Lowering final : public GraphDef<Runtime> {
           [&](const KernelCall& call) { return Graphs::add(node, at, call); });
     }
     if (const auto* copy = operation.template as<Copy>()) return Graphs::add(node, at, *copy);
-    if (const auto* fill = operation.template as<Memset>()) return PinnedFills<Runtime>::add(node, at, *fill);
+    if (const auto* fill = operation.template as<Memset>()) return Graphs::add(node, at, *fill);
     if (const auto* call = operation.template as<HostCall>()) return Graphs::add(node, at, *call);
     if (const auto* use = operation.template as<typename Op::Record>())
       return Graphs::add_event_record(node, at, use->event);
@@ -253,6 +252,7 @@ class Lowering final : public GraphDef<Runtime> {
       } else if (!operation.template as<NestBoundary>()) {
         STREAMGUARD_TRY(await_callbacks(steps[i], after));
         stand_in[i - begin] = add_work(i, operation, after);
+        if (target_ == Target::plan) STREAMGUARD_TRY(replace_by_call(stand_in[i - begin], operation));
       } else if (followed[i - begin]) {
         stand_in[i - begin] = join(after);
       }
@@ -286,13 +286,28 @@ class Lowering final : public GraphDef<Runtime> {
       steps_.insert(steps_.end(), recorded->parts.size(), step);
       return this->add_parts(*recorded, after);
     }
-    if (call && target_ == Target::body_plan && Graphs::host_nodes_run_once()) {
-      return add_step(share<CallbackStep<Runtime>>(*call), step, after);
-    }
     if (copy && job_.capabilities.device_copy_updates && !job_.capabilities.copy_updates) {
       site.on_device = Sites<Runtime>::is_on_device(*copy, job_.queue.device());
     }
     return add(operation.node_kind(), step, after);
+  }
+
+  /// See Note [Calls in place of nodes].
+  Status replace_by_call(Index node, const Op& operation) {
+    if (operation.template as<KernelState>()) return {};
+    StreamCall<Runtime> call;
+    if (const auto* callback = operation.template as<HostCall>()) call = {NodeKind::host, *callback};
+    if (const auto* use = operation.template as<typename Op::Record>())
+      call = {NodeKind::event_record, {}, {}, use->mark};
+    if (const auto* use = operation.template as<typename Op::Wait>())
+      call = {NodeKind::event_wait, {}, {}, use->mark};
+    if (const auto* fill = operation.template as<Memset>()) {
+      bool lost = false;
+      STREAMGUARD_TRY(is_lost_fill<Runtime>(*fill, lost));
+      if (lost) call = {NodeKind::memset, {}, *fill};
+    }
+    if (call.is_needed(job_.capabilities)) this->calls.insert({node, std::move(call)});
+    return {};
   }
 
   // Case and loops
@@ -336,26 +351,24 @@ class Lowering final : public GraphDef<Runtime> {
     const bool loops = control.form == Control::Form::while_loop;
     const auto build = [&](Lowering& body, bool selects, Instance<Runtime>& instance) {
       if (selects) {
-        body.word_ = step.word.get();
+        body.word_ = step.watched_word();
         const Index copy = body.add(NodeKind::copy, head, only(body.gather(0)));
         body.sites_.push_back({head, copy, nullptr, nullptr, reinterpret_cast<std::uintptr_t>(body.word_)});
       }
       STREAMGUARD_TRY(body.make(instance));
-      if (instance.runs_once())
-        return Status{Errc::unsupported, "this runtime cannot repeat a trace with a host node"};
       inner_nodes_ += instance.tasks.profile.nodes;
       return instance.instantiate(job_.queue.device());
     };
+    STREAMGUARD_TRY(step.create());
     if (control.form != Control::Form::repeat) {
       job_.host_decides = true;
-      STREAMGUARD_TRY(PinnedWords<Runtime>::of(job_.queue).take(step.word));
-      Lowering first{job_, Target::body_plan};
+      Lowering first{job_, Target::plan};
       if (loops) STREAMGUARD_TRY(first.append(head + 1, head + 1 + control.lengths.front()));
       STREAMGUARD_TRY(build(first, true, step.head));
     }
     Index next = head + 1;
     for (std::size_t i = 0; i < step.bodies.size(); ++i) {
-      Lowering body{job_, Target::body_plan};
+      Lowering body{job_, Target::plan};
       STREAMGUARD_TRY(body.append_body(head, control, i, next));
       STREAMGUARD_TRY(build(body, loops, step.bodies[i]));
     }
@@ -385,7 +398,7 @@ class Lowering final : public GraphDef<Runtime> {
         STREAMGUARD_TRY(body.append_body(head, control, i, next));
         STREAMGUARD_TRY(body.emit({bodies[i]}, last));
         if (loops) STREAMGUARD_TRY(select(reader, {bodies[i], &last, 1}));
-        for (Site<Runtime> site : body.sites_) site.piece = index, sites_.push_back(site);
+        for (const Site<Runtime>& site : body.sites_) sites_.emplace_back(site).piece = index;
       }
     }
     return {};

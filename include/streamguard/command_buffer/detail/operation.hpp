@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "streamguard/core/detail/one_of.hpp"
-#include "streamguard/graph/detail/recorded.hpp"
+#include "streamguard/graph/detail/recorded_work.hpp"
 #include "streamguard/graph/graph_key.hpp"
-#include "streamguard/graph/kernel.hpp"
+#include "streamguard/stream/kernel.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -39,13 +39,17 @@ struct NestBoundary {
 template <class Runtime, bool Records>
 struct EventUse {
   typename Runtime::Event event;
-  friend bool operator==(EventUse a, EventUse b) noexcept { return a.event == b.event; }
+  SharedMark<Runtime> mark{};  ///< It is null for a timer.
+
+  friend bool operator==(const EventUse& a, const EventUse& b) noexcept {
+    return a.event == b.event && a.mark == b.mark;
+  }
 };
 
 template <class Runtime>
 struct Trace {
   struct Content {
-    SharedRecorded<Runtime> recorded;
+    SharedWork<Runtime> recorded;
     Resources resources;  ///< The recording's, and what was attached to its Graph.
     std::optional<GraphKey> key;
   };
@@ -115,8 +119,18 @@ struct Operation {
     return trace && !trace->content->resources.empty() ? &trace->content->resources : nullptr;
   }
 
+  /// Adds the Events that it records or waits for.
+  void list_events(OutsideEvents<Runtime>& events) const {
+    if (const auto* use = as<Record>(); use && use->mark) events.push_back({use->event, use->mark, true});
+    if (const auto* use = as<Wait>()) events.push_back({use->event, use->mark, false});
+    if (!recorded()) return;
+    for (const auto& part : recorded()->parts) {
+      if (part.source) events.insert(events.end(), part.source->events.begin(), part.source->events.end());
+    }
+  }
+
   /// Null unless it is a trace.
-  [[nodiscard]] const Recorded<Runtime>* recorded() const noexcept {
+  [[nodiscard]] const RecordedWork<Runtime>* recorded() const noexcept {
     const auto* trace = as<Trace<Runtime>>();
     return trace ? trace->content->recorded.get() : nullptr;
   }
@@ -168,8 +182,8 @@ struct Operation {
     return does_nothing(fill) ? NodeKind::empty : NodeKind::memset;
   }
   static NodeKind kind_of(HostCall /*work*/) noexcept { return NodeKind::host; }
-  static NodeKind kind_of(Record /*work*/) noexcept { return NodeKind::event_record; }
-  static NodeKind kind_of(Wait /*work*/) noexcept { return NodeKind::event_wait; }
+  static NodeKind kind_of(const Record& /*work*/) noexcept { return NodeKind::event_record; }
+  static NodeKind kind_of(const Wait& /*work*/) noexcept { return NodeKind::event_wait; }
   static NodeKind kind_of(const Trace<Runtime>& /*work*/) noexcept { return NodeKind::child; }
   static NodeKind kind_of(const Control& /*work*/) noexcept { return NodeKind::conditional; }
 };

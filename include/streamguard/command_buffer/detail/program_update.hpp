@@ -97,7 +97,10 @@ class ProgramUpdate {
   void refuse(Index command, const Status& why) noexcept {
     if (!open_) return;
     refused_ = true;
-    const auto note = [&] { return refusals_.insert({command, why}).first->second = why, Status{}; };
+    const auto note = [&] {
+      refusals_.insert({command, why}).first->second = why;
+      return Status{};
+    };
     if (command == no_index || !without_throwing(note).ok()) keep_first(failure_, why);
   }
 

@@ -9,7 +9,6 @@
 
 #include "streamguard/command_buffer/detail/operation.hpp"
 #include "streamguard/graph/detail/layout.hpp"
-#include "streamguard/graph/detail/pinned_fills.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -119,13 +118,16 @@ class Sites {
       case NodeKind::copy:
         if (site.after_callback && reads_pageable(after)) return false;
         return granted_.copy_updates || (site.on_device && is_on_device(*after.template as<Copy>(), device_));
-      case NodeKind::memset:
-        return granted_.fill_updates &&
-               PinnedFills<Runtime>::can_update(site.node, *after.template as<Memset>());
+      case NodeKind::memset: {
+        bool lost = false;
+        return granted_.fill_updates && is_lost_fill<Runtime>(*after.template as<Memset>(), lost).ok() &&
+               !lost;
+      }
       case NodeKind::conditional:
         return site.native ? granted_.kernel_updates : granted_.copy_updates;
       case NodeKind::child:
-        return can_swap(site, before.recorded()->whole(), after.recorded()->whole());
+        return can_swap(site, before.recorded()->whole(), after.recorded()->whole()) &&
+               after.recorded()->parts.front().source->calls.empty();
       default:
         return false;
     }

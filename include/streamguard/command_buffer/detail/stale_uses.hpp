@@ -66,7 +66,9 @@ class StaleUses {
       Uses<Runtime>::for_each_fixed(program.steps[entry.first].operation, [&](Range used) {
         stale = stale || (used.overlaps(use.range) && is_vacant(used));
       });
-      if (stale && entry.first < first) first = entry.first, range = use.range;
+      if (!stale || entry.first >= first) continue;
+      first = entry.first;
+      range = use.range;
     }
     if (first == no_index) return {};
     return program.blame(

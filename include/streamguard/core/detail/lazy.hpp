@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "streamguard/core/detail/macros.hpp"
-#include "streamguard/core/detail/resources.hpp"
+#include "streamguard/core/detail/share.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {

@@ -9,11 +9,10 @@
 
 #include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/ep/allocator.hpp"
-#include "streamguard/ep/detail/recorded_streams.hpp"
 #include "streamguard/ep/detail/timed_waits.hpp"
 #include "streamguard/ep/provider_config.hpp"
 #include "streamguard/ep/provider_options.hpp"
-#include "streamguard/graph/detail/cache_state.hpp"
+#include "streamguard/graph/detail/recording_turn.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -39,7 +38,7 @@ class ProviderState {
   const Allocator<Runtime> allocator;
   const SharedQueue<Runtime> queue;
 
-  RecordedStreams<Runtime> recorded;
+  StreamClaims<Runtime> claims;
   TimedWaits<Runtime> waits{queue->tracker};
 
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
@@ -84,12 +83,12 @@ class ProviderState {
   /// For the end of a run on a stream that other runs may use too.
   template <class Limit>
   Status sync_shared(Ref stream, Limit deadline) noexcept {
-    const Awaited awaited{recorded, stream};
-    return awaited.earlier_work() ? recorded.refusal(stream) : waits.wait(stream, deadline);
+    const HostWait wait{claims, stream};
+    return wait.earlier_work() ? claims.refusal(stream) : waits.wait(stream, deadline);
   }
 
  private:
-  using Awaited = typename RecordedStreams<Runtime>::Awaited;
+  using HostWait = typename StreamClaims<Runtime>::HostWait;
 
   struct Own {
     OwnedStream<Runtime> stream;
@@ -99,10 +98,10 @@ class ProviderState {
   /// If another thread records the stream, this waits for the work from before the recording.
   template <class Limit>
   Status sync_stream(Ref stream, Limit deadline) noexcept {
-    const Awaited awaited{recorded, stream};
-    if (!awaited.earlier_work()) return waits.wait(stream, deadline);
+    const HostWait wait{claims, stream};
+    if (!wait.earlier_work()) return waits.wait(stream, deadline);
     return deadline.poll("the work before a recording", [&](bool& done) {
-      const Result<bool> reached = awaited.earlier_work()->query();
+      const Result<bool> reached = wait.earlier_work()->query();
       done = reached.has_value() && *reached;
       return reached.error();
     });

@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "streamguard/ep/detail/run_recording.hpp"
+#include "streamguard/ep/detail/provider_state.hpp"
 #include "streamguard/ep/run_options.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -76,20 +76,18 @@ class RunState {
   }
 
   Status launch_graph(const GraphKey& key, BodyRef<Runtime> body) {
-    InPlace venue{*this};
-    Resources attached;  // What a recording in place was handed, which the eager call below still uses.
-    const auto whole = [&](Recording<Runtime>& recording) {
-      Status outcome = run_body(body, recording);
-      auto* open = venue.claim ? OpenRecording<Runtime>::on_this_thread(stream.device) : nullptr;
-      if (open && attached.empty()) attached = open->copy_resources();
-      return outcome;
-    };
-    Status status = provider->graphs().run(key, stream, BodyRef<Runtime>{whole}, &venue);
-    if (status.code() != Errc::stream_unusable || !venue.claim || !owns_stream) return status;
-    venue.claim.end();
-    STREAMGUARD_TRY(replace_stream(*venue.claim.earlier_work()));
-    return run_directly(*provider->queue, stream, false, whole,
-                        std::move(attached));  // The key is eager by now.
+    const auto on_bodys_stream = [&](Recording<Runtime>& recording) { return run_body(body, recording); };
+    const BodyRef<Runtime> work{on_bodys_stream};
+    std::shared_ptr<RecordingTurn<Runtime>> turn;
+    STREAMGUARD_TRY(provider->graphs().run_or_take_turn(key, stream, work, turn));
+    if (!turn) return {};
+    // Library handles are bound to the run's stream, so that is what has to be recorded. It can be if no
+    // other thread queues work there.
+    const bool in_place = !stream.null() && (owns_stream || provider->config.exclusive_streams);
+    Status status = turn->run(work, in_place ? &provider->claims : nullptr);
+    if (!turn->has_ruined_stream() || !owns_stream) return status;
+    STREAMGUARD_TRY(replace_stream(*turn));
+    return turn->run_eagerly(stream, work);
   }
 
   Status copy(void* to, const void* from, std::size_t bytes) {
@@ -108,11 +106,9 @@ class RunState {
   Status begin_graph(const GraphKey& key) {
     if (recording_) return {Errc::invalid_state, "this run is already being recorded"};
     if (key.id() == RunOptions::no_graph) return {};
-    auto turn = provider->graphs().take_turn(key, stream);
-    if (!turn || !*turn) return turn.error();
-    auto recording = share_state(new RunRecording<Runtime>{*provider, **std::move(turn)});
-    if (recording->begin(stream)) {
-      recording_ = std::move(recording);
+    STREAMGUARD_TRY_ASSIGN(auto turn, provider->graphs().take_turn(key, stream));
+    if (turn && turn->begin(provider->claims)) {
+      recording_ = std::move(turn);
       end_graph_ = &RunState::end_graph;
     }
     return {};
@@ -146,24 +142,6 @@ class RunState {
 
  private:
   enum class Attempt { repeatable, last };
-
-  /// Library handles are bound to the run's stream, so that is what has to be recorded. It can be if no other
-  /// thread queues work there.
-  struct InPlace final : CacheState<Runtime>::Venue {
-    using Choice = typename CacheState<Runtime>::Venue::Choice;
-
-    explicit InPlace(RunState& state) noexcept : run(state) {}
-
-    Choice choose() override {
-      if (run.stream.null() || !(run.owns_stream || run.provider->config.exclusive_streams))
-        return Choice::private_stream;
-      report<Runtime>(run.provider->recorded.claim(run.stream, run.provider->queue, claim));
-      return claim ? Choice::in_place : Choice::not_now;
-    }
-
-    RunState& run;
-    typename RecordedStreams<Runtime>::Claim claim;
-  };
 
   [[nodiscard]] bool is_clean() const noexcept { return failure_.ok() && !recording_; }
 
@@ -199,10 +177,10 @@ class RunState {
   }
 
   /// For an own stream that a recording has ruined. The new one follows what was queued on it before.
-  STREAMGUARD_COLD Status replace_stream(const Notification<Runtime>& earlier_work) noexcept {
+  STREAMGUARD_COLD Status replace_stream(const RecordingTurn<Runtime>& turn) noexcept {
     provider->drop_stream(stream);
     STREAMGUARD_TRY(without_throwing([&] { return ensure_stream(); }));
-    return earlier_work.wait_on(view(stream));
+    return turn.earlier_work()->wait_on(view(stream));
   }
 
   STREAMGUARD_COLD void clean_up() noexcept {
@@ -216,22 +194,21 @@ class RunState {
   Status end_graph(Attempt attempt) noexcept {
     const auto recording = std::move(recording_);
     Status status = without_throwing([&] { return recording->end(failure_); });
-    if (recording->session().is_open()) {
-      if (attempt == Attempt::repeatable) {
-        recording_ = recording;
-      } else if (owns_stream) {  // Only another thread could end this capture, so the stream stays in it.
-        report<Runtime>(replace_stream(*recording->earlier_work()));
-      }
+    const bool stays_open = recording->session().is_open();
+    if (stays_open && attempt == Attempt::repeatable) {
+      recording_ = recording;
       return status;
     }
+    // A capture that stays open now does so for good, since only another thread could end it.
+    if (owns_stream && (stays_open || recording->has_ruined_stream()))
+      report<Runtime>(replace_stream(*recording));
+    if (stays_open) return status;
     failure_ = std::move(status);
-    if (failure_.code() == Errc::stream_unusable && owns_stream)
-      report<Runtime>(replace_stream(*recording->earlier_work()));
     return {};
   }
 
   Status failure_;
-  std::shared_ptr<RunRecording<Runtime>> recording_;
+  std::shared_ptr<RecordingTurn<Runtime>> recording_;
   /// Set by `begin_graph`, so that a program which never calls that compiles no code for graphs.
   Status (RunState::*end_graph_)(Attempt) noexcept = nullptr;
   unsigned pins_ = 0;

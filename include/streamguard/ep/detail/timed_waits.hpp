@@ -33,23 +33,30 @@ class TimedWaits {
   static constexpr std::size_t max_overdue = 256;
 
   Status wait_for_mark(StreamRef<Runtime> stream, Deadline deadline) {
+    constexpr CallRules rules = CallRules{"wait for"}.outside_capture();
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(stream.require_open());
-    STREAMGUARD_TRY(stream.outside_capture("wait for", [&] { return stream.identify(identity); }));
+    {
+      StreamEntry<Runtime> entry;
+      STREAMGUARD_TRY(entry.enter(stream, rules));
+      STREAMGUARD_TRY(stream.identify(identity));
+    }
     SharedMark mark = take_overdue(identity);
     if (mark) STREAMGUARD_TRY(reach(mark, deadline));
-    const Result<bool> idle = view(stream).query();
-    if (!idle.has_value() || *idle) return idle.error();
-    STREAMGUARD_TRY(stream.outside_capture("wait for", [&] {
-      STREAMGUARD_TRY(tracker_.take_mark(mark));
-      return mark->place(stream.handle, identity);
-    }));
+    STREAMGUARD_TRY_ASSIGN(const bool idle, view(stream).query());
+    if (idle) return {};
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, rules));
+    STREAMGUARD_TRY(tracker_.take_mark(mark));
+    STREAMGUARD_TRY(mark->place(stream.handle, identity));
     return reach(mark, deadline);
   }
 
   Status reach(SharedMark& mark, Deadline deadline) {
     Status status = mark->wait_on_host(deadline);
-    if (status.code() != Errc::timed_out) return tracker_.recycle(mark), status;
+    if (status.code() != Errc::timed_out) {
+      tracker_.recycle(mark);
+      return status;
+    }
     const std::lock_guard<std::mutex> lock{mutex_};
     if (overdue_.size() == max_overdue) overdue_.erase(overdue_.begin());
     overdue_.push_back(std::move(mark));

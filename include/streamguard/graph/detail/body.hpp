@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "streamguard/graph/detail/recorded.hpp"
+#include "streamguard/graph/detail/host_step.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
 #include "streamguard/stream/scoped_device.hpp"
 
@@ -40,7 +40,7 @@ class EagerStep final : public HostStep<Runtime> {
  public:
   explicit EagerStep(Body body) : body_(std::move(body)) {}
 
-  Status run(Launch<Runtime> launch) override {
+  Status run(Launch<Runtime>& launch) override {
     report_pending_error<Runtime>("an eager step");
     return call_eagerly(body_, launch.stream);
   }

@@ -11,11 +11,17 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// The streams that a device's recordings capture on. See Note [Spare streams].
+template <class Runtime>
+struct CaptureStreamPool {
+  explicit CaptureStreamPool(DeviceId /*device*/) {}
+  SlotPool<OwnedStream<Runtime>> slots{64};
+};
+
 /// What is needed to record on one device: a queue, and streams to capture on.
 template <class Runtime>
 struct CaptureContext {
   using Shared = std::shared_ptr<CaptureContext>;
-  static constexpr std::size_t max_idle_streams = 64;
 
   STREAMGUARD_COLD static Result<Shared> create(DeviceId device,
                                                 const std::optional<ReleaseQueue<Runtime>>& given) {
@@ -27,8 +33,13 @@ struct CaptureContext {
   [[nodiscard]] DeviceId device() const noexcept { return queue->device(); }
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
 
+  [[nodiscard]] SlotPool<OwnedStream<Runtime>>& streams() const {
+    return stream_pool.get([this] { return SharedByDevice::get<CaptureStreamPool<Runtime>>(device()); })
+        ->slots;
+  }
+
   const SharedQueue<Runtime> queue;
-  SlotPool<OwnedStream<Runtime>> streams{max_idle_streams};
+  Lazy<CaptureStreamPool<Runtime>> stream_pool{};
 };
 
 template <class Runtime>

@@ -23,9 +23,6 @@ class CaptureSession {
   using Graphs = typename Runtime::Graphs;
   using Ref = StreamRef<Runtime>;
 
-  /// Whether it ends within the call that began it, or whenever its holder likes.
-  enum class Span : bool { one_call, open_ended };
-
   CaptureSession(SharedContext<Runtime> context, const RecordOptions& options)
       : context_(std::move(context)), options_(options), streams_(*context_) {}
   CaptureSession(const CaptureSession&) = delete;
@@ -41,7 +38,7 @@ class CaptureSession {
   [[nodiscard]] Ref stream() const noexcept { return streams_.origin(); }
   [[nodiscard]] Process process() const noexcept { return context_->process(); }
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return context_->queue; }
-  [[nodiscard]] OpenRecording<Runtime>& open_recording() noexcept { return *open_; }
+  [[nodiscard]] OpenRecording<Runtime>& open_recording() noexcept { return open_; }
   [[nodiscard]] EventOrder<Runtime>& event_order() noexcept { return event_order_; }
 
   Status require_open() const noexcept {
@@ -55,21 +52,21 @@ class CaptureSession {
     STREAMGUARD_TRY(Runtime::capture_state(member.handle, state));
     if (state == CaptureState::invalidated) return member.refuse(state, "fork or join");
     if (state == CaptureState::active) STREAMGUARD_TRY(Runtime::open_capture(member.handle, capture));
-    if (capture.graph && capture.graph == open_->graph) return {};
+    if (capture.graph && capture.graph == open_.graph) return {};
     return error(Errc::invalid_argument, "stream %p is not part of this recording", member.address());
   }
 
   /// On `given`, or else on a stream of the context.
-  Status begin(std::optional<Ref> given, Span span) {
+  Status begin(std::optional<Ref> given) {
     const auto granted = options_.capabilities ? *options_.capabilities : graph_capabilities<Runtime>();
     if (!granted) return granted.error();
     recorded_->capabilities = *granted;
     return on_device<Runtime>(stream().device, [&] {
       STREAMGUARD_TRY(streams_.choose_origin(given));
-      queue()->recordings.open(*open_);
-      if (span == Span::one_call || options_.mode != CaptureMode::relaxed) open_->enter_thread();
+      open_.stream = stream().handle;
+      listing_.open(open_, queue()->recordings);
       Status status = begin_capture();
-      if (!is_open()) unlist();
+      if (!is_open()) listing_.close();
       return status;
     });
   }
@@ -117,7 +114,7 @@ class CaptureSession {
 
   /// `body` is the outcome of the user's code. With Sync::yes it waits for what the runtime ran in place of
   /// recording it.
-  Result<SharedRecorded<Runtime>> end(Status body, Sync strays = Sync::no) {
+  Result<SharedWork<Runtime>> end(Status body, Sync uncaptured_work = Sync::no) {
     STREAMGUARD_TRY(require_own_thread());
     keep_first(failure_, std::move(body));
     keep_first(failure_, Runtime::take_last_error());
@@ -125,13 +122,13 @@ class CaptureSession {
       keep_first(failure_, without_throwing([&] { return add_captured_part(); }));
       if (failure_.ok() && recorded_->parts.empty())
         failure_ = without_throwing([&] { return add_empty_part(); });
-      if (strays == Sync::yes) keep_first(failure_, streams_.sync());
+      if (uncaptured_work == Sync::yes) keep_first(failure_, streams_.sync());
       return conclude(true);
     });
     if (closing.code() == Errc::stream_unusable) return closing;
     keep_first(failure_, std::move(closing));
     if (!failure_.ok()) return failure_;
-    return SharedRecorded<Runtime>{std::move(recorded_)};
+    return SharedWork<Runtime>{std::move(recorded_)};
   }
 
   /// Ends the capture and drops its work. That the work was faulty is then no error.
@@ -158,7 +155,7 @@ class CaptureSession {
     phase_ = Phase::capturing;
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream().handle, capture));
-    open_->graph = capture.graph;
+    open_.graph = capture.graph;
     return {};
   }
 
@@ -167,10 +164,10 @@ class CaptureSession {
     Status status = streams_.join_all([&](Ref branch) { return require_member(branch); });
     phase_ = Phase::interrupted;
     event_order_.clear();
-    const auto building = open_->graph.exchange(nullptr);
+    const auto building = open_.graph.exchange(nullptr);
     keep_first(status, graph.create(
                            [&](auto& made) { return Graphs::end_capture(stream().handle, building, made); }));
-    streams_in_doubt_ = streams_in_doubt_ || !status.ok();
+    streams_need_check_ = streams_need_check_ || !status.ok();
     return status;
   }
 
@@ -180,9 +177,9 @@ class CaptureSession {
     if (!failure_.ok()) return {};
     std::vector<typename Runtime::Node> nodes;
     STREAMGUARD_TRY(Graphs::nodes(graph.get(), nodes));
-    const auto crossings = open_->take_crossings();
-    return nodes.empty() ? Status{}
-                         : Inspection<Runtime>::add(std::move(graph), crossings, stream().device, *recorded_);
+    if (!nodes.empty()) return Inspection<Runtime>::add(std::move(graph), open_, *recorded_);
+    static_cast<void>(open_.take_crossings());
+    return {};
   }
 
   Status add_empty_part() {
@@ -193,56 +190,46 @@ class CaptureSession {
     }
     GraphHandle<Runtime> graph;
     STREAMGUARD_TRY(graph.create(Graphs::create_graph));
-    return Inspection<Runtime>::add(std::move(graph), {}, stream().device, *recorded_);
+    return Inspection<Runtime>::add(std::move(graph), open_, *recorded_);
   }
 
   Status conclude(bool keep) noexcept {
     phase_ = Phase::ended;
-    unlist();
-    keep_first(failure_, open_->end());
-    recorded_->resources = open_->take_resources();
+    listing_.close();
+    keep_first(failure_, open_.end());
+    recorded_->resources = open_.take_resources();
     if (!keep || !failure_.ok()) recorded_.reset();
-    if (streams_in_doubt_) return streams_.give_back_checked(failure_);
+    if (streams_need_check_) return streams_.give_back_checked(failure_);
     streams_.give_back();
     return {};
-  }
-
-  void unlist() noexcept {
-    queue()->recordings.close(*open_);
-    open_->leave_thread();
   }
 
   Status require_own_thread() const noexcept {
     STREAMGUARD_TRY(require_open());
     const bool any_thread = options_.mode == CaptureMode::relaxed && !stream().special();
-    if (any_thread || thread_ == this_thread()) return {};
+    if (any_thread || open_.thread == this_thread()) return {};
     return error(Errc::wrong_thread,
                  "the capture on stream %p stays open: only the thread that began it can end it",
                  stream().address());
   }
 
-  /// For a capture that this thread cannot end. The thread that began it may still list it, so that part is
-  /// leaked.
+  /// For a capture that this thread cannot end.
   void abandon() noexcept {
-    queue()->recordings.close(*open_);
-    open_->graph = nullptr;
-    static_cast<void>(open_->end());
-    static_cast<void>(open_->take_resources());
+    listing_.close();
+    static_cast<void>(open_.end());
     streams_.abandon();
-    leak(std::move(open_));
   }
 
   const SharedContext<Runtime> context_;
   const RecordOptions options_;
-  const ThreadId thread_ = this_thread();
   CaptureStreams<Runtime> streams_;
   EventOrder<Runtime> event_order_;
-  std::unique_ptr<OpenRecording<Runtime>> open_ =
-      std::make_unique<OpenRecording<Runtime>>(context_->device());
-  Counted<Recorded<Runtime>> recorded_ = Counted<Recorded<Runtime>>::make();
+  OpenRecording<Runtime> open_{context_->device()};
+  typename RecordingFinder<Runtime>::Listing listing_;
+  Counted<RecordedWork<Runtime>> recorded_ = Counted<RecordedWork<Runtime>>::make();
   Status failure_;  ///< The first cause.
   Phase phase_ = Phase::unstarted;
-  bool streams_in_doubt_ = false;
+  bool streams_need_check_ = false;
 };
 
 }  // namespace detail

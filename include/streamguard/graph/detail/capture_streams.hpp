@@ -28,7 +28,8 @@ class CaptureStreams {
     if (given->null()) return {Errc::invalid_argument, "the null stream cannot be captured"};
     origin_ = *given;
     borrowed_ = true;
-    return given->require_not_capturing("begin a capture on");
+    StreamEntry<Runtime> entry;
+    return entry.enter(*given, CallRules{"begin a capture on"}.outside_capture());
   }
 
   /// Where the runtime cannot fork, `from` serves as its own branch, which keeps every ordering. A branch
@@ -128,7 +129,7 @@ class CaptureStreams {
 
   Status lease(Ref& stream) {
     make_room(leases_);
-    auto slot = context_.streams.acquire();
+    auto slot = context_.streams().acquire();
     STREAMGUARD_TRY(slot.fill([&] { return OwnedStream<Runtime>::create(origin_.device); }));
     stream = ref(slot->borrow());
     leases_.push_back(std::move(slot));

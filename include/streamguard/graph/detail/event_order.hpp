@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "streamguard/core/detail/resources.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/status.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/cache_line.hpp"
+#include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/graph/detail/launch_order.hpp"
 #include "streamguard/graph/detail/layout.hpp"
 #include "streamguard/graph/detail/nesting.hpp"
@@ -25,11 +26,12 @@ class alignas(cache_line) Executable {
   using Graphs = typename Runtime::Graphs;
   using Shared = std::shared_ptr<Executable>;
 
-  /// One version of the work, which lasts until its launches are done. In reverse order of destruction.
+  /// One version of the work, which lasts until its launches are done. The members are in reverse order of
+  /// destruction.
   struct Version {
-    Resources attached;                ///< What stays through updates. Only the last version has any.
-    Resources resources;               ///< What the commands of a buffer need.
-    SharedRecorded<Runtime> recorded;  ///< Null for a buffer.
+    Resources attached;            ///< What stays through updates. Only the last version has any.
+    Resources resources;           ///< What the commands of a buffer need.
+    SharedWork<Runtime> recorded;  ///< Null for a buffer.
     Instance<Runtime> instance;
     Instance<Runtime> whole;  ///< All of it as one graph, once `native_form` was asked for that.
   };
@@ -42,7 +44,7 @@ class alignas(cache_line) Executable {
     return made;
   }
 
-  static Result<Shared> create(SharedQueue<Runtime> queue, SharedRecorded<Runtime> recorded) {
+  static Result<Shared> create(SharedQueue<Runtime> queue, SharedWork<Runtime> recorded) {
     Shared made = create(std::move(queue));
     STREAMGUARD_TRY(made->update(std::move(recorded)).error());
     return made;
@@ -77,31 +79,62 @@ class alignas(cache_line) Executable {
     return lock && !keeps_objects() && order_.is_confined_to(stream);
   }
 
-  /// Launches, or if the stream is capturing returns `in_capture()`, with the device selected and no lock
-  /// held. Calls `refused(error)` if the runtime fails the launch itself. It ends by freeing what is
-  /// finished, which may close whatever holds this object.
-  template <class InCapture, class Refused>
-  Status launch(StreamRef<Runtime> stream, Deadline deadline, const InCapture& in_capture,
-                const Refused& refused) {
-    STREAMGUARD_TRY(stream.require_on(device(), "the graph"));
-    const auto eager = [&] {
-      Shared self;  // A step on the host is a user's code. See Note [Closing].
-      Status status = enqueue(stream, deadline, self, refused);
-      report<Runtime>(collect(queue_));
-      return status;
-    };
-    return stream.template dispatch<&Runtime::capture_state_at_launch>("launch a graph on", eager,
-                                                                       in_capture);
+  /// What a launch leaves with its caller.
+  struct Launched {
+    Shared self;           ///< A step on the host is a user's code. See Note [Closing].
+    bool refused = false;  ///< Whether the runtime failed the launch itself.
+  };
+
+  /// Launches a recording, or makes it part of the capture that the stream is in.
+  Status launch(StreamRef<Runtime> stream) {
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(enter(entry, stream));
+    return entry.capturing() ? add_to_capture(stream) : queue_and_collect(stream, {});
   }
 
-  /// For a recording. If the stream is capturing, the graph becomes part of that capture.
-  template <class Refused>
-  Status launch(StreamRef<Runtime> stream, const Refused& refused) {
-    return launch(
-        stream, {}, [&] { return add_to_capture(stream); }, refused);
+  STREAMGUARD_INLINE Status enter(StreamEntry<Runtime>& entry, StreamRef<Runtime> stream) const noexcept {
+    return entry.enter(stream, device(), "the graph", {"launch a graph on"});
   }
-  Status launch(StreamRef<Runtime> stream) {
-    return launch(stream, [](const Status& /*error*/) {});
+
+  /// Queues the work, and then frees what is finished, which may close whatever holds this object. The stream
+  /// has been entered, and is not capturing.
+  STREAMGUARD_INLINE Status queue_and_collect(StreamRef<Runtime> stream, Deadline deadline) {
+    Launched launched;
+    Status status = queue_work(stream, deadline, launched);
+    report<Runtime>(collect(queue_));
+    return status;
+  }
+
+  /// The first half of that, for a caller that has to know of a refusal before anything is freed.
+  STREAMGUARD_INLINE Status queue_work(StreamRef<Runtime> stream, Deadline deadline, Launched& launched) {
+    std::unique_lock<std::recursive_mutex> lock{mutex_, std::defer_lock};
+    STREAMGUARD_TRY(take(lock, deadline));
+    if (state_ == State::running) return reentered();
+    STREAMGUARD_TRY(require_intact());
+    const Instance<Runtime>& instance = version_->instance;
+    if (!instance.steps.empty()) launched.self = self_.lock();
+
+    const auto sole = instance.sole_exec();
+    typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole};
+    STREAMGUARD_TRY(in_order.begin());
+    state_ = State::running;
+    const ScopeExit done{[this] { state_ = State::ready; }};
+    Launch<Runtime> launch{stream, *queue_, deadline};
+    Status status = sole ? Graphs::launch(sole, stream.handle) : instance.run(launch);
+    launched.refused = !status.ok() && !launch.in_step;
+    keep_first(status, in_order.end(!status.ok()));
+    return status;
+  }
+
+  /// Makes a recording part of the capture that the stream is in. The stream has been entered.
+  Status add_to_capture(StreamRef<Runtime> stream) const {
+    const std::lock_guard<std::recursive_mutex> lock{mutex_};
+    STREAMGUARD_TRY(require_intact());
+    const RecordedWork<Runtime>& recorded = *version_->recorded;
+    if (!recorded.whole()) return host_steps_in_capture(stream.address());
+    GraphNeeds<Runtime> needs{recorded.resources, recorded.parts.front().source->events};
+    append(needs.resources, version_->attached);
+    return nest(*recorded.whole(), needs, recorded.capabilities, stream, queue_->recordings);
   }
 
   Status require_intact() const noexcept {
@@ -111,9 +144,9 @@ class alignas(cache_line) Executable {
 
   /// Takes on `next`, in place if that is valid; queued launches keep what they had. After an error the graph
   /// refuses to launch until an update succeeds.
-  Result<GraphUpdate> update(SharedRecorded<Runtime> next) {
+  Result<GraphUpdate> update(SharedWork<Runtime> next) {
     auto how = GraphUpdate::in_place;
-    STREAMGUARD_TRY(change([&](Retirement& old) {
+    STREAMGUARD_TRY(change([&](VersionSwap& old) {
       Version& fresh = *old.version;
       fresh.recorded = std::move(next);
       Status status = Layout<Runtime>::make(GraphDef<Runtime>{*fresh.recorded}, fresh.instance);
@@ -129,7 +162,7 @@ class alignas(cache_line) Executable {
   /// Instantiates a buffer's commands, which `make(instance)` lays out. After an error nothing has changed.
   template <class Make>
   Status replace(Resources&& resources, const Make& make) {
-    return change([&](Retirement& old) {
+    return change([&](VersionSwap& old) {
       old.version->resources = std::move(resources);
       STREAMGUARD_TRY(make(old.version->instance));
       return rebuild(old);
@@ -143,11 +176,11 @@ class alignas(cache_line) Executable {
   bool patch(const Count& count, std::optional<Resources> resources, bool retires, const Apply& apply) {
     bool patched = false;
     const Status status = relaxed_on<Runtime>(device(), [&] {
-      std::optional<Retirement> old;
+      std::optional<VersionSwap> old;
       if (resources || retires) old.emplace(queue_->tracker);
       const std::lock_guard<std::recursive_mutex> lock{mutex_};
       const std::optional<std::size_t> nodes = count();
-      if (!nodes || !can_absorb(*nodes) || version_->instance.runs_once()) return Status{};
+      if (!nodes || !can_absorb(*nodes)) return Status{};
       if (old) STREAMGUARD_TRY(order_.mark_end(device(), old->mark));
       const State before = std::exchange(state_, State::broken);  // There is no rollback.
       STREAMGUARD_TRY(apply(old ? &old->version->instance : nullptr));
@@ -165,12 +198,12 @@ class alignas(cache_line) Executable {
  private:
   using SharedMark = typename Tracker<Runtime>::SharedMark;
 
-  enum class State { fresh, launched, running, broken };
+  enum class State { ready, running, broken };
 
   /// What it takes to leave a version to the queue, allocated beforehand. A version itself has a plain owner,
   /// since the plugin that made it may be gone. See Note [Unloadable plugins].
-  struct Departure {
-    void leave(Tracker<Runtime>& tracker, SharedMark mark, std::unique_ptr<Version> version) noexcept {
+  struct DeferredFree {
+    void hand_over(Tracker<Runtime>& tracker, SharedMark mark, std::unique_ptr<Version> version) noexcept {
       *box = std::move(version);
       tracker.retire(std::move(ticket), std::move(mark), std::move(box));
     }
@@ -181,16 +214,16 @@ class alignas(cache_line) Executable {
 
   /// Brings a new version in and takes the old one out, to be freed behind `mark` if that gets set. Declare
   /// it before the lock, since freeing runs users' destructors.
-  struct Retirement {
-    explicit Retirement(Tracker<Runtime>& into) : tracker(into) {}
-    Retirement(const Retirement&) = delete;
-    Retirement& operator=(const Retirement&) = delete;
-    ~Retirement() {
-      if (mark) departure.leave(tracker, std::move(mark), std::move(version));
+  struct VersionSwap {
+    explicit VersionSwap(Tracker<Runtime>& into) : tracker(into) {}
+    VersionSwap(const VersionSwap&) = delete;
+    VersionSwap& operator=(const VersionSwap&) = delete;
+    ~VersionSwap() {
+      if (mark) old_free.hand_over(tracker, std::move(mark), std::move(version));
     }
 
     Tracker<Runtime>& tracker;
-    Departure departure;
+    DeferredFree old_free;
     std::unique_ptr<Version> version = std::make_unique<Version>();
     SharedMark mark;
   };
@@ -208,46 +241,20 @@ class alignas(cache_line) Executable {
 
   /// Another thread's launch may be waiting in a step on the host.
   STREAMGUARD_INLINE static Status take(std::unique_lock<std::recursive_mutex>& lock, Deadline deadline) {
-    if (deadline.endless()) return lock.lock(), Status{};
-    return deadline.poll("another thread's launch",
-                         [&](bool& done) { return done = lock.try_lock(), Status{}; });
-  }
-
-  template <class Refused>
-  STREAMGUARD_INLINE Status enqueue(StreamRef<Runtime> stream, Deadline deadline, Shared& self,
-                                    const Refused& refused) {
-    std::unique_lock<std::recursive_mutex> lock{mutex_, std::defer_lock};
-    STREAMGUARD_TRY(take(lock, deadline));
-    if (state_ == State::running) return reentered();
-    STREAMGUARD_TRY(require_intact());
-    if (state_ == State::launched && version_->instance.runs_once()) STREAMGUARD_TRY(renew());
-    const Instance<Runtime>& instance = version_->instance;
-    const auto sole = instance.sole_exec();
-    if (!instance.steps.empty()) self = self_.lock();
-    return order_.launch(stream, sole, [&] {
-      state_ = State::running;
-      const ScopeExit done{[this] { state_ = State::launched; }};
-      Launch<Runtime> launch{stream, queue_->side_streams, deadline};
-      Status status = sole ? Graphs::launch(sole, stream.handle) : instance.run(launch);
-      if (!status.ok() && !launch.in_step) refused(status);
-      return status;
+    if (deadline.endless()) {
+      lock.lock();
+      return {};
+    }
+    return deadline.poll("another thread's launch", [&](bool& done) {
+      done = lock.try_lock();
+      return Status{};
     });
-  }
-
-  Status add_to_capture(StreamRef<Runtime> stream) const {
-    const std::lock_guard<std::recursive_mutex> lock{mutex_};
-    STREAMGUARD_TRY(require_intact());
-    const Recorded<Runtime>& recorded = *version_->recorded;
-    if (!recorded.whole()) return host_steps_in_capture(stream.address());
-    Resources needed = recorded.resources;
-    append(needed, version_->attached);
-    return nest(*recorded.whole(), needed, recorded.capabilities, stream, queue_->recordings);
   }
 
   template <class Change>
   Status change(const Change& apply) {
     Status status = relaxed_on<Runtime>(device(), [&] {
-      Retirement old{queue_->tracker};
+      VersionSwap old{queue_->tracker};
       const std::lock_guard<std::recursive_mutex> lock{mutex_};
       return state_ == State::running ? reentered() : apply(old);
     });
@@ -256,19 +263,19 @@ class alignas(cache_line) Executable {
   }
 
   [[nodiscard]] bool can_absorb(std::size_t count) const noexcept {
-    return (state_ == State::fresh || state_ == State::launched) &&
+    return state_ == State::ready &&
            updates_ + count <= Graphs::update_budget(version_->instance.tasks.profile.nodes);
   }
 
   /// Moves the executable graphs over to the pieces of the new version, which then takes the old one's place.
-  bool update_in_place(Retirement& old) {
+  bool update_in_place(VersionSwap& old) {
     Version& fresh = *old.version;
     auto& now = version_->instance.pieces;
     auto& next = fresh.instance.pieces;
     const std::size_t count = fresh.instance.tasks.profile.nodes;
     // HIP would accept a rewired graph and keep the old edges.
     if (!can_absorb(count) || !fresh.recorded->capabilities.recording_updates ||
-        !version_->recorded->has_shape_of(*fresh.recorded)) {
+        !version_->recorded->has_shape_of(*fresh.recorded) || now.size() != next.size()) {
       return false;
     }
     for (std::size_t i = 0; i < now.size(); ++i) {
@@ -292,35 +299,21 @@ class alignas(cache_line) Executable {
 
   static bool can_update(const typename Instance<Runtime>::Piece& piece) {
     bool can = false;
-    return Graphs::can_update(piece.graph, piece.profile, can).ok() && can;
+    return !piece.call && Graphs::can_update(piece.graph, piece.profile, can).ok() && can;
   }
 
-  Status rebuild(Retirement& old) {
+  Status rebuild(VersionSwap& old) {
     STREAMGUARD_TRY(old.version->instance.instantiate(device()));
     if (!old.mark) STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
     swap_in(old);
     updates_ = 0;
-    state_ = State::fresh;
+    state_ = State::ready;
     return {};
   }
 
-  void swap_in(Retirement& old) noexcept {
+  void swap_in(VersionSwap& old) noexcept {
     old.version->attached.swap(version_->attached);
     version_.swap(old.version);
-  }
-
-  /// Instantiates the same graphs again.
-  STREAMGUARD_COLD Status renew() {
-    return relaxed<Runtime>([&] {
-      Retirement old{queue_->tracker};
-      auto& now = version_->instance.pieces;
-      auto& next = old.version->instance.pieces;
-      for (const auto& piece : now) next.push_back({piece.owner, piece.graph, piece.profile});
-      STREAMGUARD_TRY(old.version->instance.instantiate(device()));
-      STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
-      now.swap(next);
-      return Status{};
-    });
   }
 
   Status retire() noexcept {
@@ -337,7 +330,7 @@ class alignas(cache_line) Executable {
       queue_->tracker.recycle(mark);
       version_.reset();
     } else {
-      departure_.leave(queue_->tracker, std::move(mark), std::move(version_));
+      last_free_.hand_over(queue_->tracker, std::move(mark), std::move(version_));
     }
     return status;
   }
@@ -347,7 +340,7 @@ class alignas(cache_line) Executable {
   std::weak_ptr<Executable> self_;
   mutable std::recursive_mutex mutex_;
   std::unique_ptr<Version> version_ = std::make_unique<Version>();
-  Departure departure_;  ///< For the last version.
+  DeferredFree last_free_;  ///< It serves the last version.
   LaunchOrder<Runtime> order_;
   std::size_t updates_ = 0;  ///< Node updates since instantiation.
   State state_ = State::broken;

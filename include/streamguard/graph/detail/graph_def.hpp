@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "streamguard/graph/detail/recorded.hpp"
+#include "streamguard/graph/detail/recorded_work.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -16,22 +18,31 @@ class GraphDef {
  public:
   using Node = typename Runtime::Node;
   using Place = typename Runtime::Graphs::Place;
-  using Part = typename Recorded<Runtime>::Part;
+  using Part = typename RecordedWork<Runtime>::Part;
 
   Shape shape;
   std::vector<Part> parts;  ///< One for each node that is a child or a host step.
+  /// The calls that replace some of its own nodes. See Note [Calls in place of nodes].
+  std::unordered_map<Index, StreamCall<Runtime>> calls;
   GraphCapabilities capabilities;
   bool serial = false;
   bool node_priorities = false;
 
   GraphDef() = default;
-  explicit GraphDef(const Recorded<Runtime>& recorded) : capabilities(recorded.capabilities) {
+  explicit GraphDef(const RecordedWork<Runtime>& recorded) : capabilities(recorded.capabilities) {
     add_parts(recorded, {});
     measure();
   }
   GraphDef(const GraphDef&) = delete;
   GraphDef& operator=(const GraphDef&) = delete;
   virtual ~GraphDef() = default;
+
+  /// Whether a call has to replace any node, inside a child too.
+  [[nodiscard]] bool needs_calls() const {
+    return !calls.empty() || std::any_of(parts.begin(), parts.end(), [this](const Part& part) {
+      return part.source && part.source->needs_calls(part.source->outline, capabilities);
+    });
+  }
 
   virtual Status make_node(Index /*index*/, Node& node, const Place& at) const {
     return Runtime::Graphs::add_empty(node, at);
@@ -54,7 +65,7 @@ class GraphDef {
   }
 
   /// Returns the last.
-  Index add_parts(const Recorded<Runtime>& recorded, std::vector<Index> after) {
+  Index add_parts(const RecordedWork<Runtime>& recorded, std::vector<Index> after) {
     for (const Part& part : recorded.parts) after = {add_part(part, after)};
     return after.front();
   }

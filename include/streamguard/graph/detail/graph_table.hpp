@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "streamguard/core/detail/cache_line.hpp"
-#include "streamguard/core/detail/resources.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/striped_lock.hpp"
 #include "streamguard/core/status.hpp"
 #include "streamguard/graph/graph_cache_options.hpp"
@@ -134,37 +134,43 @@ class GraphTable {
     const Reader local{lock_};
     const auto found = enabled_ ? index_.find(&key) : index_.end();
     if (found == index_.end() || found->second->phase != Phase::ready) return nullptr;
-    Entry& entry = *found->second;
-    const std::uint64_t now = ++local->hits;
-    if (entry.last_hit.load(std::memory_order_relaxed) != 0) {
-      entry.last_hit.store(now, std::memory_order_relaxed);
-    } else if (entry.last_hit.exchange(now, std::memory_order_relaxed) == 0) {
-      entry.next_hit = std::exchange(local->first_hit, &entry);
-    }
-    return entry.graph;
+    ++local->hits;
+    note_use(*found->second, local);
+    return found->second->graph;
   }
 
   /// Counts a call that ran no graph of the cache, in place of whatever it was counted as.
   void count_bypass(Counter counted = nullptr) noexcept {
+    if (!counted) {
+      ++Reader { lock_ } -> bypasses;
+      return;
+    }
     const auto lock = write();
     ++counters_.bypasses;
-    if (counted) --(counters_.*counted);
+    --(counters_.*counted);
   }
 
   /// A new key inherits the graph that it evicts if `is_reusable(graph)`.
   template <class IsReusable>
   Step next(const Key& key, const IsReusable& is_reusable) {
+    if (stays_eager(key)) return {};
     Entries evicted;
     const auto lock = write();
     if (!enabled_) return eager(counters_.bypasses);
     Entry* entry = touch(key);
-    if (entry && entry->phase == Phase::ready) return ++counters_.hits, Step{entry->graph};
+    if (entry && entry->phase == Phase::ready) {
+      ++counters_.hits;
+      return {entry->graph};
+    }
     if (entry && entry->phase != Phase::warming) {
       return eager(entry->phase == Phase::failed ? counters_.fallbacks : counters_.bypasses);
     }
     Key copy = key;
     if (!entry) entry = &insert(key, evicted, is_reusable);
-    if (entry->calls++ < warmups_) return ++counters_.warmups, Step{{}, {}, true, entry->note};
+    if (entry->calls++ < warmups_) {
+      ++counters_.warmups;
+      return {{}, {}, true, entry->note};
+    }
     Step step;
     Turn& turn = step.turn.emplace(*this, std::move(copy));
     turn.graph = std::move(entry->graph);
@@ -278,16 +284,46 @@ class GraphTable {
   // entry that was hit since the last write still comes before all that were not.
   // What a hit does write, the entry and its graph's reference count, is on cache lines of its own.
   struct Hits {
+    std::uint64_t uses = 0;
     std::uint64_t hits = 0;
+    std::uint64_t fallbacks = 0;
+    std::uint64_t bypasses = 0;
     Entry* first_hit = nullptr;
   };
   using Lock = StripedLock<Hits>;
   using Reader = typename Lock::Reader;
 
+  STREAMGUARD_INLINE static void note_use(Entry& entry, const Reader& local) noexcept {
+    const std::uint64_t now = ++local->uses;
+    if (entry.last_hit.load(std::memory_order_relaxed) != 0) {
+      entry.last_hit.store(now, std::memory_order_relaxed);
+    } else if (entry.last_hit.exchange(now, std::memory_order_relaxed) == 0) {
+      entry.next_hit = std::exchange(local->first_hit, &entry);
+    }
+  }
+
+  /// Counts a call while graphs are off, or with a key that has failed. Like a hit, it holds up no other
+  /// thread.
+  bool stays_eager(const Key& key) {
+    const Reader local{lock_};
+    if (!enabled_) {
+      ++local->bypasses;
+      return true;
+    }
+    const auto found = index_.find(&key);
+    if (found == index_.end() || found->second->phase != Phase::failed) return false;
+    ++local->fallbacks;
+    note_use(*found->second, local);
+    return true;
+  }
+
   [[nodiscard]] std::unique_lock<Lock> write() noexcept {
     std::unique_lock<Lock> lock{lock_};
     for (auto& stripe : lock_.stripes()) {
+      stripe.local.uses = 0;
       counters_.hits += std::exchange(stripe.local.hits, 0);
+      counters_.fallbacks += std::exchange(stripe.local.fallbacks, 0);
+      counters_.bypasses += std::exchange(stripe.local.bypasses, 0);
       for (Entry*& entry = stripe.local.first_hit; entry; entry = entry->next_hit) recent_.push_back(entry);
     }
     std::sort(recent_.begin(), recent_.end(),

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "streamguard/graph/detail/pinned_fills.hpp"
-#include "streamguard/graph/detail/recorded.hpp"
-#include "streamguard/stream/detail/open_recordings.hpp"
+#include "streamguard/graph/detail/recorded_work.hpp"
+#include "streamguard/stream/detail/open_recording.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -22,23 +22,22 @@ class Inspection {
   using Crossings = std::vector<typename OpenRecording<Runtime>::Crossing>;
 
   /// Adds the graph to `recorded`, with the first hazard that it has. Fails if every launch would be wrong.
-  static Status add(GraphHandle<Runtime> graph, const Crossings& crossings, DeviceId device,
-                    Recorded<Runtime>& recorded) {
-    auto source = Counted<NativeSource<Runtime>>::make(std::move(graph), Outline<Runtime>{});
+  static Status add(GraphHandle<Runtime> graph, OpenRecording<Runtime>& recording,
+                    RecordedWork<Runtime>& recorded) {
+    auto source = Counted<NativeSource<Runtime>>::make(std::move(graph));
+    source->events = recording.take_events();
     Outline<Runtime>& outline = source->outline;
     STREAMGUARD_TRY(outline.read(source->handle.get()));
 
-    Inspection inspection{outline.graph, device, recorded};
-    STREAMGUARD_TRY(inspection.check_crossings(outline, crossings));
+    Inspection inspection{*source, recording.device, recorded};
+    STREAMGUARD_TRY(inspection.check_crossings(outline, recording.take_crossings()));
     const bool may_branch = recorded.capabilities.branches && Graphs::can_branch(outline.shape.profile);
     if (source->is_indivisible() && !may_branch) STREAMGUARD_TRY(outline.make_chain());
     STREAMGUARD_TRY(inspection.reader_.require_sound());
     STREAMGUARD_TRY(inspection.check_allocations(outline));
-    STREAMGUARD_TRY(outline.for_each_node([&](Node node, NodeKind kind) {
-      if (kind == NodeKind::copy) return inspection.check_copy(node);
-      return kind == NodeKind::memset ? inspection.check_fill(node) : Status{};
-    }));
-    STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(outline));
+    STREAMGUARD_TRY(
+        outline.for_each_node([&](Node node, NodeKind kind) { return inspection.check_node(node, kind); }));
+    if (source->is_indivisible()) STREAMGUARD_TRY(inspection.keep_all_nodes());
     recorded.parts.push_back({std::move(source), nullptr});
     return {};
   }
@@ -48,8 +47,37 @@ class Inspection {
   using Node = typename Runtime::Node;
   using Kind = MemoryPlace::Kind;
 
-  Inspection(typename Runtime::NativeGraph graph, DeviceId device, Recorded<Runtime>& recorded) noexcept
-      : reader_(graph), device_(device), recorded_(recorded) {}
+  Inspection(NativeSource<Runtime>& source, DeviceId device, RecordedWork<Runtime>& recorded) noexcept
+      : source_(source), reader_(source.outline.graph), device_(device), recorded_(recorded) {}
+
+  Status check_node(Node node, NodeKind kind) {
+    if (kind == NodeKind::copy) return check_copy(node);
+    if (kind == NodeKind::memset) return check_fill(node);
+    StreamCall<Runtime> call;
+    if (kind == NodeKind::host) {
+      STREAMGUARD_TRY(Graphs::read_host_call(node, call.callback));
+      call.kind = kind;
+    }
+    if constexpr (!Runtime::events_outlive_streams) {
+      typename Runtime::Event handle = nullptr;
+      if (kind == NodeKind::event_record || kind == NodeKind::event_wait)
+        STREAMGUARD_TRY(Graphs::read_event(node, kind, handle));
+      for (std::size_t i = 0; handle && i < source_.events.size(); ++i) {
+        if (source_.events[i].handle == handle) call = {kind, {}, {}, source_.events[i].mark};
+      }
+    }
+    if (call) source_.calls.insert({node, std::move(call)});
+    return {};
+  }
+
+  /// For a graph that cannot be cut, so that no call can replace a node.
+  Status keep_all_nodes() {
+    source_.calls.clear();
+    hand_out(source_.events);
+    STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(source_.outline));
+    const Status sound = require_sound_host_nodes(source_.outline.shape.profile, recorded_.capabilities);
+    return sound.ok() ? sound : annotate(sound, "this runtime can only run the recording as one graph");
+  }
 
   Status found(const Status& hazard, bool safe_once) noexcept {
     if (recorded_.hazard.ok() || (recorded_.safe_once && !safe_once)) recorded_.hazard = hazard;
@@ -149,7 +177,17 @@ class Inspection {
     STREAMGUARD_TRY(Graphs::read_fill(node, fill));
     recorded_.uses.push_back(Range::of(fill.to, fill.count * fill.element_bytes));
     STREAMGUARD_TRY(locate(fill.to, to));
-    return to.kind == Kind::pageable ? found_pageable("a fill writes", fill.to) : check_device(to, "a fill");
+    if (to.kind == Kind::pageable) return found_pageable("a fill writes", fill.to);
+    if (to.kind != Kind::pinned || !Graphs::loses_pinned_fills()) return check_device(to, "a fill");
+    bool linear = false;
+    STREAMGUARD_TRY(reader_.is_linear_fill(node, linear));
+    if (!linear) {
+      return error(Errc::not_replayable,
+                   "this runtime would not replay the 2D or 3D fill of pinned memory at %p; fill each row",
+                   fill.to);
+    }
+    source_.calls.insert({node, {NodeKind::memset, {}, fill}});
+    return {};
   }
 
   Status check_device(MemoryPlace place, const char* work) noexcept {
@@ -170,9 +208,10 @@ class Inspection {
     return Runtime::locate(address, place);
   }
 
+  NativeSource<Runtime>& source_;
   typename Graphs::Reader reader_;
   const DeviceId device_;
-  Recorded<Runtime>& recorded_;
+  RecordedWork<Runtime>& recorded_;
   std::vector<Allocation> allocations_;
 };
 

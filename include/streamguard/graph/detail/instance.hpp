@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "streamguard/graph/detail/plan.hpp"
-#include "streamguard/graph/detail/recorded.hpp"
-#include "streamguard/stream/detail/side_streams.hpp"
+#include "streamguard/graph/detail/recorded_work.hpp"
+#include "streamguard/stream/detail/queue_state.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -24,7 +24,7 @@ struct Instance {
   using Exec = typename Graphs::Exec;
   using Stream = typename Runtime::Stream;
 
-  /// In reverse order of destruction.
+  /// A graph or a call. The members are in reverse order of destruction.
   struct Piece {
     GraphOwner<Runtime> owner;  ///< Of `graph`.
     typename Runtime::NativeGraph graph = nullptr;
@@ -33,10 +33,19 @@ struct Instance {
     /// compute-sanitizer crashes in later launches.
     GraphOwner<Runtime> original{};
     ExecHandle<Runtime> exec{};
+    StreamCall<Runtime> call{};
 
     Status instantiate(DeviceId device, bool priorities) {
+      if (call) return {};
       return exec.create(
           [&](Exec& made) { return Graphs::instantiate(made, graph, profile, device, priorities); });
+    }
+
+    /// `stream_owner` is null for the stream of the launch.
+    Status queue(StreamRef<Runtime> stream,
+                 const std::shared_ptr<SideStreams<Runtime>>* stream_owner) const noexcept {
+      if (!call) return Graphs::launch(exec.get(), stream.handle);
+      return call.queue(stream, stream_owner ? *stream_owner : nullptr);
     }
   };
 
@@ -60,10 +69,6 @@ struct Instance {
     return pieces.size() == 1 && steps.empty() ? pieces.front().exec.get() : nullptr;
   }
 
-  [[nodiscard]] bool runs_once() const noexcept {
-    return Graphs::host_nodes_run_once() && tasks.profile.has(NodeKind::host);
-  }
-
   /// The thread must be in relaxed mode.
   Status instantiate(DeviceId device) {
     for (Piece& piece : pieces) STREAMGUARD_TRY(piece.instantiate(device, node_priorities));
@@ -73,19 +78,9 @@ struct Instance {
   /// Queues all the work behind what the stream has, and leaves that stream behind all that was queued, after
   /// an error too.
   Status run(Launch<Runtime>& launch) const {
-    const StreamRef<Runtime> stream = launch.stream;
     auto step = steps.begin();
     for (const Plan::Stage& stage : plan.stages) {
-      typename SideStreams<Runtime>::Lease lanes;
-      if (stage.lanes > 1)
-        STREAMGUARD_TRY(launch.side_streams.get(share<SideStreams<Runtime>>)
-                            ->acquire(stream, stage.lanes - 1, stage.events, lanes));
-      if (lanes) {
-        STREAMGUARD_TRY(run_on_lanes(stage, stream, std::move(lanes)));
-      } else {
-        for (Index i = stage.first_piece; i < stage.end_piece; ++i)
-          STREAMGUARD_TRY(Graphs::launch(pieces[i].exec.get(), stream.handle));
-      }
+      STREAMGUARD_TRY(queue_stage(stage, launch));
       if (stage.step == no_index) continue;
       launch.in_step = true;
       STREAMGUARD_TRY((*step++)->run(launch));
@@ -97,18 +92,28 @@ struct Instance {
  private:
   using Lanes = typename SideStreams<Runtime>::Lease;
 
-  Status run_on_lanes(const Plan::Stage& stage, StreamRef<Runtime> stream, Lanes lanes) const noexcept {
-    Status status = queue_pieces(stage, stream.handle, lanes);
+  Status queue_stage(const Plan::Stage& stage, const Launch<Runtime>& launch) const {
+    Lanes lanes;
+    if (stage.lanes > 1)
+      STREAMGUARD_TRY(
+          launch.queue.side_streams()->acquire(launch.stream, stage.lanes - 1, stage.events, lanes));
+    if (!lanes) {
+      for (Index i = stage.first_piece; i < stage.end_piece; ++i)
+        STREAMGUARD_TRY(pieces[i].queue(launch.stream, nullptr));
+      return {};
+    }
+    Status status = queue_on_lanes(stage, launch, lanes);
     for (Index lane = 1; !status.ok() && lane < stage.lanes; ++lane) {
-      const Stream side = lanes.stream(lane - 1);
-      const bool joined = Runtime::record_event(lanes.event(0), side).ok() &&
-                          Runtime::wait_event(stream.handle, lanes.event(0)).ok();
-      if (!joined) static_cast<void>(view<Runtime>({side, stream.device}).sync());
+      const StreamRef<Runtime> side = lanes.stream(lane - 1);
+      const bool joined = Runtime::record_event(lanes.event(0), side.handle).ok() &&
+                          Runtime::wait_event(launch.stream.handle, lanes.event(0)).ok();
+      if (!joined) static_cast<void>(view(side).sync());
     }
     return status;
   }
 
-  Status queue_pieces(const Plan::Stage& stage, Stream stream, const Lanes& lanes) const noexcept {
+  /// The lanes' events are waited for within this call, while all their streams are alive.
+  Status queue_on_lanes(const Plan::Stage& stage, const Launch<Runtime>& launch, const Lanes& lanes) const {
     const auto wait_for = [&](Stream waiter, const std::vector<Index>& awaited) {
       for (const Index i : awaited)
         STREAMGUARD_TRY(Runtime::wait_event(waiter, lanes.event(plan.pieces[i].event)));
@@ -117,17 +122,18 @@ struct Instance {
     const auto* first = plan.pieces.data();
     if (std::any_of(first + stage.first_piece, first + stage.end_piece,
                     [](const auto& piece) { return piece.after_start; })) {
-      STREAMGUARD_TRY(Runtime::record_event(lanes.event(0), stream));
+      STREAMGUARD_TRY(Runtime::record_event(lanes.event(0), launch.stream.handle));
     }
     for (Index i = stage.first_piece; i < stage.end_piece; ++i) {
       const Plan::Piece& piece = plan.pieces[i];
-      const Stream on = piece.lane == 0 ? stream : lanes.stream(piece.lane - 1);
-      if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on, lanes.event(0)));
-      STREAMGUARD_TRY(wait_for(on, piece.after));
-      STREAMGUARD_TRY(Graphs::launch(pieces[i].exec.get(), on));
-      if (piece.event != no_index) STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on));
+      const StreamRef<Runtime> on = piece.lane == 0 ? launch.stream : lanes.stream(piece.lane - 1);
+      if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0)));
+      STREAMGUARD_TRY(wait_for(on.handle, piece.after));
+      STREAMGUARD_TRY(pieces[i].queue(on, piece.lane == 0 ? nullptr : &launch.queue.side_streams()));
+      if (piece.event != no_index)
+        STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on.handle));
     }
-    return wait_for(stream, stage.ends);
+    return wait_for(launch.stream.handle, stage.ends);
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/stream/detail/tracker.hpp"
 #include "streamguard/stream/owned_stream.hpp"
 
@@ -28,28 +27,43 @@ class LaunchOrder {
     return !launched_ || last_stream_ == stream.handle;
   }
 
-  /// Returns `queue_work()`. `sole` is the executable graph that is all of that work, or null.
-  template <class QueueWork>
-  STREAMGUARD_INLINE Status launch(StreamRef<Runtime> stream, Exec sole, const QueueWork& queue_work) {
-    const bool ordered = Graphs::orders_launches && sole;
-    if (!ordered || sole != unmarked_) {
-      STREAMGUARD_TRY(marker_.prepare(stream));
-      STREAMGUARD_TRY(marker_.precede(stream));
+  /// One launch. `sole` is the executable graph that is all of its work, or null.
+  class Scope {
+   public:
+    Scope(LaunchOrder& order, StreamRef<Runtime> stream, Exec sole) noexcept
+        : order_(order), stream_(stream), ordered_by_runtime_(Graphs::orders_launches ? sole : nullptr) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    /// Even a launch that throws may have queued some work.
+    STREAMGUARD_INLINE ~Scope() {
+      if (needs_mark_) report<Runtime>(order_.marker_.mark(stream_));
     }
-    launched_ = true;
-    last_stream_ = stream.handle;
-    if (ordered) {
-      STREAMGUARD_TRY(queue_work());
-      unmarked_ = sole;
+
+    /// Makes the stream follow the earlier launches. After an error no work may be queued.
+    STREAMGUARD_INLINE Status begin() {
+      if (!ordered_by_runtime_ || ordered_by_runtime_ != order_.unmarked_) {
+        STREAMGUARD_TRY(order_.marker_.prepare(stream_));
+        STREAMGUARD_TRY(order_.marker_.precede(stream_));
+      }
+      order_.launched_ = true;
+      order_.last_stream_ = stream_.handle;
+      needs_mark_ = !ordered_by_runtime_;
       return {};
     }
-    // Even a launch that fails or throws may have queued some work.
-    ScopeExit on_exception{[&] { report<Runtime>(marker_.mark(stream)); }};
-    Status status = queue_work();
-    on_exception.dismiss();
-    keep_first(status, marker_.mark(stream));
-    return status;
-  }
+
+    /// Marks the end of the work, of which some may be queued even if that has `failed`.
+    STREAMGUARD_INLINE Status end(bool failed) noexcept {
+      if (std::exchange(needs_mark_, false)) return order_.marker_.mark(stream_);
+      if (!failed) order_.unmarked_ = ordered_by_runtime_;
+      return {};
+    }
+
+   private:
+    LaunchOrder& order_;
+    const StreamRef<Runtime> stream_;
+    const Exec ordered_by_runtime_;
+    bool needs_mark_ = false;
+  };
 
   /// A mark behind every launch so far, or null if there was none. Call this before their graph is replaced.
   Status mark_end(DeviceId device, SharedMark& mark) {

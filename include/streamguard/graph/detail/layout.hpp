@@ -17,7 +17,8 @@ namespace detail {
 ///
 /// If the runtime can run the work as it stands, each stage is one graph. Otherwise children with branches or
 /// children of their own are taken apart, and all is planned as chains. A child that is a chain stays whole:
-/// inside a piece if the runtime has `children`, and as a piece of its own if not.
+/// inside a piece if the runtime has `children`, and as a piece of its own if not. A call that replaces a
+/// node is a piece of its own, so a child with such a node is taken apart too.
 template <class Runtime>
 class Layout {
  public:
@@ -25,7 +26,7 @@ class Layout {
   using Node = typename Runtime::Node;
 
   static Status make(const GraphDef<Runtime>& def, Instance<Runtime>& instance) {
-    Layout layout{def, instance, stands(def.shape.profile, def.capabilities)};
+    Layout layout{def, instance, stands(def.shape.profile, def.capabilities) && !def.needs_calls()};
     return layout.build();
   }
 
@@ -44,8 +45,9 @@ class Layout {
  private:
   /// What a task is made from.
   struct Origin {
-    Index source = no_index;  ///< In `sources_`. None for a node that the def makes.
-    Index node = no_index;    ///< In that source. None if the task is all of it.
+    Index source = no_index;                    ///< In `sources_`. None for a node that the def makes.
+    Index node = no_index;                      ///< In that source. None if the task is all of it.
+    const StreamCall<Runtime>* call = nullptr;  ///< If this is set, the others are not.
   };
 
   struct Source {
@@ -90,6 +92,8 @@ class Layout {
       if (kind == NodeKind::child) {
         const SharedSource<Runtime>& source = (part++)->source;
         STREAMGUARD_TRY(add_child(source->outline, source, i));
+      } else if (const auto call = def_.calls.find(i); !native_ && call != def_.calls.end()) {
+        add_call(call->second, i);
       } else {
         if (kind == NodeKind::host_step) instance_.steps.push_back((part++)->step);
         add_task({kind, 1, 0, kind == NodeKind::event_record}, {}, i);
@@ -116,6 +120,13 @@ class Layout {
     return static_cast<Index>(tasks_.size() - 1);
   }
 
+  /// Its group is one that no source and no other call has.
+  void add_call(const StreamCall<Runtime>& call, Index def_node) {
+    const Index group = no_index - static_cast<Index>(tasks_.size());
+    add_task({call.kind, 1, group, call.kind == NodeKind::event_record}, {no_index, no_index, &call},
+             def_node);
+  }
+
   void add_edges(const Shape& shape, const std::vector<Span>& spans) {
     for (const auto& [from, to] : shape.edges)
       instance_.tasks.edges.emplace_back(spans[from].second, spans[to].first);
@@ -127,7 +138,8 @@ class Layout {
     const Index group = native_ || def_.capabilities.children ? 0 : source + 1;
     sources_.push_back({&outline, owner});
     const bool alone = def_.shape.nodes.size() == 1 && &outline == &owner->outline;
-    const bool whole = native_ || (stands(profile, def_.capabilities) && (profile.is_chain() || alone));
+    const bool whole = native_ || (stands(profile, def_.capabilities) && (profile.is_chain() || alone) &&
+                                   !owner->needs_calls(outline, def_.capabilities));
     if (!whole && !profile.can_nest()) {
       return {Errc::unsupported,
               "this runtime cannot run children beside stream-ordered allocations or conditionals"};
@@ -148,6 +160,8 @@ class Layout {
       const auto first = static_cast<Index>(tasks_.size());
       if (kind == NodeKind::child) {
         STREAMGUARD_TRY(add_child(*child++, owner, def_node));
+      } else if (const auto* call = owner->call_for(outline.nodes[i], def_.capabilities)) {
+        add_call(*call, def_node);
       } else {
         add_task({kind, 1, group, kind == NodeKind::event_record}, {source, i}, def_node);
       }
@@ -157,7 +171,10 @@ class Layout {
     add_edges(outline.shape, spans);
     std::vector<bool> follows(spans.size());
     std::vector<bool> followed(spans.size());
-    for (const auto& [from, to] : outline.shape.edges) followed[from] = follows[to] = true;
+    for (const auto& [from, to] : outline.shape.edges) {
+      followed[from] = true;
+      follows[to] = true;
+    }
     for (std::size_t i = 0; i < spans.size(); ++i) {
       if (!follows[i]) instance_.tasks.edges.emplace_back(entry, spans[i].first);
       if (!followed[i]) instance_.tasks.edges.emplace_back(spans[i].second, exit);
@@ -207,6 +224,10 @@ class Layout {
 
   Status add_piece(const std::vector<Index>& tasks) {
     const Origin first = origins_[tasks.front()];
+    if (first.call) {
+      instance_.pieces.emplace_back().call = *first.call;
+      return {};
+    }
     bool one_child = first.source != no_index && !def_.node_priorities;
     for (std::size_t i = 1; one_child && i < tasks.size(); ++i) one_child = continues_run(tasks, i);
     auto& piece = instance_.pieces.emplace_back();

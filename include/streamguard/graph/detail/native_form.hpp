@@ -8,22 +8,25 @@
 
 #include "streamguard/graph/detail/dot.hpp"
 #include "streamguard/graph/detail/instance.hpp"
+#include "streamguard/graph/detail/pinned_fills.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Makes `whole` one chain that does all the work of `outline`, for a user who wants a single raw handle.
+/// Makes `whole` one chain that does all the work of `source`, for a user who wants a single raw handle.
 template <class Runtime>
-Status make_native_form(const Outline<Runtime>& outline, const GraphCapabilities& granted,
+Status make_native_form(const NativeSource<Runtime>& source, const GraphCapabilities& granted,
                         Instance<Runtime>& whole) {
   using Graphs = typename Runtime::Graphs;
   // Without the capability, up to this many children were shown to run, and any number inside one more child.
   constexpr std::size_t few_children = 7;
   auto graph = Counted<GraphHandle<Runtime>>::make();
   Outline<Runtime> chain;
-  STREAMGUARD_TRY(outline.clone(*graph));
+  hand_out(source.events);
+  STREAMGUARD_TRY(source.outline.clone(*graph));
   STREAMGUARD_TRY(chain.read(graph->get()));
   STREAMGUARD_TRY(chain.make_chain());
+  STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(chain));
   if (!granted.children && chain.children.size() > few_children) {
     GraphHandle<Runtime> wrapper;
     typename Runtime::Node node = nullptr;

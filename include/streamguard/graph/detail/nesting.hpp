@@ -5,8 +5,9 @@
 
 #include <vector>
 
-#include "streamguard/graph/detail/recorded.hpp"
-#include "streamguard/stream/detail/open_recordings.hpp"
+#include "streamguard/graph/detail/pinned_fills.hpp"
+#include "streamguard/graph/detail/recorded_work.hpp"
+#include "streamguard/stream/detail/ordering.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -15,17 +16,6 @@ inline Status require_nestable(const GraphProfile& profile) noexcept {
   if (profile.can_nest()) return {};
   return error(Errc::unsupported, "a graph with %s cannot be nested in another",
                profile.has(NodeKind::allocation) ? "stream-ordered allocations" : "conditional nodes");
-}
-
-/// Adds a node, made by `add(node, place)`, to an open capture as the stream's next operation.
-template <class Runtime, class Add>
-Status append_to_capture(StreamRef<Runtime> stream, const Add& add) {
-  typename Runtime::CaptureInfo capture;
-  STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
-  if (!capture.graph) return stream.refuse(CaptureState::invalidated, "add work to");
-  typename Runtime::Node node = nullptr;
-  STREAMGUARD_TRY(add(node, typename Runtime::Graphs::Place{capture.graph, capture.tips, capture.tip_count}));
-  return Runtime::Graphs::continue_after(stream.handle, &node, 1);
 }
 
 /// Adds a chain of nodes that do what those of `outline` do. `last` is the end of that chain.
@@ -43,31 +33,63 @@ Status copy_nodes(const Outline<Runtime>& outline, typename Runtime::Graphs::Rea
   return previous ? Status{} : Runtime::Graphs::add_empty(last, at);
 }
 
-/// A recording of the library takes a child, since it is planned before it runs. So does any capture if the
-/// runtime can be trusted with that. Otherwise the nodes are copied in. `needed` is what the work keeps
-/// alive.
+/// What a graph needs besides its nodes.
 template <class Runtime>
-Status nest(const Outline<Runtime>& outline, const Resources& needed, const GraphCapabilities& granted,
-            StreamRef<Runtime> stream, OpenRecordings<Runtime>& recordings) {
+struct GraphNeeds {
+  Resources resources;
+  OutsideEvents<Runtime> events;
+};
+
+/// Tells whoever builds `graph` of the events that its nodes use. Returns whether that is a recording of the
+/// library.
+template <class Runtime>
+bool announce(const OutsideEvents<Runtime>& events, typename Runtime::NativeGraph graph,
+              const RecordingFinder<Runtime>& finder) {
+  const auto recording = finder.find(graph);
+  recording ? recording->add(events) : hand_out(events);
+  return static_cast<bool>(recording);
+}
+
+/// Adds the graph to a capture that the caller will instantiate: as a child if the runtime can be trusted
+/// with that, and otherwise node by node. A refusal leaves the capture as it was.
+template <class Runtime>
+Status add_to_foreign_capture(const Outline<Runtime>& given, const GraphCapabilities& granted,
+                              typename Runtime::Node& node, const typename Runtime::Graphs::Place& at) {
   using Graphs = typename Runtime::Graphs;
-  using Node = typename Runtime::Node;
+  GraphHandle<Runtime> clone;
+  Outline<Runtime> mended;
+  if (Graphs::loses_pinned_fills() && given.shape.profile.has(NodeKind::memset)) {
+    STREAMGUARD_TRY(given.clone(clone));
+    STREAMGUARD_TRY(mended.read(clone.get()));
+    STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(mended));
+  }
+  const Outline<Runtime>& outline = clone ? mended : given;
+  STREAMGUARD_TRY(require_sound_host_nodes(outline.shape.profile, granted));
+  if (Graphs::can_nest_in_any_capture(granted)) return Graphs::add_child(node, at, outline.graph);
+  typename Graphs::Reader reader{outline.graph};
+  GraphHandle<Runtime> trial;
+  STREAMGUARD_TRY(trial.create(Graphs::create_graph));
+  STREAMGUARD_TRY(copy_nodes(outline, reader, node, {trial.get()}));
+  return copy_nodes(outline, reader, node, at);
+}
+
+/// Makes the graph the stream's next captured operation. A recording of the library takes it as a child,
+/// since that is planned before it runs.
+template <class Runtime>
+Status nest(const Outline<Runtime>& outline, const GraphNeeds<Runtime>& needs,
+            const GraphCapabilities& granted, StreamRef<Runtime> stream,
+            const RecordingFinder<Runtime>& finder) {
+  using Graphs = typename Runtime::Graphs;
   STREAMGUARD_TRY(require_nestable(outline.shape.profile));
-  if (!needed.empty()) STREAMGUARD_TRY(recordings.keep(stream, needed));
-  return relaxed<Runtime>([&] {
-    return append_to_capture(stream, [&](Node& node, const typename Graphs::Place& at) {
-      if (Graphs::can_nest_in_any_capture(granted) ||
-          recordings.visit(at.graph, [](OpenRecording<Runtime>&) {})) {
-        return Graphs::add_child(node, at, outline.graph);
-      }
-      // A trial, so that a refusal leaves the capture as it was.
-      typename Graphs::Reader reader{outline.graph};
-      GraphHandle<Runtime> scratch;
-      STREAMGUARD_TRY(scratch.create(Graphs::create_graph));
-      const Status tried = copy_nodes(outline, reader, node, {scratch.get()});
-      if (!tried.ok())
-        return annotate(tried, "cannot copy the graph into the capture on stream %p", stream.address());
-      return copy_nodes(outline, reader, node, at);
-    });
+  if (!needs.resources.empty()) STREAMGUARD_TRY(finder.keep(stream, needs.resources));
+  RelaxedScope<Runtime> relaxed_mode;
+  STREAMGUARD_TRY(relaxed_mode.enter());
+  return append_to_capture(stream, [&](typename Runtime::Node& node, const typename Graphs::Place& at) {
+    if (announce(needs.events, at.graph, finder)) return Graphs::add_child(node, at, outline.graph);
+    const Status added = add_to_foreign_capture(outline, granted, node, at);
+    return added.ok()
+               ? added
+               : annotate(added, "cannot copy the graph into the capture on stream %p", stream.address());
   });
 }
 

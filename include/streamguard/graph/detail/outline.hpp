@@ -10,16 +10,13 @@
 #include <vector>
 
 #include "streamguard/core/detail/counted.hpp"
-#include "streamguard/core/detail/resources.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/result.hpp"
 #include "streamguard/graph/detail/shape.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
-
-template <class Runtime>
-using GraphHandle = UniqueHandle<Runtime, typename Runtime::NativeGraph, &Runtime::Graphs::destroy_graph>;
 
 /// The nodes of a graph that somebody else owns, in a dependency order.
 template <class Runtime>
@@ -167,36 +164,6 @@ struct Outline {
     STREAMGUARD_TRY(halve(std::move(chain), order, sizes, half, chains));
     return halve(std::move(tail), cloned.nodes.data() + head, sizes + half, count - half, chains);
   }
-};
-
-/// A graph that the library owns, and never changes once it is shared.
-template <class Runtime>
-struct NativeSource {
-  GraphHandle<Runtime> handle;
-  Outline<Runtime> outline;
-
-  /// Whether no clone of it can be cut. It is then a chain, unless the runtime can run its branches.
-  [[nodiscard]] bool is_indivisible() const noexcept {
-    return !outline.shape.profile.can_nest() || !Runtime::Graphs::can_edit_clones();
-  }
-};
-
-template <class Runtime>
-using SharedSource = Counted<const NativeSource<Runtime>>;
-
-/// Keeps a graph alive: one by itself, or one inside a recording. See Note [Unloadable plugins].
-template <class Runtime>
-class GraphOwner {
- public:
-  GraphOwner() = default;
-  GraphOwner(Counted<GraphHandle<Runtime>> graph) noexcept : graph_(std::move(graph)) {}
-  GraphOwner(SharedSource<Runtime> source) noexcept : source_(std::move(source)) {}
-
-  explicit operator bool() const noexcept { return graph_ || source_; }
-
- private:
-  Counted<GraphHandle<Runtime>> graph_;
-  SharedSource<Runtime> source_;
 };
 
 }  // namespace detail

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "streamguard/graph/detail/outline.hpp"
+#include "streamguard/graph/detail/stream_call.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -57,31 +58,15 @@ class HostFills {
   }
 };
 
-/// Some runtimes fill pinned memory when a graph is instantiated, and not when it is launched. There a host
-/// node makes the fill. The device must be current.
+/// Makes a host node of each fill that the runtime would lose, in a graph that it will run as it is. See Note
+/// [Calls in place of nodes]. The device must be current.
 template <class Runtime>
 class PinnedFills {
  public:
   using Graphs = typename Runtime::Graphs;
   using Node = typename Runtime::Node;
 
-  /// Adds whichever kind of node makes this fill.
-  static Status add(Node& node, const typename Graphs::Place& at, Memset fill) {
-    bool needs = false;
-    STREAMGUARD_TRY(needs_host(fill, needs));
-    return needs ? Graphs::add(node, at, HostFills::call_for(fill)) : Graphs::add(node, at, fill);
-  }
-
-  /// Whether the node is a true fill, and can stay one.
-  static bool can_update(Node node, Memset next) noexcept {
-    if (!Graphs::loses_pinned_fills()) return true;
-    Shape::Node now;
-    bool needs = false;
-    return Graphs::describe(node, now.kind, now.variant).ok() && now.kind == NodeKind::memset &&
-           needs_host(next, needs).ok() && !needs;
-  }
-
-  /// Replaces those that need it in a captured graph, and then reads the outline again.
+  /// It then reads the outline again.
   static Status replace_all(Outline<Runtime>& outline) {
     if (!Graphs::loses_pinned_fills() || !outline.shape.profile.has(NodeKind::memset)) return {};
     bool changed = false;
@@ -92,33 +77,17 @@ class PinnedFills {
   }
 
  private:
-  /// If it does, the fill gets the host's address of its memory.
-  static Status needs_host(Memset& fill, bool& needs) noexcept {
-    MemoryPlace place;
-    if (Graphs::loses_pinned_fills() && fill.count > 0) STREAMGUARD_TRY(Runtime::locate(fill.to, place));
-    needs = place.kind == MemoryPlace::Kind::pinned;
-    if (needs) fill.to = place.on_host;
-    return {};
-  }
-
   static Status replace_in(Outline<Runtime>& outline, bool& changed) {
     for (Outline<Runtime>& child : outline.children) STREAMGUARD_TRY(replace_in(child, changed));
-    typename Graphs::Reader reader{outline.graph};
     std::vector<Node> nodes = outline.nodes;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
       if (outline.shape.nodes[i].kind != NodeKind::memset) continue;
       Memset fill;
-      bool needs = false;
-      bool linear = false;
+      MemoryPlace place;
       STREAMGUARD_TRY(Graphs::read_fill(nodes[i], fill));
-      STREAMGUARD_TRY(needs_host(fill, needs));
-      if (!needs) continue;
-      STREAMGUARD_TRY(reader.is_linear_fill(nodes[i], linear));
-      if (!linear) {
-        return error(Errc::not_replayable,
-                     "this runtime would not replay the 2D or 3D fill of pinned memory at %p; fill each row",
-                     fill.to);
-      }
+      if (fill.count > 0) STREAMGUARD_TRY(Runtime::locate(fill.to, place));
+      if (place.kind != MemoryPlace::Kind::pinned) continue;
+      fill.to = place.on_host;
       STREAMGUARD_TRY(Graphs::add(nodes[i], {outline.graph}, HostFills::call_for(fill)));
       changed = true;
     }

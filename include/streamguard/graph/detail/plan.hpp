@@ -16,10 +16,9 @@ namespace detail {
 /// A node as the planner sees it.
 struct Task {
   NodeKind kind = NodeKind::empty;
-  Index weight = 1;  ///< The nodes that it stands for.
-  Index group = 0;   ///< Only tasks of one group can share a piece.
-  /// An event that is recorded on a side stream would outlive it.
-  bool needs_launch_stream = false;
+  Index weight = 1;            ///< The nodes that it stands for.
+  Index group = 0;             ///< Only tasks of one group can share a piece.
+  bool records_event = false;  ///< Such a task is placed early, so that it follows only what it depends on.
 };
 
 enum class Schedule {
@@ -29,7 +28,8 @@ enum class Schedule {
 };
 
 /// A series of stages, each of which follows all of the one before. In a stage, pieces run on lanes: lane 0
-/// is the stream of the launch, and the others are side streams. Each piece becomes one executable graph.
+/// is the stream of the launch, and the others are side streams. Each piece becomes one executable graph, or
+/// one call.
 struct Plan {
   static constexpr Index max_lanes = 4;
 
@@ -71,7 +71,9 @@ struct Plan {
         for (const Index task : piece.tasks)
           follow(piece.lane, task, task == piece.tasks.front() ? piece.after : std::vector<Index>{});
       }
-      if (stage.step != no_index) follow(0, last_step = stage.step, stage.ends);
+      if (stage.step == no_index) continue;
+      follow(0, stage.step, stage.ends);
+      last_step = stage.step;
     }
     return edges;
   }
@@ -102,13 +104,12 @@ class LaneAssignment {
     for (Index edge = first_edge[begin]; edge < first_edge[end]; ++edge) {
       if (edges[edge].second < end) ++inputs[edges[edge].second - begin];
     }
-    for (Index first = begin; first < end; ++first) {
+    for (const Index first : placing_order(tasks, edges, first_edge, begin, end)) {
       Index lane = no_index;
       for (Index task = first; task < end && !done[task - begin];) {
         done[task - begin] = true;
         Progress known = needs_[task - begin];
         if (tasks[task].kind != NodeKind::empty) {
-          if (tasks[task].needs_launch_stream) lane = 0;
           if (lane == no_index) lane = choose(known);
           known = place(task, tasks[task].weight, lane, known);
         }
@@ -133,6 +134,28 @@ class LaneAssignment {
 
     [[nodiscard]] Progress latest() const noexcept { return known.empty() ? Progress{} : known.back(); }
   };
+
+  /// A dependency order that begins with all that the first record of an event follows, then the second, and
+  /// so on. Other work therefore never stands ahead of a record, on its lane or on a hardware queue that
+  /// lanes share.
+  static std::vector<Index> placing_order(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
+                                          const std::vector<Index>& first_edge, Index begin, Index end) {
+    std::vector<Index> next_record(end - begin, no_index);
+    std::vector<Index> order(end - begin);
+    for (Index task = end; task-- > begin;) {
+      Index& record = next_record[task - begin];
+      if (tasks[task].records_event) record = task;
+      for (Index edge = first_edge[task]; edge < first_edge[task + 1] && edges[edge].second < end; ++edge)
+        record = (std::min)(record, next_record[edges[edge].second - begin]);
+      order[task - begin] = task;
+    }
+    const auto goes_first = [&](Index a, Index b) {
+      return std::pair{next_record[a - begin], a} < std::pair{next_record[b - begin], b};
+    };
+    if (!std::is_sorted(order.begin(), order.end(), goes_first))
+      std::sort(order.begin(), order.end(), goes_first);
+    return order;
+  }
 
   static void merge(Progress& into, const Progress& more) noexcept {
     for (Index lane = 0; lane < Plan::max_lanes; ++lane) into[lane] = (std::max)(into[lane], more[lane]);

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
 #include "streamguard/memory/detail/block_heap.hpp"
 #include "streamguard/memory/detail/free_marks.hpp"
@@ -36,7 +37,8 @@ class SpinLock {
  private:
   STREAMGUARD_COLD void wait() noexcept {
     static_cast<void>(Deadline{}.poll("", [this](bool& done) {
-      return done = !locked_.exchange(true, std::memory_order_acquire), Status{};
+      done = !locked_.exchange(true, std::memory_order_acquire);
+      return Status{};
     }));
   }
 
@@ -64,12 +66,13 @@ struct alignas(cache_line) Arena {
   std::size_t largest_block = 0;
 
   // Under the pool's lock.
-  std::vector<std::pair<std::uint64_t, Block*>> waiting;  ///< Each is held until that count is reached.
+  /// Each of these blocks is held until the stream has reached the count of frees beside it.
+  std::vector<std::pair<std::uint64_t, Block*>> waiting;
   std::size_t declared_uses = 0;  ///< Live blocks that will wait here when they are freed.
   std::size_t segments = 0;
   std::uint64_t calls_when_seen = 0;
-  ThreadId thread{};    ///< The last that lacked memory here.
-  bool robbed = false;  ///< Whether another thread has taken over one of its segments.
+  ThreadId thread{};          ///< The last that lacked memory here.
+  bool lost_segment = false;  ///< Whether another thread has taken over one of its segments.
 
   FreeMarks<Runtime> marks;
 

@@ -97,7 +97,13 @@ class BlockHeap {
 
   void move_to(BlockHeap& other, Segment& segment) noexcept {
     for (Block* block = segment.first; block; block = block->after) {
-      block->free ? (unlist(*block), other.list(*block)) : (unindex(*block), other.index(*block));
+      if (block->free) {
+        unlist(*block);
+        other.list(*block);
+      } else {
+        unindex(*block);
+        other.index(*block);
+      }
     }
   }
 

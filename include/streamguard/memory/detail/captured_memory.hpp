@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "streamguard/memory/detail/pool_heap.hpp"
-#include "streamguard/stream/detail/open_recordings.hpp"
+#include "streamguard/stream/detail/open_recording.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -73,7 +73,9 @@ class CapturedMemory final : public Participant {
       if (!made) return made;
       block = *made;
       ScopeExit on_exception{[&] {
-        heap_.hold(lock, *block), heap_.set_live(lock, *block, false), heap_.release(lock, *block);
+        heap_.hold(lock, *block);
+        heap_.set_live(lock, *block, false);
+        heap_.release(lock, *block);
       }};
       node.mapped().spare = make_spare();
       blocks_->hold(lock, *block);

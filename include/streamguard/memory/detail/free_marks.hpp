@@ -5,17 +5,18 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <mutex>
 #include <utility>
 
-#include "streamguard/stream/detail/mark.hpp"
+#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// How far a stream is known to have come, in the count of its frees. Thread-safe. `poll` and `place` need
-/// the device current and the thread in relaxed mode.
+/// How far a stream is known to have come, in the count of its frees. No stream waits for these marks, so
+/// they are plain events. Thread-safe. `poll` and `place` need the device current and the thread in relaxed
+/// mode.
 template <class Runtime>
 class FreeMarks {
  public:
@@ -34,20 +35,17 @@ class FreeMarks {
   }
 
   /// The stream is not capturing, and has had `count` frees. Unless `always`, one that is stuck gets no mark.
-  Status place(StreamRef<Runtime> stream, std::uint64_t count, bool always, bool& placed) {
+  Status place(StreamRef<Runtime> stream, std::uint64_t count, bool always, bool& placed) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
-    // All at once, so that a stream which falls behind later creates nothing.
+    // The events are created all at once, so that a stream which falls behind later creates nothing.
     for (Entry& entry : entries_) {
-      if (entry.mark) continue;
-      auto mark = std::make_unique<Mark<Runtime>>(stream.device);
-      STREAMGUARD_TRY(mark->create());
-      entry.mark = std::move(mark);
+      if (!entry.event) STREAMGUARD_TRY(entry.event.create(Runtime::create_event));
     }
     STREAMGUARD_TRY(pass_reached());
     if (!always && since_progress_ >= max_without_progress) return {};
     // With none to spare, the latest moves on.
     const std::size_t index = (std::min)(placed_, entries_.size() - 1);
-    STREAMGUARD_TRY(entries_[index].mark->place(stream.handle, 0));
+    STREAMGUARD_TRY(Runtime::record_event(entries_[index].event.get(), stream.handle));
     entries_[index].count = count;
     placed_ = index + 1;
     ++since_progress_;
@@ -60,13 +58,13 @@ class FreeMarks {
   static constexpr std::size_t max_without_progress = 256;
 
   struct Entry {
-    std::unique_ptr<Mark<Runtime>> mark;
+    EventHandle<Runtime> event;
     std::uint64_t count = 0;
   };
 
   Status pass_reached() noexcept {
     for (bool done = true; placed_ > 0; --placed_) {
-      STREAMGUARD_TRY(entries_.front().mark->poll(done));
+      STREAMGUARD_TRY(Runtime::poll_event(entries_.front().event.get(), done));
       if (!done) break;
       advance_to(entries_.front().count);
       std::rotate(entries_.begin(), entries_.begin() + 1, entries_.end());

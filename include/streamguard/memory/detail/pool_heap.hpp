@@ -14,6 +14,7 @@
 
 #include "streamguard/core/detail/process.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/memory/detail/arena.hpp"
 #include "streamguard/memory/detail/segment_source.hpp"
 
@@ -99,11 +100,11 @@ class PoolHeap {
   Result<Block*> allocate(Lock& lock, std::optional<std::uint64_t> identity, std::size_t bytes,
                           void* stream) {
     const auto arena = [&]() -> Arena& { return identity ? arena_for(lock, *identity) : common_; };
-    const auto search = [&](bool desperate) -> Result<Block*> {
+    const auto search = [&](bool source_exhausted) -> Result<Block*> {
       if (Block* block = take(arena(), bytes, stream)) return block;
       STREAMGUARD_TRY(collect(lock));
       if (Block* block = take(arena(), bytes, stream)) return block;
-      return adopt_for(arena(), bytes, desperate) ? take(arena(), bytes, stream) : nullptr;
+      return adopt_for(arena(), bytes, source_exhausted) ? take(arena(), bytes, stream) : nullptr;
     };
     // Each attempt asks for less, or gives up more.
     enum Attempt { roomy, exact, released, waited };
@@ -215,7 +216,7 @@ class PoolHeap {
   Status release_unused(Lock& lock, std::size_t bytes, bool only_safe) {
     if (reserved_ <= bytes) return {};
     STREAMGUARD_TRY(collect(lock));
-    if (!only_safe && has_unsettled()) STREAMGUARD_TRY(settle(lock));
+    if (!only_safe && has_unsettled() && has_segment_to_release()) STREAMGUARD_TRY(settle(lock));
     std::vector<std::pair<std::size_t, std::uintptr_t>> by_size;
     for (const auto& [address, owned] : segments_) by_size.emplace_back(owned.segment->bytes, address);
     std::sort(by_size.rbegin(), by_size.rend());
@@ -313,7 +314,7 @@ class PoolHeap {
     const std::lock_guard<SpinLock> guard{arena.lock};
     if (arena.identity) by_identity_.erase(*arena.identity);
     arena.identity = identity;
-    arena.robbed = false;
+    arena.lost_segment = false;
     return listed;
   }
 
@@ -373,6 +374,26 @@ class PoolHeap {
     return any;
   }
 
+  /// Whether a segment would be unused once the device is idle. Freeing it would wait for the device anyway.
+  [[nodiscard]] bool has_segment_to_release() {
+    std::vector<const Block*> waiting;
+    for_each_arena([&](const Arena& arena) {
+      for (const auto& entry : arena.waiting) waiting.push_back(entry.second);
+    });
+    std::sort(waiting.begin(), waiting.end());
+    const auto would_be_free = [&](const Block* block) {
+      const auto [first, last] = std::equal_range(waiting.begin(), waiting.end(), block);
+      return block->free || (!block->live && last - first == std::ptrdiff_t{block->holds});
+    };
+    for (const auto& [address, owned] : segments_) {
+      const std::lock_guard<SpinLock> guard{owned.arena->lock};
+      const Block* block = owned.segment->first;
+      while (block && would_be_free(block)) block = block->after;
+      if (!block) return true;
+    }
+    return false;
+  }
+
   /// Gives the segment to `to` if no stream can still use its free blocks, and with `unused` only if all are
   /// free.
   bool move_if(Owned& owned, Arena& to, bool unused) noexcept {
@@ -383,7 +404,9 @@ class PoolHeap {
     if (&from == &to) return true;
     const std::lock_guard<SpinLock> other{to.lock};
     for (const Block* block = segment.first; block; block = block->after) {
-      if (block->live) from.in_use -= block->bytes, to.in_use += block->bytes;
+      if (!block->live) continue;
+      from.in_use -= block->bytes;
+      to.in_use += block->bytes;
     }
     from.heap.move_to(to.heap, segment);
     segment.last_free = 0;
@@ -393,46 +416,49 @@ class PoolHeap {
     return true;
   }
 
-  /// For an arena in which nothing fits: takes over a segment of another. With `desperate`, the source has no
-  /// more to give.
-  bool adopt_for(Arena& arena, std::size_t bytes, bool desperate) noexcept {
+  /// For an arena in which nothing fits: takes over a segment of another. With `source_exhausted`, the source
+  /// has no more to give.
+  bool adopt_for(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
     arena.thread = this_thread();
     const bool several = arenas_.size() > 1 || common_.segments > 0;
     for_each_arena([&](Arena& each) {
       each.mark_all_until = each.frees + Arena::eager_marks;
       each.marks_large = several;
     });
-    return adopt_unused(arena, bytes, desperate) || adopt_with_room(arena, bytes, desperate);
+    return adopt_unused(arena, bytes, source_exhausted) || adopt_with_room(arena, bytes, source_exhausted);
   }
 
   /// The smallest that fits. Threads that took shared segments from each other in turn would never settle.
-  bool adopt_unused(Arena& arena, std::size_t bytes, bool desperate) noexcept {
-    const bool wary = arena.robbed && BlockHeap::shares_segment(bytes) && !desperate;
-    const auto is_rival = [&](const Arena& other) {
+  bool adopt_unused(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
+    const bool avoids_other_threads =
+        arena.lost_segment && BlockHeap::shares_segment(bytes) && !source_exhausted;
+    const auto is_of_other_thread = [&](const Arena& other) {
       return &other != &common_ && other.thread != arena.thread;
     };
     Owned* best = nullptr;
     for (auto& [address, owned] : segments_) {
       const Segment& segment = *owned.segment;
       if (owned.arena == &arena || segment.bytes < bytes || segment.for_small != BlockHeap::is_small(bytes) ||
-          (best && best->segment->bytes <= segment.bytes) || (wary && is_rival(*owned.arena)))
+          (best && best->segment->bytes <= segment.bytes) ||
+          (avoids_other_threads && is_of_other_thread(*owned.arena)))
         continue;
       const std::lock_guard<SpinLock> guard{owned.arena->lock};
       if (segment.is_unused() && segment.last_free <= owned.arena->marks.reached()) best = &owned;
     }
-    if (best && is_rival(*best->arena)) best->arena->robbed = true;
+    if (best && is_of_other_thread(*best->arena)) best->arena->lost_segment = true;
     return best && move_if(*best, arena, true);
   }
 
   /// The blocks in such a segment no longer serve their stream again at once. So a stream gives one up only
   /// if memory has run out, or if it is one of many and has gone quiet.
-  bool adopt_with_room(Arena& arena, std::size_t bytes, bool desperate) noexcept {
+  bool adopt_with_room(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
     for (std::size_t i = 0; i <= arenas_.size(); ++i) {
       Arena& other = i == 0 ? common_ : *arenas_[i - 1];
       std::unique_lock<SpinLock> guard{other.lock};
       const std::uint64_t calls = other.frees + other.allocations;
       const bool quiet = std::exchange(other.calls_when_seen, calls) == calls && arenas_.size() >= few_arenas;
-      const Block* block = &other != &arena && (i == 0 || quiet || desperate) ? fit(other, bytes) : nullptr;
+      const Block* block =
+          &other != &arena && (i == 0 || quiet || source_exhausted) ? fit(other, bytes) : nullptr;
       Owned* const owned = block ? owner_of(block->pointer()) : nullptr;
       guard.unlock();
       if (owned && move_if(*owned, arena, false)) return true;

@@ -16,6 +16,13 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// Where and when a PoolBuffer was made, which tells the recordings that may use it.
+struct BufferOrigin {
+  ThreadId thread{};
+  const void* stream = nullptr;
+  std::uint64_t moment = UINT64_MAX;  ///< As RecordingFinder::now gives it.
+};
+
 /// What the holders of a MemoryPool share. Thread-safe.
 template <class Runtime>
 class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
@@ -44,61 +51,62 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   STREAMGUARD_INLINE Status allocate(Ref stream, std::size_t wanted, void*& pointer) {
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
-    const auto eager = [&](std::uint64_t identity) {
-      Arena* arena = kind == MemoryKind::device ? heap_.try_lock_arena(identity) : nullptr;
-      if (arena) {
-        std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
-        if (Block* block = arena->heap.best_fit(bytes)) {
-          arena->heap.prepare();
-          arena->heap.take(*block, bytes);
-          arena->hand_out(*block, stream.handle);
-          pointer = block->pointer();
-          return mark_if_due(*arena, std::move(guard), stream), Status{};
-        }
+    StreamEntry<Runtime> entry;
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(enter(entry, stream, {"allocate on", OnPending::return_erasable}, identity));
+    if (entry.capturing()) return allocate_in_capture(stream, bytes, pointer);
+    if (Arena* arena = kind == MemoryKind::device ? heap_.try_lock_arena(identity) : nullptr) {
+      std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
+      if (Block* block = arena->heap.best_fit(bytes)) {
+        arena->heap.prepare();
+        arena->heap.take(*block, bytes);
+        arena->hand_out(*block, stream.handle);
+        pointer = block->pointer();
+        mark_if_due(*arena, std::move(guard), stream);
+        return {};
       }
-      return allocate_slowly(stream, identity, bytes, pointer);
-    };
-    return dispatch(stream, "allocate on", eager,
-                    [&] { return allocate_in_capture(stream, bytes, pointer); });
+    }
+    return allocate_slowly(stream, identity, bytes, pointer);
   }
 
   STREAMGUARD_INLINE Status free(Ref stream, void* pointer) {
-    const auto eager = [&](std::uint64_t identity) {
-      if (Arena* arena = heap_.try_lock_arena(identity)) {
-        std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
-        if (Block* block = arena->heap.find(pointer); block && block->live && block->plain) {
-          Heap::free_own(*arena, *block);
-          return mark_if_due(*arena, std::move(guard), stream), Status{};
-        }
+    StreamEntry<Runtime> entry;
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(enter(entry, stream, {"free memory on", OnPending::always_go_on}, identity));
+    if (entry.capturing()) return free_in_capture(stream, pointer, entry.pending());
+    if (Arena* arena = heap_.try_lock_arena(identity)) {
+      std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
+      if (Block* block = arena->heap.find(pointer); block && block->live && block->plain) {
+        Heap::free_own(*arena, *block);
+        mark_if_due(*arena, std::move(guard), stream);
+        return {};
       }
-      return free_slowly(stream, identity, pointer);
-    };
-    return dispatch(stream, "free memory on", eager, [&] { return free_in_capture(stream, pointer); });
+    }
+    return free_slowly(stream, identity, pointer);
   }
 
   Status use_on(Ref stream, const void* pointer) {
-    const auto eager = [&](std::uint64_t identity) {
-      Lock lock = heap_.lock();
-      const auto block = heap_.find_live(lock, pointer);
-      if (!block) return block.error();
-      Arena& arena = heap_.arena_for(lock, identity);
-      add_user(**block, arena);
-      lock.unlock();
-      return mark(stream, identity, false);
-    };
-    return dispatch(stream, "declare a use on", eager, [&] {
-      return with_capture(stream, [&](Captured& captured, Lock& lock) {
-        const auto block = heap_.find_live(lock, pointer);
-        if (block) captured.use(lock, **block);
-        return block.error();
-      });
-    });
+    StreamEntry<Runtime> entry;
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(enter(entry, stream, {"declare a use on", OnPending::return_erasable}, identity));
+    std::shared_ptr<Captured> captured;
+    if (entry.capturing()) STREAMGUARD_TRY(find_captured(stream, captured));
+    Lock lock = heap_.lock();
+    STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
+    if (captured) {
+      captured->use(lock, *block);
+      return {};
+    }
+    add_user(*block, heap_.arena_for(lock, identity));
+    lock.unlock();
+    return mark(stream, identity, false);
   }
 
   Status publish_frees(Ref stream) {
-    return dispatch(
-        stream, "publish the frees of", [&](std::uint64_t identity) { return mark(stream, identity, true); },
-        [] { return Status{}; });
+    StreamEntry<Runtime> entry;
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(enter(entry, stream, {"publish the frees of", OnPending::return_erasable}, identity));
+    return entry.capturing() ? Status{} : mark(stream, identity, true);
   }
 
   /// A block for a caller that names no stream. Rather than grow, this waits for the device if blocks that
@@ -114,35 +122,40 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return (*block)->pointer();
   }
 
-  /// Frees a block without touching any stream: in the order of the one that it was allocated on if
-  /// `on_own_stream`, and otherwise behind all work of the device. A recording of this thread may use it, and
-  /// so keeps it.
-  Status free_untouched(void* pointer, bool on_own_stream) {
-    auto* recording = OpenRecording<Runtime>::on_this_thread(device());
-    const auto captured = recording ? participant_in(*recording) : nullptr;
-    Lock lock = heap_.lock();
-    const auto found = heap_.find_live(lock, pointer);
-    if (!found) return found.error();
-    Block& block = **found;
-    if (captured && captured->has(block))
-      return free_captured(lock, *captured, block, block.stream, on_own_stream);
-    if (captured) captured->use(lock, block);
-    return free_behind(
-        lock, block,
-        on_own_stream && block.identity ? heap_.arena_for(lock, *block.identity) : heap_.common());
+  [[nodiscard]] BufferOrigin origin_on(Ref stream) const noexcept {
+    return {this_thread(), stream.address(), finder_.now()};
   }
 
-  /// If the stream captures this fails, and so does the recording, where that can be arranged.
+  /// Frees a block without touching any stream: in the order of the one that it was allocated on if
+  /// `on_own_stream`, and otherwise behind all work of the device. The open recordings that may use it keep
+  /// it.
+  Status free_untouched(void* pointer, bool on_own_stream, const BufferOrigin& origin = {}) {
+    const std::vector<Candidate> candidates = find_candidates(origin);
+    Lock lock = heap_.lock();
+    STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
+    Captured* allocated_by = nullptr;
+    for (const auto& [captured, may_use] : candidates) {
+      if (captured->has(*block)) {
+        allocated_by = captured.get();
+      } else if (may_use) {
+        captured->use(lock, *block);
+      }
+    }
+    if (allocated_by) return free_captured(lock, *allocated_by, *block, block->stream, on_own_stream);
+    return free_behind(
+        lock, *block,
+        on_own_stream && block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
+  }
+
+  /// If the stream captures this fails, and so does a recording of the library.
   Status require_uploadable(Ref stream) {
-    return dispatch(
-        stream, "upload on", [](std::uint64_t /*identity*/) { return Status{}; },
-        [&] {
-          Status why{Errc::not_replayable, "a replay cannot repeat an upload; queue it before the graph"};
-          typename Runtime::CaptureInfo capture;
-          STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
-          finder_.visit(capture.graph, [&](OpenRecording<Runtime>& recording) { recording.fail(why); });
-          return why;
-        });
+    StreamEntry<Runtime> entry;
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(enter(entry, stream, {"upload on", OnPending::return_any}, identity));
+    if (!entry.capturing()) return {};
+    Status why{Errc::not_replayable, "a replay cannot repeat an upload; queue it before the graph"};
+    STREAMGUARD_TRY(fail_recording(stream, why));
+    return why;
   }
 
   Status trim(std::size_t bytes) {
@@ -167,22 +180,11 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return error(Errc::out_of_memory, "no device has %zu bytes; was the size negative?", bytes);
   }
 
-  /// As StreamRef::dispatch, but `eager(identity)` runs on whatever device is current.
-  template <class Eager, class InCapture>
-  STREAMGUARD_INLINE Status dispatch(Ref stream, const char* action, const Eager& eager,
-                                     const InCapture& captured) {
-    STREAMGUARD_TRY(stream.require_on(device(), "the memory pool"));
-    STREAMGUARD_TRY(Runtime::take_erasable_error());  // See Note [Last error].
-    CaptureState state{};
-    STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
-    if (state == CaptureState::none) {
-      std::uint64_t identity = 0;
-      STREAMGUARD_TRY(stream.identify(identity));
-      return eager(identity);
-    }
-    if (state != CaptureState::active) return stream.refuse(state, action);
-    STREAMGUARD_TRY(Runtime::take_last_error());
-    return on_device<Runtime>(device(), captured);
+  /// It gives the stream's identity unless that captures.
+  STREAMGUARD_INLINE Status enter(StreamEntry<Runtime>& entry, Ref stream, CallRules rules,
+                                  std::uint64_t& identity) const noexcept {
+    STREAMGUARD_TRY(entry.enter(stream, device(), "the memory pool", rules.on_any_device()));
+    return entry.capturing() ? Status{} : stream.identify(identity);
   }
 
   /// The call itself has succeeded, and a later mark will cover it as well.
@@ -196,9 +198,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     const std::uint64_t before = std::exchange(arena.marked, count);
     guard.unlock();
     bool placed = false;
-    Status status = relaxed_on<Runtime>(device(), [&] {
-      return without_throwing([&] { return arena.marks.place(stream, count, always, placed); });
-    });
+    Status status =
+        relaxed_on<Runtime>(device(), [&] { return arena.marks.place(stream, count, always, placed); });
     if (!placed) {
       guard.lock();
       arena.marked = (std::min)(arena.marked, before);  // So that the stream's next call tries again.
@@ -210,7 +211,10 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     Arena* arena = heap_.lock_arena(identity);
     if (!arena) return {};
     std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
-    if (!always) return mark_if_due(*arena, std::move(guard), stream), Status{};
+    if (!always) {
+      mark_if_due(*arena, std::move(guard), stream);
+      return {};
+    }
     return arena->frees > arena->marks.reached() ? place_mark(*arena, std::move(guard), stream, true)
                                                  : Status{};
   }
@@ -287,28 +291,56 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     });
   }
 
-  template <class Use>
-  Status with_capture(Ref stream, const Use& use) {
+  /// What the pool has given to an open recording, and whether that may use a block from outside.
+  using Candidate = std::pair<std::shared_ptr<Captured>, bool>;
+
+  /// The pool cannot see what a kernel uses. If every recording kept every buffer that is dropped while it is
+  /// open, a graph would hold the temporaries of unrelated threads. So a recording keeps a buffer if its
+  /// thread made or drops that, if it captures the buffer's stream, or if it shares the pool's queue and the
+  /// buffer is older.
+  std::vector<Candidate> find_candidates(const BufferOrigin& origin) {
+    std::vector<Candidate> candidates;
+    finder_.for_each(origin.moment, [&](OpenRecording<Runtime>& recording, bool is_later_on_queue) {
+      if (recording.device != device()) return;
+      const bool may_use = recording.thread == this_thread() || recording.thread == origin.thread ||
+                           recording.stream == origin.stream || is_later_on_queue;
+      make_room(candidates);
+      auto captured =
+          may_use ? participant_in(recording) : recording.template find_participant<Captured>(this);
+      if (captured) candidates.emplace_back(std::move(captured), may_use);
+    });
+    return candidates;
+  }
+
+  /// What the pool has given to the capture that the stream is in.
+  Status find_captured(Ref stream, std::shared_ptr<Captured>& captured) {
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
-    std::shared_ptr<Captured> captured;
-    finder_.visit(capture.graph,
-                  [&](OpenRecording<Runtime>& recording) { captured = participant_in(recording); });
-    Lock lock = heap_.lock();
-    if (!captured) {
-      auto& known = unfollowed_.insert({capture.id, nullptr}).first->second;
-      if (!known) known = share<Captured>(nullptr, heap_, share<GraphBlocks<Runtime>>(heap_), false);
-      captured = known;
+    if (const auto recording = finder_.find(capture.graph)) {
+      captured = participant_in(*recording);
+      return {};
     }
-    return use(*captured, lock);
+    const Lock lock = heap_.lock();
+    auto& known = unfollowed_.insert({capture.id, nullptr}).first->second;
+    if (!known) known = share<Captured>(nullptr, heap_, share<GraphBlocks<Runtime>>(heap_), false);
+    captured = known;
+    return {};
+  }
+
+  Status fail_recording(Ref stream, const Status& why) const noexcept {
+    typename Runtime::CaptureInfo capture;
+    STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
+    if (const auto recording = finder_.find(capture.graph)) recording->fail(why);
+    return {};
   }
 
   STREAMGUARD_NOINLINE Status allocate_in_capture(Ref stream, std::size_t bytes, void*& pointer) {
-    return with_capture(stream, [&](Captured& captured, Lock& lock) {
-      const auto block = captured.allocate(lock, bytes, stream.handle);
-      if (block) pointer = (*block)->pointer();
-      return block.error();
-    });
+    std::shared_ptr<Captured> captured;
+    STREAMGUARD_TRY(find_captured(stream, captured));
+    Lock lock = heap_.lock();
+    STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle));
+    pointer = block->pointer();
+    return {};
   }
 
   Status free_captured(const Lock& lock, Captured& captured, Block& block, void* stream, bool in_order) {
@@ -319,17 +351,18 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return {};
   }
 
-  STREAMGUARD_NOINLINE Status free_in_capture(Ref stream, void* pointer) {
-    return with_capture(stream, [&](Captured& captured, Lock& lock) {
-      const auto found = heap_.find_live(lock, pointer);
-      if (!found) return found.error();
-      Block& block = **found;
-      if (captured.has(block)) return free_captured(lock, captured, block, stream.handle, true);
-      // The graph may go without ever running, while work from before it still uses the block.
-      captured.use(lock, block);
-      return free_behind(lock, block,
-                         block.identity ? heap_.arena_for(lock, *block.identity) : heap_.common());
-    });
+  /// After a `pending` error the capture lacks some work, which its end can no longer find out by itself.
+  STREAMGUARD_NOINLINE Status free_in_capture(Ref stream, void* pointer, const Status& pending) {
+    if (!pending.ok()) STREAMGUARD_TRY(fail_recording(stream, pending));
+    std::shared_ptr<Captured> captured;
+    STREAMGUARD_TRY(find_captured(stream, captured));
+    const Lock lock = heap_.lock();
+    STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
+    if (captured->has(*block)) return free_captured(lock, *captured, *block, stream.handle, true);
+    // The graph may go without ever running, while work from before it still uses the block.
+    captured->use(lock, *block);
+    return free_behind(lock, *block,
+                       block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
   }
 
   const bool shares_scratch_;

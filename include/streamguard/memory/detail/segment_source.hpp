@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "streamguard/memory/memory_pool_options.hpp"
-#include "streamguard/stream/detail/thread_state.hpp"
+#include "streamguard/stream/detail/stream_entry.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -36,8 +36,10 @@ class SegmentSource {
   /// The runtime first waits for the whole device.
   Status free(void* memory, std::size_t bytes) const noexcept {
     return clean_up_on<Runtime>(device_, [&] {
-      if (user_.free) return user_.free(memory, bytes), Status{};
-      return kind_ == MemoryKind::pinned ? Runtime::free_pinned(memory) : Runtime::free(memory);
+      if (!user_.free)
+        return kind_ == MemoryKind::pinned ? Runtime::free_pinned(memory) : Runtime::free(memory);
+      user_.free(memory, bytes);
+      return Status{};
     });
   }
 

@@ -79,6 +79,8 @@ struct RuntimeContract {
   /// May wait for the stream's work.
   static Status destroy_stream(Stream stream) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
+  /// [device] Whether a stream that is not special may use only a part of its device.
+  static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;
   /// Of a stream that is not special. Leaves its capture intact.
   static Status stream_device(Stream stream, int& device) noexcept;
   /// Of a stream that is not capturing. Work queued under one identity runs in order, whatever became of
@@ -98,7 +100,7 @@ struct RuntimeContract {
   /// on: it must be alive and not capturing. See Note [Knowing when work is done].
   static constexpr bool events_outlive_streams = LikeCuda;
 
-  /// [device] An event that `poll_event` and an EventWaiter accept.
+  /// [device] An event that `poll_event` and a Waiter accept.
   static Status create_event(Event& event) noexcept;
   /// [device] One that `elapsed` accepts as well.
   static Status create_timing_event(Event& event) noexcept;
@@ -114,11 +116,28 @@ struct RuntimeContract {
   /// [relaxed] As `query_event`, whatever has become of the event's stream.
   static Status poll_event(Event event, bool& done) noexcept;
 
-  /// As `wait_event`, whatever has become of `producer`, the event's stream. It may keep objects for the next
-  /// wait on the same event. One thread at a time.
-  struct EventWaiter {
-    /// [relaxed] On the device of `stream`, which is not capturing.
-    Status wait(Stream stream, DeviceId device, Event event, Stream producer) noexcept;
+  // Counts in memory. These exist only without `events_outlive_streams`, and no stream of theirs is
+  // capturing.
+
+  /// If not, neither `write_count` nor `wait_for_count` may be used.
+  static bool streams_can_count() noexcept;
+  /// [device] Writes 64 bits of pinned memory, once the stream's work so far is done and the host can see its
+  /// results.
+  static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept;
+  /// [device] Later work on the stream waits until the memory holds at least `count`.
+  static Status wait_for_count(Stream stream, void* address, std::uint64_t count) noexcept;
+  /// Fails if the runtime knows that queued work will never end.
+  static Status require_progress() noexcept;
+  /// Tells a checking tool, if one is loaded, that the host has seen the count.
+  static void note_count(const void* address, std::uint64_t count) noexcept;
+  /// It may keep objects for the next wait on the same event. One thread at a time. `device` is the stream's.
+  struct Waiter {
+    /// [device] After a wait for a count: lets the stream see what another device wrote before that.
+    Status acquire_from_peers(Stream stream, DeviceId device) noexcept;
+    /// [relaxed] As `wait_event`, whatever becomes of the event's stream. `any_count` is null if streams
+    /// cannot count.
+    Status wait_for_event(Stream stream, DeviceId device, Event event, void* any_count) noexcept;
+    [[nodiscard]] bool holds_objects() const noexcept;
     /// [relaxed]
     Status close() noexcept;
   };
@@ -132,7 +151,7 @@ struct RuntimeContract {
 
   /// Harms no capture.
   static Status capture_state(Stream stream, CaptureState& state) noexcept;
-  /// The same just before a graph launch, at a cost that does not grow with the number of graphs.
+  /// The same just before work is queued, at a cost that does not grow with the number of graphs.
   static Status capture_state_at_launch(Stream stream, CaptureState& state) noexcept;
   /// [device]
   static Status exchange_capture_mode(CaptureMode& mode) noexcept;
@@ -152,6 +171,8 @@ struct RuntimeContract {
   static Status allocate_pinned(void*& pointer, std::size_t bytes) noexcept;
   /// [relaxed] Waits for the whole device.
   static Status free_pinned(void* pointer) noexcept;
+  /// [relaxed] Pins whole pages of the caller's for every device, until a device is reset.
+  static Status pin(void* memory, std::size_t bytes) noexcept;
   /// [device] Harms no capture.
   static Status locate(const void* address, MemoryPlace& place) noexcept;
   /// [device] Between any two kinds of memory.
@@ -186,14 +207,14 @@ struct GraphsContract {
   static constexpr bool has_conditional_nodes = LikeCuda;
   /// If so `argument_sizes` exists, and otherwise `read_arguments`.
   static constexpr bool tells_argument_sizes = LikeCuda;
+  /// Whether the host may not see a Readback until an event has been recorded behind it.
+  static constexpr bool readbacks_need_fence = !LikeCuda;
   /// Whether a graph can always be cut into others. If not, `destroy_node` and `rewire` fail on a clone.
   static bool can_edit_clones() noexcept;
   /// Whether a child graph is safe in a capture that somebody else will instantiate.
   static bool can_nest_in_any_capture(const GraphCapabilities& granted) noexcept;
   /// Given the capability `branches`, whether a graph of this size and kind may keep its own.
   static bool can_branch(const GraphProfile& graph) noexcept;
-  /// Whether a graph with a host node has to be instantiated again for each launch.
-  static bool host_nodes_run_once() noexcept;
   /// Whether a node that fills pinned memory does not run in a launch.
   static bool loses_pinned_fills() noexcept;
   /// How many node updates an executable graph may take before it is rebuilt.
@@ -228,6 +249,9 @@ struct GraphsContract {
   /// The memory that a node of the kind `allocation` takes or frees.
   static Status read_allocation(Node node, Allocation& allocation) noexcept;
   static Status read_fill(Node node, Memset& memset) noexcept;
+  static Status read_host_call(Node node, HostCall& call) noexcept;
+  /// The event that a node records or waits for. This exists only without `events_outlive_streams`.
+  static Status read_event(Node node, NodeKind kind, Event& event) noexcept;
 
   /// Answers what takes a look at a whole graph, its children included. It looks once.
   class Reader {

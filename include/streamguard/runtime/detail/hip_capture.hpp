@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "streamguard/runtime/detail/graph_types.hpp"
-#include "streamguard/runtime/hip.hpp"
+#include "streamguard/runtime/detail/hip_waiter.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -55,14 +55,8 @@ struct HipCapture {
   }
 
  protected:
-  /// Keeps this shared object's own calls apart where HIP does not, which is on no version for both reasons.
-  /// The lock holds no state.
-  STREAMGUARD_LOCAL static std::unique_lock<std::mutex> lock_if(bool needed) noexcept {
-    static std::mutex mutex;
-    return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
-  }
   static std::unique_lock<std::mutex> lock_node_ids() noexcept {
-    return lock_if(Hip::quirks().node_ids_race);
+    return lock_hip_if(Hip::quirks().node_ids_race);
   }
 
  private:

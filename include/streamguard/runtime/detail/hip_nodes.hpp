@@ -61,6 +61,20 @@ struct HipNodes : HipCapture {
     return {};
   }
 
+  static Status read_host_call(Node node, HostCall& call) noexcept {
+    hipHostNodeParams params{};
+    STREAMGUARD_TRY(Hip::check(hipGraphHostNodeGetParams(node, &params), "hipGraphHostNodeGetParams", node));
+    call = {params.fn, params.userData};
+    return {};
+  }
+
+  static Status read_event(Node node, NodeKind kind, Event& event) noexcept {
+    return kind == NodeKind::event_record ? Hip::check(hipGraphEventRecordNodeGetEvent(node, &event),
+                                                       "hipGraphEventRecordNodeGetEvent", node)
+                                          : Hip::check(hipGraphEventWaitNodeGetEvent(node, &event),
+                                                       "hipGraphEventWaitNodeGetEvent", node);
+  }
+
   static Status read_allocation([[maybe_unused]] Node node, Allocation& allocation) noexcept {
     allocation = {};
 #if HIP_VERSION >= 50500000
@@ -135,7 +149,7 @@ struct HipNodes : HipCapture {
     return Hip::check(hipGraphMemcpyNodeGetParams(node, &params), "hipGraphMemcpyNodeGetParams", node);
   }
   static Status add(Node& node, const Place& at, const hipKernelNodeParams& params) noexcept {
-    const auto lock = lock_if(Hip::quirks().threads_mix_arguments || Hip::quirks().node_ids_race);
+    const auto lock = lock_hip_if(Hip::quirks().threads_mix_arguments || Hip::quirks().node_ids_race);
     return Hip::check(hipGraphAddKernelNode(&node, at.graph, at.after, at.count, &params),
                       "hipGraphAddKernelNode", params.func);
   }

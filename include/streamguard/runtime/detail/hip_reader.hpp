@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "streamguard/runtime/detail/hip_cooperative.hpp"
 #include "streamguard/runtime/detail/hip_nodes.hpp"
 #include "streamguard/runtime/detail/hip_printout.hpp"
 
@@ -68,24 +69,23 @@ class HipReader {
     if (!plain)
       return {Errc::unsupported, "it has a partial block, a 3D fill or a node that HIP does not describe"};
     hipEvent_t event = nullptr;
-    hipHostNodeParams host{};
+    HostCall call;
     switch (kind) {
       case NodeKind::kernel:
+        STREAMGUARD_TRY(HipCooperativeLaunch::refuse(original));
         return add_again<hipKernelNodeParams>(node, at, original);
       case NodeKind::memset:
         return add_again<hipMemsetParams>(node, at, original);
       case NodeKind::copy:
         return add_copy_again(node, at, original);
       case NodeKind::host:
-        STREAMGUARD_TRY(Hip::check(hipGraphHostNodeGetParams(original, &host), "hipGraphHostNodeGetParams"));
-        return HipNodes::add(node, at, HostCall{host.fn, host.userData});
+        STREAMGUARD_TRY(HipNodes::read_host_call(original, call));
+        return HipNodes::add(node, at, call);
       case NodeKind::event_record:
-        STREAMGUARD_TRY(
-            Hip::check(hipGraphEventRecordNodeGetEvent(original, &event), "hipGraphEventRecordNodeGetEvent"));
+        STREAMGUARD_TRY(HipNodes::read_event(original, kind, event));
         return HipNodes::add_event_record(node, at, event);
       case NodeKind::event_wait:
-        STREAMGUARD_TRY(
-            Hip::check(hipGraphEventWaitNodeGetEvent(original, &event), "hipGraphEventWaitNodeGetEvent"));
+        STREAMGUARD_TRY(HipNodes::read_event(original, kind, event));
         return HipNodes::add_event_wait(node, at, event);
       case NodeKind::empty:
         return HipNodes::add_empty(node, at);

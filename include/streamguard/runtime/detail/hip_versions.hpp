@@ -33,7 +33,8 @@ struct TestedHip {
 //   copy_updates   7.2 keeps the old copy, runs none or crashes when the kind of memory changes. On 5.2
 //                  an update would get past the defence for `foreign_copies_escape`.
 //   child_updates  They always fail on 5.2. 7.2 crashes, as for `children`.
-//   host_nodes     On 5.2 one runs ahead of its dependencies from the second launch on. On 7.2 no system fence
+//   host_nodes     On 5.2 one runs ahead of its dependencies from the second launch on. On 7.2 no system
+//   fence
 //                  precedes one, so it can read stale pinned memory.
 // clang-format off
 #define STREAMGUARD_HIP_UPDATES "kernel_updates fill_updates device_copy_updates recording_updates "
@@ -92,6 +93,8 @@ struct HipQuirks {
   bool leaks_invalidated_graph = !before(6, 2) && before(6, 4);
   /// A module launch runs at once even on a capturing stream. Seen on 5.2.
   bool module_launches_escape = before(5, 7);
+  /// A cooperative launch becomes a node. On 5.7 it runs at once.
+  bool captures_cooperative_launches = !before(6, 3);
   /// Asking whether a stream captures visits every stream, and each executable graph owns one. A copy of no
   /// bytes answers at once, since it fails only in a capture. That is relied on, so these are exact versions.
   bool capture_query_visits_graphs =
@@ -113,8 +116,6 @@ struct HipQuirks {
   bool loses_pinned_fills = !before(6, 4) && before(7, 2);
   /// A clone's nodes still count as the original's, so a clone cannot be edited. Seen on 5.2.
   bool clones_share_nodes = before(5, 7);
-  /// A host node runs at once, ahead of its dependencies, in every launch after the first. Seen on 5.2.
-  bool host_nodes_run_once = before(5, 7);
   /// Updating a node to a kernel with more arguments overruns a buffer. Seen on 5.2.
   bool new_kernel_overruns = before(5, 7);
   /// A kernel node holds more than its parameters: a partial last block, and whether the launch is

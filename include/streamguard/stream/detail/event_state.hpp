@@ -4,146 +4,144 @@
 #include <optional>
 #include <utility>
 
-#include "streamguard/core/detail/deadline.hpp"
-#include "streamguard/core/detail/process.hpp"
 #include "streamguard/stream/detail/ordering.hpp"
+#include "streamguard/stream/detail/tracker.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// An Event or a Notification: a Mark, or a point in a capture while the latest record was made in one. The
+/// const members are thread-safe with each other, and with launches of graphs that hold the mark.
 template <class Runtime>
 class EventState {
  public:
-  EventState(EventHandle<Runtime> made, DeviceId device) noexcept
-      : handle(std::move(made)), stream_{nullptr, device} {}
-  EventState(EventState&& other) noexcept : EventState({}, other.device()) { *this = std::move(other); }
-  EventState& operator=(EventState&& other) noexcept {
-    handle = std::move(other.handle);
-    process = other.process;
-    stream_ = other.stream_;
-    captured_ = std::move(other.captured_);
-    phase_ = other.phase_.load();
-    in_graph_ = other.in_graph_.load();
-    return *this;
+  using Ref = StreamRef<Runtime>;
+
+  /// An Event has a mark of its own.
+  EventState(DeviceId device, SharedMark<Runtime> mark) noexcept : device_(device), mark_(std::move(mark)) {}
+  /// A Notification takes one from the tracker at its first record. The tracker must outlive this.
+  explicit EventState(Tracker<Runtime>& tracker) noexcept : device_(tracker.device()), tracker_(&tracker) {}
+
+  EventState(EventState&& other) noexcept : device_(other.device_) { swap(other); }
+  EventState& operator=(EventState&&) = delete;
+  ~EventState() { report_unless_forked<Runtime>(close()); }
+
+  void swap(EventState& other) noexcept {
+    std::swap(device_, other.device_);
+    std::swap(process_, other.process_);
+    std::swap(tracker_, other.tracker_);
+    std::swap(mark_, other.mark_);
+    std::swap(captured_, other.captured_);
+    phase_ = other.phase_.exchange(phase_);
   }
-  ~EventState() = default;
 
-  EventHandle<Runtime> handle;
-  Process process = Process::of_runtime();
+  [[nodiscard]] bool is_open() const noexcept { return mark_ || tracker_; }
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
+  /// Null once it is closed.
+  [[nodiscard]] Mark<Runtime>* mark() const noexcept { return mark_.get(); }
 
-  [[nodiscard]] DeviceId device() const noexcept { return stream_.device; }
-
-  /// For an event from a pool. Its last stream may be gone, so it must not be touched.
+  /// For an event from a pool, whose latest record is somebody else's.
   void make_stale() noexcept {
     phase_.store(Phase::stale, std::memory_order_relaxed);
-    in_graph_.store(false, std::memory_order_relaxed);
+    mark_->forget_raw_users();
   }
 
-  Status record(StreamRef<Runtime> stream) noexcept {
-    if (!handle) return closed("Event");
-    STREAMGUARD_TRY(stream.require_on(device(), "the event"));
-    const auto eager = [&] {
-      STREAMGUARD_TRY(Runtime::record_event(handle.get(), stream.handle));
-      stream_ = stream;
-      phase_.store(Phase::recorded, std::memory_order_relaxed);
-      return Status{};
-    };
-    return stream.dispatch("record an event on", eager, [&] {
-      OpenRecordings<Runtime> of_no_queue;
-      STREAMGUARD_TRY(CaptureMark<Runtime>::place(stream, of_no_queue, captured_));
+  Status record(Ref stream, const RecordingFinder<Runtime>& finder) noexcept {
+    if (!is_open()) return closed();
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, device_, tracker_ ? "the notification" : "the event", {"mark"}));
+    if (entry.capturing()) {
+      STREAMGUARD_TRY(CaptureMark<Runtime>::place(stream, finder, captured_));
       phase_.store(Phase::captured, std::memory_order_relaxed);
-      return Status{};
-    });
-  }
-
-  /// Whether a node of a graph on `graph_device` may record the event, or wait for it.
-  Status require_fit_for_node(bool records, DeviceId graph_device) const noexcept {
-    STREAMGUARD_TRY(require_usable());
-    if (records && graph_device != device()) {
-      return error(Errc::wrong_device, "the event is on device %d, but the graph is on device %d",
-                   device().value(), graph_device.value());
+      return {};
     }
-    if (records || phase_ != Phase::captured) return {};
-    return {Errc::invalid_state,
-            "the event was last recorded inside a capture, so a graph cannot wait for it"};
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.identify(identity));
+    if (!mark_) STREAMGUARD_TRY(without_throwing([&] { return tracker_->take_mark(mark_); }));
+    phase_.store(Phase::marked, std::memory_order_relaxed);
+    return place_or_wait<Runtime>(stream.handle, [&] { return mark_->place(stream.handle, identity); });
   }
 
-  /// From now on a launch may record the event on any stream, at any time.
-  void give_to_graph() const noexcept {
-    in_graph_ = true;
-    phase_ = Phase::unknown;
+  Status precede(Ref waiter) const noexcept {
+    STREAMGUARD_TRY(require_usable());
+    StreamEntry<Runtime> entry;
+    if (phase_ == Phase::captured) {
+      STREAMGUARD_TRY(entry.enter(waiter, {"queue a wait on", OnPending::return_erasable}));
+      return captured_->precede(waiter);
+    }
+    if (!mark_) return waiter.require_open();
+    STREAMGUARD_TRY(entry.enter(waiter, CallRules{wait_for_outside_work}.outside_capture()));
+    return mark_->precede(waiter);
   }
 
-  Status query(bool& done) const noexcept {
-    return on_host([&] { return look(done); });
+  Result<bool> query() const noexcept {
+    STREAMGUARD_TRY(require_visible_to_host());
+    bool done = true;
+    if (mark_) STREAMGUARD_TRY(relaxed_on<Runtime>(device_, [&] { return mark_->poll(done); }));
+    return done;
   }
 
   Status sync(Deadline deadline) const noexcept {
-    if (deadline.endless() && (Runtime::events_outlive_streams || !in_graph_)) {
-      return on_host([&] { return Runtime::sync_event(handle.get()); });
-    }
-    return deadline.poll("the work before the event", [&](bool& done) { return query(done); });
+    STREAMGUARD_TRY(require_visible_to_host());
+    return mark_ ? mark_->wait_on_host(deadline) : Status{};
   }
 
-  Status precede(StreamRef<Runtime> waiter) const noexcept {
+  /// What a graph on `graph_device` keeps in order to record an Event, or to wait for it.
+  Result<OutsideEvent<Runtime>> give_to_graph(bool records, DeviceId graph_device) const noexcept {
     STREAMGUARD_TRY(require_usable());
-    STREAMGUARD_TRY(waiter.require_open());
-    if (phase_ == Phase::captured) return captured_->precede(waiter);
-    // HIP refuses this from 5.7 on, so it is refused everywhere.
-    STREAMGUARD_TRY(require_stream_not_capturing("wait for an earlier event of"));
-    if (!in_graph_) {
-      STREAMGUARD_TRY(waiter.require_not_capturing(wait_for_outside_work));
-      return waiter.use([&] { return Runtime::wait_event(waiter.handle, handle.get()); });
+    if (records && graph_device != device_) {
+      return error(Errc::wrong_device, "the event is on device %d, but the graph is on device %d",
+                   device_.value(), graph_device.value());
     }
-    return waiter.outside_capture(wait_for_outside_work, [&] {
-      return relaxed<Runtime>([&] {
-        typename Runtime::EventWaiter once;
-        Status status = once.wait(waiter.handle, waiter.device, handle.get(), stream_.handle);
-        keep_first(status, once.close());
-        return status;
-      });
-    });
+    if (!records && phase_ == Phase::captured) {
+      return Status{Errc::invalid_state,
+                    "the event was last recorded inside a capture, so a graph cannot wait for it"};
+    }
+    phase_ = Phase::marked;
+    return OutsideEvent<Runtime>{mark_->event(), mark_, records};
+  }
+
+  /// Never waits.
+  Status close() noexcept {
+    Tracker<Runtime>* const tracker = std::exchange(tracker_, nullptr);
+    SharedMark<Runtime> mark = std::move(mark_);
+    if (!mark) return {};
+    if (process_.forked()) {
+      leak(std::move(mark));
+      return forked("Event");
+    }
+    if (!tracker) return mark->close_event();
+    tracker->recycle(mark);
+    return {};
   }
 
  private:
   enum class Phase : unsigned char {
-    unknown,   ///< New, or recorded by a graph or a raw call.
-    stale,     ///< Fresh from a pool.
-    recorded,  ///< On `stream_`.
-    captured,  ///< It stands for `captured_`. The runtime's event is not involved.
+    marked,    ///< The mark stands for it, and counts as reached until it is placed.
+    stale,     ///< It is fresh from a pool.
+    captured,  ///< `captured_` stands for it.
   };
 
+  static Status closed() noexcept { return detail::closed("Event or Notification"); }
+
   Status require_usable() const noexcept {
-    if (!handle) return closed("Event");
+    if (!is_open()) return closed();
     if (phase_ != Phase::stale) return {};
     return {Errc::invalid_state, "an event from a pool must be recorded with record() before it is used"};
   }
 
-  Status require_stream_not_capturing(const char* action) const noexcept {
-    return phase_ == Phase::recorded && !in_graph_ ? stream_.require_not_capturing(action) : Status{};
-  }
-
-  Status look(bool& done) const noexcept {
-    return in_graph_ ? Runtime::poll_event(handle.get(), done) : Runtime::query_event(handle.get(), done);
-  }
-
-  template <class Call>
-  Status on_host(const Call& call) const noexcept {
+  Status require_visible_to_host() const noexcept {
     STREAMGUARD_TRY(require_usable());
-    if (phase_ == Phase::captured) {
-      return {Errc::stream_capturing, "the host cannot wait for an event that was recorded in a capture"};
-    }
-    STREAMGUARD_TRY(require_stream_not_capturing("poll an event of"));
-    return relaxed_on<Runtime>(device(), call);
+    if (phase_ != Phase::captured) return {};
+    return {Errc::stream_capturing, "the host cannot wait for a point inside a capture"};
   }
 
-  /// Where `record` last queued it. HIP goes on pointing there when a graph records the event elsewhere, so
-  /// once a graph has the event, that stream may be gone.
-  StreamRef<Runtime> stream_;
+  DeviceId device_;
+  Process process_ = Process::of_runtime();
+  Tracker<Runtime>* tracker_ = nullptr;
+  SharedMark<Runtime> mark_;
   std::optional<CaptureMark<Runtime>> captured_;
-  // A graph takes the event by const reference.
-  mutable std::atomic<Phase> phase_{Phase::unknown};
-  mutable std::atomic<bool> in_graph_{false};
+  mutable std::atomic<Phase> phase_{Phase::marked};  ///< A graph takes its event by const reference.
 };
 
 }  // namespace detail

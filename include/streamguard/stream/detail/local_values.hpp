@@ -32,7 +32,8 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   LocalValues(const LocalValues&) = delete;
   LocalValues& operator=(const LocalValues&) = delete;
   ~LocalValues() {
-    report<Runtime>(clean_up_on<Runtime>(device, [&] { return values_.clear(), idle_.clear(), Status{}; }));
+    report<Runtime>(destroy(values_));
+    report<Runtime>(destroy(idle_));
   }
 
   const DeviceId device;
@@ -40,14 +41,13 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   [[nodiscard]] Process process() const noexcept { return process_; }
 
   Status get(Ref stream, void*& value) {
-    STREAMGUARD_TRY(stream.require_on(device, "the StreamLocal"));
-    const auto eager = [&] {
-      std::uint64_t identity = 0;
-      STREAMGUARD_TRY(stream.identify(identity));
-      return find_or_make({std::nullopt, identity}, stream, value);
-    };
-    return stream.template dispatch<&Runtime::capture_state_at_launch>(
-        "get the state of", eager, [&] { return get_in_capture(stream, value); });
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(
+        entry.enter(stream, device, "the StreamLocal", {"get the state of", OnPending::return_erasable}));
+    if (entry.capturing()) return get_in_capture(stream, value);
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.identify(identity));
+    return find_or_make({std::nullopt, identity}, stream, value);
   }
 
   /// Null if the stream has none. It is not capturing.
@@ -65,7 +65,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
       for (auto entry = values_.lower_bound({0, 0}); entry != values_.end();)
         released.insert(values_.extract(entry++));
     }
-    return clean_up_on<Runtime>(device, [&] { return released.clear(), Status{}; });
+    return destroy(released);
   }
 
  private:
@@ -91,7 +91,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
         if (bound.reusable && owner_->idle_.size() < max_idle) owner_->idle_.push_back(std::move(bound));
       }
       lock.unlock();
-      report<Runtime>(clean_up_on<Runtime>(owner_->device, [&] { return values.clear(), Status{}; }));
+      report<Runtime>(owner_->destroy(values));
     }
 
     Status end(const Resources& /*needed*/) noexcept override { return {}; }
@@ -103,7 +103,17 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     std::vector<Bound> values;  ///< Under the owner's lock.
   };
 
-  /// In relaxed mode, so that it may allocate during a capture.
+  /// Runs the values' destructors with the device selected.
+  template <class Container>
+  Status destroy(Container& values) const noexcept {
+    if (values.empty()) return {};
+    return clean_up_on<Runtime>(device, [&] {
+      values.clear();
+      return Status{};
+    });
+  }
+
+  /// The value is made in relaxed mode, so that it may allocate during a capture.
   Result<Value> make(Ref stream) {
     const ScopedDevice<Runtime> guard{device};
     STREAMGUARD_TRY(guard.status());
@@ -112,8 +122,10 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
 
   Status find_or_make(const Key& key, Ref stream, void*& value) {
     std::unique_lock<std::mutex> lock{mutex_};
-    if (const auto found = values_.find(key); found != values_.end())
-      return value = found->second.get(), Status{};
+    if (const auto found = values_.find(key); found != values_.end()) {
+      value = found->second.get();
+      return {};
+    }
     if (values_.size() >= capacity_) {
       return error(Errc::limit_exceeded,
                    "the StreamLocal already has values for %zu streams; erase those that are gone",
@@ -132,10 +144,10 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
     std::shared_ptr<GraphValues> graph;
-    finder_.visit(capture.graph, [&](OpenRecording<Runtime>& recording) {
-      graph = recording.template participant<GraphValues>(
+    if (const auto recording = finder_.find(capture.graph)) {
+      graph = recording->template participant<GraphValues>(
           this, [&] { return share<GraphValues>(this->shared_from_this()); });
-    });
+    }
     if (!graph)
       return find_or_make({capture.id, reinterpret_cast<std::uintptr_t>(stream.handle)}, stream, value);
 
@@ -148,7 +160,10 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
         own = graph->values.insert(own, *idle);
         idle_.erase(idle);
       }
-      if (own != graph->values.end()) return value = own->value.get(), Status{};
+      if (own != graph->values.end()) {
+        value = own->value.get();
+        return {};
+      }
     }
     const std::vector<typename Runtime::Node> tips(capture.tips, capture.tips + capture.tip_count);
     const auto made = make(stream);
@@ -169,6 +184,16 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   std::mutex mutex_;
   std::map<Key, Value> values_;
   std::vector<Bound> idle_;
+};
+
+/// What a StreamLocal holds. Graphs share the values, and must not hold the queue.
+template <class Runtime>
+struct StreamLocalState {
+  [[nodiscard]] DeviceId device() const noexcept { return queue->device(); }
+  [[nodiscard]] Process process() const noexcept { return queue->process(); }
+
+  SharedQueue<Runtime> queue;
+  std::shared_ptr<LocalValues<Runtime>> values;
 };
 
 }  // namespace detail

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 
+#include "streamguard/core/detail/counted.hpp"
 #include "streamguard/core/detail/deadline.hpp"
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/stream_counter.hpp"
+#include "streamguard/stream/detail/stream_entry.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -12,33 +16,71 @@ namespace detail {
 
 // Note [Knowing when work is done]
 // A user's stream may be destroyed, or begin to capture, at any time after a call of ours has returned. So
-// the end of work is marked at once, by one event on that stream, and the stream is never used again. HIP's
-// usual calls on an event do use its stream, so a mark goes through `poll_event` and an EventWaiter, which do
-// not.
+// the end of work is marked at once, and the stream is never used again. On CUDA a mark is an event.
 //
-// Two other ways fail. A private stream that waits for the event holds up every stream on its hardware queue.
-// A word that the stream writes needs pinned memory, and freeing that waits for the whole device.
+// A HIP event keeps a bare pointer to its stream, which every way of waiting for it reads. To ask first
+// whether the event is done is no cure, since another thread can destroy the stream in between. So on HIP the
+// stream raises a count in pinned memory. The host reads that count, and other streams wait for its value.
+//
+// An Event has a runtime event on HIP too, for raw calls. Once its handle has been handed out, a raw call may
+// have recorded it, and the count no longer stands for it. A stream then waits through Runtime::Waiter.
+//
+// A private stream that waits for the event would be no way out, since it holds up every stream on its
+// hardware queue.
 
-/// A point in a stream's work. All but `place` is thread-safe.
+/// A point in a stream's work. Thread-safe, except that one without an event is not polled while it is
+/// placed.
 template <class Runtime>
 class Mark {
  public:
   using Stream = typename Runtime::Stream;
+  using Event = typename Runtime::Event;
 
-  explicit Mark(DeviceId device) noexcept : device_(device) {}
-  Mark(const Mark&) = delete;
-  Mark& operator=(const Mark&) = delete;
-  ~Mark() { forget_waiters(); }
+  explicit Mark(DeviceId device) noexcept : device_(device), counter_(device) {}
 
   /// The device must be current.
-  Status create() noexcept { return event_.create(Runtime::create_event); }
+  Status create() noexcept { return counts() ? Status{} : create_with_event(); }
+  Status create_with_event() noexcept { return event_.create(Runtime::create_event); }
 
-  /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current.
-  Status place(Stream stream, std::uint64_t identity) noexcept {
-    STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
-    stream_ = stream;
+  /// The runtime's event, for the library's own nodes and calls.
+  [[nodiscard]] Event event() const noexcept { return event_.get(); }
+  /// The same for code that may record it without the library's knowing.
+  Event hand_out_event() noexcept {
+    handed_out_.store(true, std::memory_order_relaxed);
+    return event_.get();
+  }
+  /// For an event that goes to a new user, who records it first.
+  void forget_raw_users() noexcept { handed_out_.store(false, std::memory_order_relaxed); }
+
+  /// Destroys the event now, although graphs may still hold the mark.
+  Status close_event() noexcept {
+    std::shared_ptr<const void> stream_owner;
+    const std::lock_guard<std::mutex> lock{mutex_};
+    stream_owner.swap(stream_owner_);
+    return event_.close();
+  }
+
+  /// Takes what `place` needs, so that this can fail before any work is queued. The device must be current.
+  Status prepare([[maybe_unused]] std::uint64_t identity) noexcept {
+    if constexpr (!Runtime::events_outlive_streams) {
+      if (counts()) return counter_.prepare(identity);
+    }
+    return {};
+  }
+
+  /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current. A
+  /// stream of the library's comes with its owner, since raw calls on the event need that stream.
+  Status place(Stream stream, std::uint64_t identity,
+               std::shared_ptr<const void> stream_owner = {}) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if constexpr (!Runtime::events_outlive_streams) {
+      if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
+    }
+    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
+    stream_owner_.swap(stream_owner);
     identity_ = identity;
     time_ = Clock::now();
+    placed_.store(true, std::memory_order_release);
     return {};
   }
 
@@ -47,7 +89,18 @@ class Mark {
   [[nodiscard]] Clock::time_point time() const noexcept { return time_; }
 
   /// The thread must be in relaxed mode.
-  Status poll(bool& done) const noexcept { return Runtime::poll_event(event_.get(), done); }
+  Status poll(bool& done) const noexcept {
+    if constexpr (!Runtime::events_outlive_streams) {
+      const bool placed = placed_.load(std::memory_order_acquire);
+      if (!event_ || (!placed && !is_handed_out())) {
+        done = !placed || counter_.is_reached();
+        return done ? Status{} : Runtime::require_progress();
+      }
+      // HIP answers with an error for an event that was never recorded, which would replace a pending one.
+      if (!placed) report_pending_error<Runtime>("a wait for an event");
+    }
+    return Runtime::poll_event(event_.get(), done);
+  }
 
   Status wait_on_host(Deadline deadline) const noexcept {
     return relaxed_on<Runtime>(device_, [&] {
@@ -57,33 +110,54 @@ class Mark {
   }
 
   /// Makes later work on `waiter` follow the mark. It is not capturing, and its device is current.
-  Status precede(StreamRef<Runtime> waiter) const noexcept {
+  Status precede(StreamRef<Runtime> waiter) noexcept {
     if constexpr (Runtime::events_outlive_streams) {
       return Runtime::wait_event(waiter.handle, event_.get());
     } else {
       const std::lock_guard<std::mutex> lock{mutex_};
-      waited_ = true;
-      return relaxed<Runtime>(
-          [&] { return waiter_.wait(waiter.handle, waiter.device, event_.get(), stream_); });
+      if (!event_ || (counts() && !is_handed_out())) return counter_.precede(waiter);
+      return relaxed<Runtime>([&] {
+        bool done = false;
+        STREAMGUARD_TRY(poll(done));
+        return done ? Status{} : counter_.precede_by_event(waiter, event_.get());
+      });
     }
   }
 
-  /// Frees what `precede` has kept, which an idle mark should not hold.
-  void forget_waiters() noexcept {
-    if (std::exchange(waited_, false))
-      report<Runtime>(clean_up_on<Runtime>(device_, [&] { return waiter_.close(); }));
+ private:
+  static bool counts() noexcept {
+    if constexpr (Runtime::events_outlive_streams) {
+      return false;
+    } else {
+      return Runtime::streams_can_count();
+    }
   }
 
- private:
+  [[nodiscard]] bool is_handed_out() const noexcept { return handed_out_.load(std::memory_order_relaxed); }
+
   const DeviceId device_;
+  std::mutex mutex_;
+  std::shared_ptr<const void> stream_owner_;  ///< It is declared first, so that it outlives the event.
   EventHandle<Runtime> event_;
-  Stream stream_ = nullptr;  ///< It may be gone.
+  StreamCounter<Runtime> counter_;
   std::uint64_t identity_ = 0;
   Clock::time_point time_{};
-  mutable std::mutex mutex_;
-  mutable typename Runtime::EventWaiter waiter_;
-  mutable bool waited_ = false;
+  std::atomic<bool> placed_{false};
+  std::atomic<bool> handed_out_{false};
 };
+
+template <class Runtime>
+using SharedMark = Counted<Mark<Runtime>>;
+
+/// Tries twice to mark work that needs following whatever happens. If the runtime refuses both times, the
+/// only way left to know that the work is done is to wait for it. Returns the first error.
+template <class Runtime, class Place>
+Status place_or_wait(typename Runtime::Stream stream, const Place& place) noexcept {
+  Status status = place();
+  if (!status.ok() && !place().ok())
+    static_cast<void>(relaxed<Runtime>([&] { return Runtime::sync_stream(stream); }));
+  return status;
+}
 
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

@@ -5,7 +5,7 @@
 #include <optional>
 #include <utility>
 
-#include "streamguard/stream/detail/open_recordings.hpp"
+#include "streamguard/stream/detail/recording_finder.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -44,7 +44,7 @@ Status join_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noex
   });
 }
 
-/// Tells a recording of this thread about a wait between devices. Where a capture does not span devices, a
+/// Tells a recording of the library about a wait between devices. Where a capture does not span devices, a
 /// replay would run another device's work on its own, and the recording's end decides. Nothing could decide
 /// for any other capture.
 template <class Runtime>
@@ -52,7 +52,7 @@ Status note_crossing(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, boo
   if (Runtime::captures_span_devices || waiter.device == producer.device) return {};
   typename Runtime::CaptureInfo capture;
   STREAMGUARD_TRY(producer.use([&] { return Runtime::open_capture(producer.handle, capture); }));
-  if (auto* recording = OpenRecording<Runtime>::on_this_thread(capture.graph)) {
+  if (const auto recording = RecordingFinder<Runtime>{}.find(capture.graph)) {
     return without_throwing([&] {
       recording->note_crossing(producer.device, capture);
       return Status{};
@@ -89,6 +89,17 @@ Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) n
                                          : waiter.refuse(waiting, "queue a wait on");
 }
 
+/// Adds a node, made by `add(node, place)`, to an open capture as the stream's next operation.
+template <class Runtime, class Add>
+Status append_to_capture(StreamRef<Runtime> stream, const Add& add) {
+  typename Runtime::CaptureInfo capture;
+  STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
+  if (!capture.graph) return stream.refuse(CaptureState::invalidated, "add work to");
+  typename Runtime::Node node = nullptr;
+  STREAMGUARD_TRY(add(node, typename Runtime::Graphs::Place{capture.graph, capture.tips, capture.tip_count}));
+  return Runtime::Graphs::continue_after(stream.handle, &node, 1);
+}
+
 /// Tells the captures on one stream apart. The stream must be capturing.
 template <class Runtime>
 Status capture_id(StreamRef<Runtime> stream, unsigned long long& id) noexcept {
@@ -103,29 +114,26 @@ template <class Runtime>
 class CaptureMark {
  public:
   /// The stream must be capturing. After an error `mark` is as it was.
-  static Status place(StreamRef<Runtime> stream, OpenRecordings<Runtime>& known,
+  static Status place(StreamRef<Runtime> stream, const RecordingFinder<Runtime>& finder,
                       std::optional<CaptureMark>& mark) noexcept {
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(stream.use([&] { return Runtime::open_capture(stream.handle, capture); }));
     return without_throwing([&] {
-      Liveness open;
-      known.visit(capture.graph, [&](OpenRecording<Runtime>& recording) { open = recording.watch(); });
-      mark = CaptureMark{stream, capture.id, std::move(open)};
+      const auto recording = finder.find(capture.graph);
+      mark = CaptureMark{stream, capture.id, recording ? recording->watch() : Liveness{}};
       return Status{};
     });
   }
 
-  /// Forks `waiter` into the capture, or joins it. A later capture on the same stream is somebody else's.
+  /// Forks `waiter` into the capture, or joins it. A later capture on the same stream is somebody else's. The
+  /// waiter's device must be current.
   Status precede(StreamRef<Runtime> waiter) const noexcept {
     if (recording_.ended()) return capture_ended(stream_.address());
-    STREAMGUARD_TRY(Runtime::take_erasable_error());
-    return on_device<Runtime>(waiter.device, [&] {
-      CaptureState state{};
-      unsigned long long now = id_;
-      STREAMGUARD_TRY(stream_.capture_state(state));
-      if (state == CaptureState::active) STREAMGUARD_TRY(capture_id(stream_, now));
-      return now == id_ ? wait_in_capture(waiter, stream_) : capture_ended(stream_.address());
-    });
+    CaptureState state{};
+    unsigned long long now = id_;
+    STREAMGUARD_TRY(stream_.capture_state(state));
+    if (state == CaptureState::active) STREAMGUARD_TRY(capture_id(stream_, now));
+    return now == id_ ? wait_in_capture(waiter, stream_) : capture_ended(stream_.address());
   }
 
  private:
@@ -134,7 +142,7 @@ class CaptureMark {
 
   StreamRef<Runtime> stream_;
   unsigned long long id_;
-  Liveness recording_;  ///< If the capture is the library's, whose streams a user cannot tell the end of.
+  Liveness recording_;  ///< It is set if the capture is the library's, whose streams may go when it ends.
 };
 
 }  // namespace detail

@@ -3,9 +3,9 @@
 #include <memory>
 #include <utility>
 
+#include "streamguard/core/detail/handle.hpp"
 #include "streamguard/core/detail/lazy.hpp"
-#include "streamguard/core/detail/owner.hpp"
-#include "streamguard/stream/detail/open_recordings.hpp"
+#include "streamguard/stream/detail/recording_finder.hpp"
 #include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/tracker.hpp"
 
@@ -18,32 +18,35 @@ class QueueState {
  public:
   explicit QueueState(DeviceId on) : tracker(on) {}
 
-  /// The PinnedWords of its holders' conditionals, once there are any. Its type is erased so that only they
-  /// compile it.
-  std::shared_ptr<void> pinned_words;
-  std::mutex pinned_words_mutex;
-  Lazy<SideStreams<Runtime>> side_streams;
-  OpenRecordings<Runtime> recordings;
-  Tracker<Runtime> tracker;  // Last, so that it waits before the others go.
+  const RecordingFinder<Runtime> recordings{this};
+
+ private:
+  Lazy<SideStreams<Runtime>> side_streams_;
+
+ public:
+  Tracker<Runtime> tracker;  // It waits for the launches before the side streams go.
 
   [[nodiscard]] DeviceId device() const noexcept { return tracker.device(); }
   [[nodiscard]] Process process() const noexcept { return process_; }
 
+  /// See Note [Pay for what is used].
+  const std::shared_ptr<SideStreams<Runtime>>& side_streams() const {
+    return side_streams_.get([this] { return SharedByDevice::get<SideStreams<Runtime>>(device()); });
+  }
+
   /// Keeps the object until the stream's work so far is done, or with the recording that the stream is in.
   /// After an error it has not been taken.
   Status release_after(StreamRef<Runtime> stream, Attachment object) {
-    STREAMGUARD_TRY(stream.require_on(device(), "the release queue"));
-    const auto behind_mark = [&] {
-      report<Runtime>(tracker.collect());
-      auto ticket = tracker.make_ticket();
-      Marker<Runtime> marker{tracker};
-      STREAMGUARD_TRY(marker.prepare(stream));
-      STREAMGUARD_TRY(marker.try_mark(stream));
-      tracker.retire(std::move(ticket), marker.share(), object.take());
-      return Status{};
-    };
-    return stream.dispatch("release an object behind", behind_mark,
-                           [&] { return recordings.keep(stream, object); });
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, device(), "the release queue", {"release an object behind"}));
+    if (entry.capturing()) return recordings.keep(stream, object);
+    report<Runtime>(tracker.collect());
+    auto ticket = tracker.make_ticket();
+    Marker<Runtime> marker{tracker};
+    STREAMGUARD_TRY(marker.prepare(stream));
+    STREAMGUARD_TRY(marker.try_mark(stream));
+    tracker.retire(std::move(ticket), marker.share(), object.take());
+    return {};
   }
 
   /// The same for objects that cannot go back to a caller. If that fails, the last way to know is to wait.
@@ -68,25 +71,6 @@ class QueueState {
 
 template <class Runtime>
 using SharedQueue = std::shared_ptr<QueueState<Runtime>>;
-
-/// For an object that may itself end up in a queue, and so must not hold one: finds the recordings that the
-/// library will own, which are those of the calling thread and those of the queue's holders.
-template <class Runtime>
-class RecordingFinder {
- public:
-  RecordingFinder() = default;
-  explicit RecordingFinder(const SharedQueue<Runtime>& queue) noexcept : queue_(queue) {}
-
-  /// Calls `use(recording)` if one of them builds `graph`, and tells whether.
-  template <class Use>
-  bool visit(typename Runtime::NativeGraph graph, const Use& use) const {
-    if (const auto queue = queue_.lock()) return queue->recordings.visit(graph, use);
-    return OpenRecordings<Runtime>{}.visit(graph, use);
-  }
-
- private:
-  std::weak_ptr<QueueState<Runtime>> queue_;
-};
 
 /// Frees what is finished. The deleters may close whatever holds `queue`, so call this last.
 template <class Runtime>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -7,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "streamguard/core/detail/resources.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
 #include "streamguard/stream/owned_stream.hpp"
 
@@ -15,14 +16,15 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 // Note [Side streams]
-// The branches of a graph that was cut into chains run on side streams. These belong to the stream of the
-// launch, not to the graph: all that is launched on one stream is in order anyway, so sharing them adds no
-// dependency, and a cache of hundreds of graphs needs no more of them than one graph does.
+// The branches of a graph that was cut into chains run on side streams. A set of these serves one launch
+// stream until it is idle. All that is launched on one stream is in order anyway, so sharing a set adds no
+// dependency, and hundreds of graphs need no more streams than one does.
 //
-// HIP deals its few hardware queues out to streams, and two streams on one queue never overlap. But each
-// priority has queues of its own, so side streams take another priority than the launch stream has.
+// A branch must not have more than its launch stream has. So a stream with a CU mask gets no side streams,
+// and the others get ones of the next lower priority. Before HIP 7.17 that also keeps a branch that waits off
+// the hardware queues of the launch stream's peers. No result depends on this.
 
-/// The side streams of one device. Thread-safe.
+/// The side streams of one device. See Note [Spare streams]. Thread-safe.
 template <class Runtime>
 class SideStreams {
   struct Set;
@@ -33,9 +35,20 @@ class SideStreams {
   /// Exclusive use of the streams and events that serve one launch stream.
   class Lease {
    public:
-    /// False if every set is busy for another stream. The work then has to run on the launch stream.
+    Lease() = default;
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease() {
+      if (!set_) return;
+      set_->mutex.unlock();
+      --set_->users;
+    }
+
+    /// False if the work has to run on the launch stream, which has a CU mask or has found every set busy.
     explicit operator bool() const noexcept { return set_ != nullptr; }
-    [[nodiscard]] Stream stream(std::size_t index) const noexcept { return set_->streams[index].get(); }
+    [[nodiscard]] StreamRef<Runtime> stream(std::size_t index) const noexcept {
+      return ref(set_->streams[index].borrow());
+    }
     [[nodiscard]] typename Runtime::Event event(std::size_t index) const noexcept {
       return set_->events[index].get();
     }
@@ -43,78 +56,98 @@ class SideStreams {
    private:
     friend SideStreams;
     Set* set_ = nullptr;
-    std::unique_lock<std::mutex> lock_;
   };
+
+  explicit SideStreams(DeviceId device) noexcept : device_(device) {}
+  SideStreams(const SideStreams&) = delete;
+  SideStreams& operator=(const SideStreams&) = delete;
+  /// The streams' work is done. But unless HIP has been told so by a wait, destroying one queues a packet and
+  /// waits for that, behind whatever else is on the hardware queue.
+  ~SideStreams() {
+    if (Runtime::events_outlive_streams) return;
+    for (const auto& set : sets_) {
+      for (const auto& stream : set->streams) report<Runtime>(stream.sync());
+    }
+  }
 
   /// Creates what is missing. The launch stream is not capturing, and its device is current.
   Status acquire(StreamRef<Runtime> launch, std::size_t streams, std::size_t events, Lease& lease) {
-    std::uint64_t identity = 0;
-    STREAMGUARD_TRY(launch.identify(identity));
-    STREAMGUARD_TRY(find(identity, lease.set_));
-    if (!lease) return {};
-    Set& set = *lease.set_;
-    lease.lock_ = std::unique_lock<std::mutex>{set.mutex};
-    while (set.streams.size() < streams) STREAMGUARD_TRY(add_stream(set, launch));
-    while (set.events.size() < events) {
+    Client client;
+    bool confined = false;
+    STREAMGUARD_TRY(launch.identify(client.identity));
+    if (!launch.special()) {
+      STREAMGUARD_TRY(Runtime::is_confined(launch.handle, device_, confined));
+      STREAMGUARD_TRY(Runtime::stream_priority(launch.handle, client.level));
+    }
+    Set* set = nullptr;
+    if (!confined) STREAMGUARD_TRY(reserve(client, set));
+    if (!set) return {};
+    set->mutex.lock();
+    lease.set_ = set;
+
+    const StreamOptions options{StreamFlags::non_blocking, static_cast<Priority>(client.level + 1)};
+    while (set->streams.size() < streams) {
+      STREAMGUARD_TRY_ASSIGN(auto stream, OwnedStream<Runtime>::create(device_, options));
+      set->streams.push_back(std::move(stream));
+    }
+    while (set->events.size() < events) {
       EventHandle<Runtime> event;
       STREAMGUARD_TRY(event.create(Runtime::create_event));
-      set.events.push_back(std::move(event));
+      set->events.push_back(std::move(event));
     }
     return {};
   }
 
  private:
-  static constexpr std::size_t eager_sets = 8;  ///< Made before an idle one is given to another stream.
   static constexpr std::size_t max_sets = 64;
 
+  /// A launch stream. A later one with its identity may have another priority.
+  struct Client {
+    std::uint64_t identity = 0;
+    int level = 0;
+  };
+
   struct Set {
-    std::uint64_t serves = 0;  ///< Under the lock of all sets.
+    Client client;  ///< It changes under the lock of all sets, and only while there are no users.
+    std::atomic<std::size_t> users{0};  ///< The threads that hold `mutex` or are about to.
     std::mutex mutex;
     std::vector<OwnedStream<Runtime>> streams;
     std::vector<EventHandle<Runtime>> events;
   };
 
-  Status find(std::uint64_t identity, Set*& found) {
+  /// Finds the client's set, an idle one or a new one, and counts the caller as its user.
+  Status reserve(Client client, Set*& found) {
     const std::lock_guard<std::mutex> lock{mutex_};
     for (const auto& set : sets_) {
-      if (set->serves == identity) found = set.get();
+      if (set->client.identity == client.identity && set->client.level == client.level) found = set.get();
     }
-    for (std::size_t tried = 0; !found && sets_.size() >= eager_sets && tried < sets_.size(); ++tried) {
-      Set& set = *sets_[turn_++ % sets_.size()];
+    for (std::size_t tried = 0; !found && tried < sets_.size(); ++tried) {
+      Set& set = *sets_[next_to_try_++ % sets_.size()];
       bool idle = false;
-      STREAMGUARD_TRY(is_idle(set, idle));
+      if (set.client.level == client.level && set.users == 0) STREAMGUARD_TRY(is_idle(set, idle));
       if (idle) found = &set;
     }
     if (!found && sets_.size() < max_sets) found = sets_.emplace_back(std::make_unique<Set>()).get();
-    if (found) found->serves = identity;
+    if (!found) return {};
+    found->client = client;
+    ++found->users;
     return {};
   }
 
-  static Status is_idle(Set& set, bool& idle) noexcept {
-    const std::unique_lock<std::mutex> lock{set.mutex, std::try_to_lock};
-    idle = lock.owns_lock();
+  /// A query may return the stream's own error and clear it, so that fails the launch.
+  static Status is_idle(const Set& set, bool& idle) noexcept {
+    idle = true;
     return relaxed<Runtime>([&] {
-      for (std::size_t i = 0; idle && i < set.streams.size(); ++i) {
+      for (std::size_t i = 0; idle && i < set.streams.size(); ++i)
         STREAMGUARD_TRY(Runtime::query_stream(set.streams[i].get(), idle));
-      }
       return Status{};
     });
   }
 
-  STREAMGUARD_COLD static Status add_stream(Set& set, StreamRef<Runtime> launch) {
-    int level = 0;
-    if (!launch.special()) STREAMGUARD_TRY(Runtime::stream_priority(launch.handle, level));
-    // Never a low one, on which a branch could starve while the launch stream waits for it.
-    const Priority priority = level == 0 ? Priority::high : Priority::normal;
-    auto stream = OwnedStream<Runtime>::create(launch.device, {StreamFlags::non_blocking, priority});
-    if (!stream) return stream.error();
-    set.streams.push_back(*std::move(stream));
-    return {};
-  }
-
+  const DeviceId device_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Set>> sets_;
-  std::size_t turn_ = 0;
+  std::size_t next_to_try_ = 0;
 };
 
 }  // namespace detail

@@ -80,36 +80,6 @@ struct StreamRef {
                  device.value(),
                  state == CaptureState::blocked ? "a blocking stream captures" : "it captures");
   }
-
-  Status require_not_capturing(const char* action) const noexcept {
-    CaptureState state{};
-    STREAMGUARD_TRY(capture_state(state));
-    return state == CaptureState::none ? Status{} : refuse(state, action);
-  }
-
-  /// Returns `work()` with the device selected, unless the stream captures.
-  template <class Work>
-  Status outside_capture(const char* action, const Work& work) const {
-    return on_device<Runtime>(device, [&] {
-      CaptureState state{};
-      STREAMGUARD_TRY(Runtime::capture_state(handle, state));
-      return state == CaptureState::none ? work() : refuse(state, action);
-    });
-  }
-
-  /// For an action that a capture can take too: returns `eager()` or `captured()`, with the device selected.
-  /// `Ask` is the runtime's query. See Note [Last error].
-  template <auto Ask = &Runtime::capture_state, class Eager, class Captured>
-  STREAMGUARD_INLINE Status dispatch(const char* action, const Eager& eager, const Captured& captured) const {
-    Status earlier = Runtime::take_erasable_error();
-    DeviceScope<Runtime> scope;
-    STREAMGUARD_TRY(scope.enter(device));
-    CaptureState state{};
-    STREAMGUARD_TRY(Ask(handle, state));
-    if (state == CaptureState::none) return eager();
-    if (state != CaptureState::active) return refuse(state, action);
-    return earlier.ok() ? captured() : earlier;
-  }
 };
 
 }  // namespace detail

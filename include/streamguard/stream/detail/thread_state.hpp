@@ -156,27 +156,6 @@ Status clean_up_on(DeviceId device, const Work& work) noexcept {
       device, [](const void* erased) -> Status { return (*static_cast<const Work*>(erased))(); }, &work);
 }
 
-// Note [Last error]
-// A raw launch leaves its failure in the thread's last-error slot, which before HIP 7 any successful call
-// empties. So the library reads the slot before its own first call, wherever a failure would otherwise be
-// lost:
-//   Where a body, a run or a recording begins, it is not theirs. It is reported: `report_pending_error`.
-//   Where one of them ends, or takes a step, it is theirs, and the end returns the first.
-//   A call that adds to a capture returns it in place of adding, since the graph lacks that work:
-//   `StreamRef::dispatch`. So do `Kernel::launch` and a stream's copies and fills, on any stream.
-
-template <class Runtime>
-STREAMGUARD_INLINE void report_pending(const Status& pending, const char* opening) noexcept {
-  if (!pending.ok())
-    report<Runtime>(annotate(pending, "an error was already pending when %s began", opening));
-}
-
-/// Opens a user's body with an empty last-error slot.
-template <class Runtime>
-STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
-  report_pending<Runtime>(Runtime::take_last_error(), opening);
-}
-
 /// Checks a device id without selecting the device.
 template <class Runtime>
 Status require_device(DeviceId device) noexcept {

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "streamguard/core/detail/counted.hpp"
-#include "streamguard/core/detail/owner.hpp"
-#include "streamguard/core/detail/resources.hpp"
+#include "streamguard/core/detail/handle.hpp"
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
 #include "streamguard/stream/detail/mark.hpp"
 
@@ -23,11 +23,12 @@ namespace detail {
 template <class Runtime>
 class Tracker {
  public:
-  using SharedMark = Counted<Mark<Runtime>>;
+  using SharedMark = detail::SharedMark<Runtime>;
 
  private:
   struct Entry {
-    // The mark's. They are no std::pair, on which clang 15 crashes when it compiles HIP as C++20.
+    // These two are the mark's. They are no std::pair, on which clang 15 crashes when it compiles HIP as
+    // C++20.
     std::uint64_t identity;
     Clock::time_point time;
     mutable SharedMark mark;
@@ -53,7 +54,7 @@ class Tracker {
 
   // Marks. Every share of one goes back through `recycle`.
 
-  /// One that is not placed. The device must be current.
+  /// Gives a mark that nobody else holds. The device must be current.
   Status take_mark(SharedMark& mark) {
     {
       const std::lock_guard<std::mutex> lock{mutex_};
@@ -72,14 +73,11 @@ class Tracker {
 
   void recycle(SharedMark& share) noexcept {
     if (!share) return;
-    std::unique_lock<std::mutex> lock{mutex_};
+    SharedMark last;  // If there is no room for it, it is destroyed outside the lock.
+    const std::lock_guard<std::mutex> lock{mutex_};
     if (!share.unique()) return share.reset();
-    lock.unlock();
-    SharedMark last = std::move(share);
-    last->forget_waiters();
-    lock.lock();
+    last = std::move(share);
     if (spare_.size() < spare_.capacity()) spare_.push_back(std::move(last));
-    lock.unlock();
   }
 
   // Releasing
@@ -196,7 +194,8 @@ class Marker {
   /// and its device is current.
   Status prepare(StreamRef<Runtime> stream) {
     STREAMGUARD_TRY(stream.identify(identity_));
-    return next_ || (latest_ && !shared_) ? Status{} : tracker_->take_mark(next_);
+    if (!next_ && (!latest_ || shared_)) STREAMGUARD_TRY(tracker_->take_mark(next_));
+    return (next_ ? next_ : latest_)->prepare(identity_);
   }
 
   /// After `prepare`: makes the stream follow the latest mark, unless it does so anyway.
@@ -214,30 +213,14 @@ class Marker {
     return {};
   }
 
-  /// The same for work that needs following whatever happens. If the runtime refuses twice, the only way left
-  /// to know that the work is done is to wait for it.
+  /// The same through `place_or_wait`.
   Status mark(StreamRef<Runtime> stream) noexcept {
-    Status status = try_mark(stream);
-    if (!status.ok() && !try_mark(stream).ok()) static_cast<void>(view(stream).sync());
-    return status;
+    return place_or_wait<Runtime>(stream.handle, [&] { return try_mark(stream); });
   }
 
   void clear() noexcept {
     if (latest_) tracker_->recycle(latest_);
     if (next_) tracker_->recycle(next_);
-  }
-
-  void swap(Marker& other) noexcept {
-    std::swap(tracker_, other.tracker_);
-    std::swap(latest_, other.latest_);
-    std::swap(next_, other.next_);
-    std::swap(shared_, other.shared_);
-  }
-
-  /// See Note [Fork].
-  void abandon() noexcept {
-    leak(std::move(latest_));
-    leak(std::move(next_));
   }
 
  private:

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/stream_entry.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {

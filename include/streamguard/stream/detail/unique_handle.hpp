@@ -43,5 +43,8 @@ class UniqueHandle {
 template <class Runtime>
 using EventHandle = UniqueHandle<Runtime, typename Runtime::Event, &Runtime::destroy_event>;
 
+template <class Runtime>
+using GraphHandle = UniqueHandle<Runtime, typename Runtime::NativeGraph, &Runtime::Graphs::destroy_graph>;
+
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

@@ -69,7 +69,7 @@ class SessionGraphs {
       has_run_ = true;
     }
     // Its thread has had time to confirm it, and may never come back.
-    release_if([](NewGraph& graph) { return graph.patience-- == 0; });
+    release_if([](NewGraph& graph) { return graph.runs_left-- == 0; });
     const auto id = read_id(run_options);
     if (!id) return id.error();
     auto probe = streams_.acquire(stream());
@@ -142,7 +142,7 @@ class SessionGraphs {
   struct NewGraph {
     int id;
     ThreadId thread = this_thread();
-    int patience = 8;  ///< In later runs of the session.
+    int runs_left = 8;  ///< How many later runs of the session it may stay unconfirmed.
   };
 
   template <class T, class Matches>

@@ -5,45 +5,17 @@
 #include <utility>
 #include <vector>
 
-#include "streamguard/core/detail/deadline.hpp"
-#include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/core/detail/range_index.hpp"
-#include "streamguard/graph/detail/outline.hpp"
-#include "streamguard/runtime/graph_capabilities.hpp"
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/graph/detail/host_step.hpp"
+#include "streamguard/graph/detail/native_source.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-template <class Runtime>
-class SideStreams;
-
-/// One launch of a plan. The stream is not capturing, and its device is current.
-template <class Runtime>
-struct Launch {
-  StreamRef<Runtime> stream;
-  const Lazy<SideStreams<Runtime>>& side_streams;
-  Deadline deadline;
-  bool in_step = false;  ///< After an error: whether a step on the host gave it.
-};
-
-/// What the host does between two stages of a launch.
-template <class Runtime>
-class HostStep {
- public:
-  HostStep() = default;
-  HostStep(const HostStep&) = delete;
-  HostStep& operator=(const HostStep&) = delete;
-  virtual ~HostStep() = default;
-
-  /// All earlier work is queued on the stream.
-  virtual Status run(Launch<Runtime> launch) = 0;
-};
-
 /// A finished recording, which is never changed once it is shared.
 template <class Runtime>
-struct Recorded {
-  /// One of the two.
+struct RecordedWork {
+  /// A part is either a graph or a step on the host.
   struct Part {
     SharedSource<Runtime> source;
     std::shared_ptr<HostStep<Runtime>> step;
@@ -71,7 +43,7 @@ struct Recorded {
   }
 
   /// Whether both become the same plan, with pieces of the same shapes.
-  [[nodiscard]] bool has_shape_of(const Recorded& other) const {
+  [[nodiscard]] bool has_shape_of(const RecordedWork& other) const {
     const auto alike = [](const Part& a, const Part& b) {
       return a.source && b.source ? a.source->outline == b.source->outline : !a.source == !b.source;
     };
@@ -81,7 +53,7 @@ struct Recorded {
 };
 
 template <class Runtime>
-using SharedRecorded = Counted<const Recorded<Runtime>>;
+using SharedWork = Counted<const RecordedWork<Runtime>>;
 
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

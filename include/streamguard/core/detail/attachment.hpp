@@ -10,33 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "streamguard/version.hpp"
+#include "streamguard/core/detail/share.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
-
-// Note [Unloadable plugins]
-// g++ gives some variables of the standard library a symbol that is unique in the process, and a plugin that
-// defines one can never be unloaded. So the library does without std::make_shared (use `share`), std::variant
-// (`OneOf`), std::to_string (`decimal`) and a map's operator[] and try_emplace. A function that holds a
-// static is STREAMGUARD_LOCAL. What one plugin may leave behind in another's object is `Counted`.
-
-template <class T, class... Args>
-std::shared_ptr<T> share(Args&&... args) {
-  return std::shared_ptr<T>{new T{std::forward<Args>(args)...}};
-}
 
 /// Objects that several graphs may need at once.
 using Resources = std::vector<std::shared_ptr<const void>>;
 
 inline void append(Resources& to, const Resources& more) { to.insert(to.end(), more.begin(), more.end()); }
-
-/// After this, adding `count` items allocates nothing. Unlike `reserve`, it keeps growth geometric.
-template <class Item>
-void make_room(std::vector<Item>& items, std::size_t count = 1) {
-  if (items.size() + count > items.capacity())
-    items.reserve((std::max)(items.size() + count, 2 * items.size()));
-}
 
 template <class T, class = void>
 struct IsComplete : std::is_void<T> {};

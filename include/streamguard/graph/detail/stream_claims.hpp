@@ -17,7 +17,7 @@ namespace detail {
 /// The streams that a provider's runs are recording in place, and what that means for its other threads: they
 /// must not add work to such a stream, and cannot wait for it directly. Thread-safe.
 template <class Runtime>
-class RecordedStreams {
+class StreamClaims {
   struct Entry {
     typename Runtime::Stream handle;
     ThreadId thread;
@@ -39,33 +39,31 @@ class RecordedStreams {
     /// would be invalidated.
     explicit operator bool() const noexcept { return owner_ != nullptr; }
 
-    [[nodiscard]] std::shared_ptr<const Notification<Runtime>> earlier_work() const noexcept {
-      return earlier_work_;
-    }
+    [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return earlier_work_.get(); }
 
     void end() noexcept {
       if (owner_) std::exchange(owner_, nullptr)->remove(*this);
     }
 
    private:
-    friend RecordedStreams;
-    RecordedStreams* owner_ = nullptr;
+    friend StreamClaims;
+    StreamClaims* owner_ = nullptr;
     std::shared_ptr<const Notification<Runtime>> earlier_work_;
   };
 
   /// Keeps the provider's runs from beginning to record a stream while this thread waits for it.
-  class Awaited {
+  class HostWait {
    public:
-    Awaited(RecordedStreams& owner, Ref stream) noexcept : owner_(owner), handle_(stream.handle) {
+    HostWait(StreamClaims& owner, Ref stream) noexcept : owner_(owner), handle_(stream.handle) {
       const std::lock_guard<std::mutex> lock{owner_.mutex_};
       earlier_work_ = owner_.recorded_elsewhere(stream);
-      next_ = std::exchange(owner_.awaited_, this);
+      next_ = std::exchange(owner_.waits_, this);
     }
-    Awaited(const Awaited&) = delete;
-    Awaited& operator=(const Awaited&) = delete;
-    ~Awaited() {
+    HostWait(const HostWait&) = delete;
+    HostWait& operator=(const HostWait&) = delete;
+    ~HostWait() {
       const std::lock_guard<std::mutex> lock{owner_.mutex_};
-      Awaited** link = &owner_.awaited_;
+      HostWait** link = &owner_.waits_;
       while (*link != this) link = &(*link)->next_;
       *link = next_;
     }
@@ -74,11 +72,11 @@ class RecordedStreams {
     [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return earlier_work_.get(); }
 
    private:
-    friend RecordedStreams;
-    RecordedStreams& owner_;
+    friend StreamClaims;
+    StreamClaims& owner_;
     typename Runtime::Stream handle_;
     std::shared_ptr<const Notification<Runtime>> earlier_work_;
-    Awaited* next_ = nullptr;
+    HostWait* next_ = nullptr;
   };
 
   static Status refusal(Ref stream) noexcept {
@@ -88,7 +86,7 @@ class RecordedStreams {
   Status claim(Ref stream, const SharedQueue<Runtime>& queue, Claim& claim) {
     const auto earlier = share<Notification<Runtime>>(*Notification<Runtime>::create(public_queue(queue)));
     const std::lock_guard<std::mutex> lock{mutex_};
-    for (const Awaited* each = awaited_; each; each = each->next_) {
+    for (const HostWait* each = waits_; each; each = each->next_) {
       if (each->handle_ == stream.handle) return {};
     }
     STREAMGUARD_TRY(earlier->activate(view(stream)));
@@ -128,7 +126,7 @@ class RecordedStreams {
   std::atomic<std::size_t> size_{0};
   std::mutex mutex_;
   std::vector<Entry> entries_;
-  Awaited* awaited_ = nullptr;
+  HostWait* waits_ = nullptr;
 };
 
 }  // namespace detail

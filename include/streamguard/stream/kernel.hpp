@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "streamguard/graph/detail/kernel_state.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
+#include "streamguard/stream/detail/kernel_state.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -82,11 +82,9 @@ class Kernel {
   /// never run at once.
   Status launch(BorrowedStream<Runtime> view) const {
     const auto stream = detail::ref(view);
-    STREAMGUARD_TRY(stream.require_open());
     STREAMGUARD_TRY(state_.template validate<Runtime>());
-    STREAMGUARD_TRY(Runtime::take_last_error());  // See Note [Last error].
-    detail::DeviceScope<Runtime> scope;
-    STREAMGUARD_TRY(scope.enter(stream.device));
+    detail::StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, {"launch a kernel on", detail::OnPending::return_any}));
     return state_.template with_call<Runtime>(
         [&](const detail::KernelCall& call) { return Runtime::Graphs::launch_kernel(stream.handle, call); });
   }
@@ -116,10 +114,11 @@ class Kernel {
   template <class... Parameters>
   static void** locate([[maybe_unused]] const char* arguments, void** addresses,
                        [[maybe_unused]] bool only_pointers) noexcept {
-    ((*addresses = const_cast<char*>(arguments),
-      addresses += !only_pointers || std::is_pointer_v<Parameters> ? 1 : 0,
-      arguments += 8 * words<Parameters>()),
-     ...);
+    [[maybe_unused]] const auto next = [&](bool is_pointer, std::size_t count) {
+      if (is_pointer || !only_pointers) *addresses++ = const_cast<char*>(arguments);
+      arguments += 8 * count;
+    };
+    (next(std::is_pointer_v<Parameters>, words<Parameters>()), ...);
     return addresses;
   }
 

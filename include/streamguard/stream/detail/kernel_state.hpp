@@ -7,9 +7,11 @@
 #include <memory>
 #include <vector>
 
+#include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/words.hpp"
-#include "streamguard/graph/detail/outline.hpp"
-#include "streamguard/stream/detail/thread_state.hpp"
+#include "streamguard/runtime/detail/graph_types.hpp"
+#include "streamguard/stream/detail/stream_entry.hpp"
+#include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+
+#include "streamguard/core/detail/deadline.hpp"
+#include "streamguard/stream/detail/stream_ref.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+template <class Runtime>
+class QueueState;
+
+/// One launch of a plan. The stream is not capturing, and its device is current.
+template <class Runtime>
+struct Launch {
+  StreamRef<Runtime> stream;
+  const QueueState<Runtime>& queue;
+  Deadline deadline;
+  std::size_t repeated_nodes =
+      0;                 ///< How many nodes its repeats have queued since they last looked at the stream.
+  bool in_step = false;  ///< After an error: whether a step on the host gave it.
+};
+
+/// What the host does between two stages of a launch.
+template <class Runtime>
+class HostStep {
+ public:
+  HostStep() = default;
+  HostStep(const HostStep&) = delete;
+  HostStep& operator=(const HostStep&) = delete;
+  virtual ~HostStep() = default;
+
+  /// All earlier work is queued on the stream.
+  virtual Status run(Launch<Runtime>& launch) = 0;
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+#include "streamguard/runtime/hip.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// Keeps this shared object's own calls apart where HIP does not, which is on no version for two reasons. The
+/// lock holds no state.
+STREAMGUARD_LOCAL inline std::unique_lock<std::mutex> lock_hip_if(bool needed) noexcept {
+  static std::mutex mutex;
+  return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
+}
+
+/// The waits of a Mark that need an object of HIP's, which this keeps for the next wait. One thread at a
+/// time.
+class HipWaiter {
+ public:
+  [[nodiscard]] bool holds_objects() const noexcept { return exec_ || fence_; }
+
+  /// A wait for a count is a kernel, which does not drop what its GPU has cached of another's memory. An
+  /// event does.
+  Status acquire_from_peers(hipStream_t stream, DeviceId device) noexcept {
+    STREAMGUARD_TRY(move_to(device));
+    if (!fence_) {
+      hipEvent_t made = nullptr;
+      STREAMGUARD_TRY(Hip::create_event(made));
+      fence_ = made;
+    }
+    return Hip::record_event(fence_, stream);
+  }
+
+  /// hipStreamWaitEvent reads the event's stream. It refuses if that captures, and does not wait if another
+  /// thread is destroying it. A graph of one wait node has neither fault. On HIP 7.2 the node reads that
+  /// stream too, but not if it follows a kernel, so a wait that ends at once goes first.
+  Status wait_for_event(hipStream_t stream, DeviceId device, hipEvent_t event, void* any_count) noexcept {
+    STREAMGUARD_TRY(move_to(device));
+    if (!exec_) STREAMGUARD_TRY(build(event));
+    if (any_count) STREAMGUARD_TRY(Hip::wait_for_count(stream, any_count, 0));
+    return Hip::check(hipGraphLaunch(exec_, stream), "hipGraphLaunch", stream);
+  }
+
+  /// Every runtime that was run lets the graph go while its launch is queued.
+  Status close() noexcept {
+    hipGraphExec_t exec = std::exchange(exec_, nullptr);
+    Status status = exec ? Hip::check(hipGraphExecDestroy(exec), "hipGraphExecDestroy", exec) : Status{};
+    if (fence_) keep_first(status, Hip::destroy_event(std::exchange(fence_, nullptr)));
+    return status;
+  }
+
+ private:
+  Status move_to(DeviceId device) noexcept {
+    return std::exchange(device_, device) == device ? Status{} : close();
+  }
+
+  STREAMGUARD_COLD Status build(hipEvent_t event) noexcept {
+    hipGraph_t graph = nullptr;
+    hipGraphNode_t node = nullptr;
+    hipGraphExec_t exec = nullptr;
+    STREAMGUARD_TRY(Hip::check(hipGraphCreate(&graph, 0), "hipGraphCreate"));
+    auto lock = lock_hip_if(Hip::quirks().node_ids_race);
+    Status status =
+        Hip::check(hipGraphAddEventWaitNode(&node, graph, nullptr, 0, event), "hipGraphAddEventWaitNode");
+    lock = {};
+    if (status.ok())
+      status = Hip::check(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0), "hipGraphInstantiate");
+    if (status.ok()) exec_ = exec;
+    keep_first(status, Hip::check(hipGraphDestroy(graph), "hipGraphDestroy", graph));
+    return status;
+  }
+
+  hipGraphExec_t exec_ = nullptr;
+  hipEvent_t fence_ = nullptr;
+  DeviceId device_{-1};
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE

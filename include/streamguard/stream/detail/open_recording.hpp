@@ -1,0 +1,175 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "streamguard/core/detail/attachment.hpp"
+#include "streamguard/core/detail/liveness.hpp"
+#include "streamguard/core/detail/thread_id.hpp"
+#include "streamguard/stream/detail/mark.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// Whoever keeps something for one recording and needs to know its end. It then lives as long as the graph.
+class Participant {
+ public:
+  Participant() = default;
+  Participant(const Participant&) = delete;
+  Participant& operator=(const Participant&) = delete;
+  virtual ~Participant() = default;
+
+  /// An error fails the recording. `needed` is all that it keeps alive, for the graphs inside it too.
+  virtual Status end(const Resources& needed) noexcept = 0;
+};
+
+/// An Event that a graph records or waits for.
+template <class Runtime>
+struct OutsideEvent {
+  typename Runtime::Event handle;
+  SharedMark<Runtime> mark;
+  bool records;
+};
+
+template <class Runtime>
+using OutsideEvents = std::vector<OutsideEvent<Runtime>>;
+
+/// For events whose nodes the runtime itself will run.
+template <class Runtime>
+void hand_out(const OutsideEvents<Runtime>& events) noexcept {
+  for (const OutsideEvent<Runtime>& event : events) {
+    if (event.records) event.mark->hand_out_event();
+  }
+}
+
+/// What others may add to a capture whose graph the library will own. Any thread that can name one of its
+/// streams may do so.
+template <class Runtime>
+class OpenRecording {
+ public:
+  using NativeGraph = typename Runtime::NativeGraph;
+  using Node = typename Runtime::Node;
+
+  /// A node that a stream of another device waited for, or that was waited for on such a stream.
+  struct Crossing {
+    Node node;
+    bool foreign;
+  };
+
+  explicit OpenRecording(DeviceId on) noexcept : device(on) {}
+
+  const DeviceId device;
+  const ThreadId thread = this_thread();  ///< The thread that began it.
+  typename Runtime::Stream stream =
+      nullptr;  ///< The stream that it began on. It is set before others can find it.
+
+  /// The graph that is being built, which changes at each eager step.
+  std::atomic<NativeGraph> graph{nullptr};
+
+  void add(Attachment& attachment) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    attachment.add_to(resources_);
+  }
+
+  void add(const Resources& more) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    append(resources_, more);
+  }
+
+  void add(const OutsideEvents<Runtime>& more) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    events_.insert(events_.end(), more.begin(), more.end());
+  }
+
+  [[nodiscard]] OutsideEvents<Runtime> take_events() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::exchange(events_, {});
+  }
+
+  [[nodiscard]] Resources copy_resources() {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return resources_;
+  }
+
+  [[nodiscard]] Resources take_resources() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::exchange(resources_, {});
+  }
+
+  /// The participant of `owner`, or null.
+  template <class Kind>
+  std::shared_ptr<Kind> find_participant(const void* owner) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::static_pointer_cast<Kind>(participant_of(owner));
+  }
+
+  /// The participant of `owner`, which `make()` gives the first time. It must keep its owner alive.
+  template <class Kind, class Make>
+  std::shared_ptr<Kind> participant(const void* owner, const Make& make) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if (auto known = participant_of(owner)) return std::static_pointer_cast<Kind>(known);
+    make_room(participants_);
+    make_room(resources_);
+    std::shared_ptr<Kind> made = make();
+    participants_.emplace_back(owner, made);
+    resources_.push_back(made);
+    return made;
+  }
+
+  /// Tells when the recording has ended, after which its streams may be gone.
+  [[nodiscard]] Liveness watch() {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    liveness_.start();
+    return liveness_;
+  }
+
+  /// Fails the recording for work that is missing from it, even if the body ignores the error.
+  void fail(const Status& why) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    keep_first(failure_, why);
+  }
+
+  /// Call this once no finder can reach the recording any more.
+  Status end() noexcept {
+    liveness_.end();
+    for (const auto& each : std::exchange(participants_, {}))
+      keep_first(failure_, each.second->end(resources_));
+    return failure_;
+  }
+
+  /// A stream of another device than `producer` is about to wait for it.
+  void note_crossing(DeviceId producer, const typename Runtime::CaptureInfo& capture) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    make_room(crossings_, capture.tip_count + 1);
+    crossings_.push_back({nullptr, producer != device});  // So that it shows even if there are no nodes yet.
+    for (std::size_t i = 0; i < capture.tip_count; ++i)
+      crossings_.push_back({capture.tips[i], producer != device});
+  }
+
+  [[nodiscard]] std::vector<Crossing> take_crossings() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::exchange(crossings_, {});
+  }
+
+ private:
+  std::shared_ptr<Participant> participant_of(const void* owner) const noexcept {
+    for (const auto& [whose, known] : participants_) {
+      if (whose == owner) return known;
+    }
+    return nullptr;
+  }
+
+  std::mutex mutex_;
+  Resources resources_;
+  OutsideEvents<Runtime> events_;
+  std::vector<Crossing> crossings_;
+  std::vector<std::pair<const void*, std::shared_ptr<Participant>>> participants_;
+  Liveness liveness_;
+  Status failure_;
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE

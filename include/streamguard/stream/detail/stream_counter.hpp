@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "streamguard/stream/detail/pinned_word.hpp"
+#include "streamguard/stream/detail/stream_ref.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// A count in pinned memory that a stream raises behind its work, with the waits that need more than the
+/// count. See Note [Knowing when work is done]. One user at a time.
+template <class Runtime, bool Needed = !Runtime::events_outlive_streams>
+class StreamCounter {
+ public:
+  explicit StreamCounter(DeviceId device) noexcept : device_(device) {}
+  StreamCounter(const StreamCounter&) = delete;
+  StreamCounter& operator=(const StreamCounter&) = delete;
+  ~StreamCounter() {
+    if (waiter_.holds_objects())
+      report<Runtime>(clean_up_on<Runtime>(device_, [&] { return waiter_.close(); }));
+  }
+
+  /// True also before it was ever raised.
+  [[nodiscard]] bool is_reached() const noexcept {
+    if (!word_) return true;
+    if (!word_->is_reached()) return false;
+    Runtime::note_count(&word_->count, word_->awaited);
+    return true;
+  }
+
+  /// Takes what `raise` needs. Two streams that raised one count could pass each other, so another stream
+  /// gets another word.
+  Status prepare(std::uint64_t identity) noexcept {
+    return word_ && (identity == identity_ || word_->is_reached()) ? Status{} : next_.take();
+  }
+
+  /// After an error nothing has changed.
+  Status raise(typename Runtime::Stream stream, std::uint64_t identity) noexcept {
+    STREAMGUARD_TRY(prepare(identity));
+    PinnedWord<Runtime>& word = next_ ? next_ : word_;
+    STREAMGUARD_TRY(Runtime::write_count(stream, &word->count, word->awaited + 1));
+    ++word->awaited;
+    if (next_) word_ = std::move(next_);
+    identity_ = identity;
+    return {};
+  }
+
+  /// Makes later work on `waiter` follow the latest `raise`.
+  Status precede(StreamRef<Runtime> waiter) noexcept {
+    if (is_reached()) return {};
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(waiter.identify(identity));
+    if (waiter.device == device_ && identity == identity_) return {};
+    STREAMGUARD_TRY(Runtime::wait_for_count(waiter.handle, &word_->count, word_->awaited));
+    return waiter.device == device_ ? Status{} : waiter_.acquire_from_peers(waiter.handle, waiter.device);
+  }
+
+  /// The same for an event that the count may not stand for. The thread must be in relaxed mode.
+  Status precede_by_event(StreamRef<Runtime> waiter, typename Runtime::Event event) noexcept {
+    if (Runtime::streams_can_count()) STREAMGUARD_TRY(word_.take());
+    return waiter_.wait_for_event(waiter.handle, waiter.device, event, word_ ? &word_->count : nullptr);
+  }
+
+ private:
+  const DeviceId device_;
+  PinnedWord<Runtime> word_;
+  PinnedWord<Runtime> next_;
+  std::uint64_t identity_ = 0;  ///< Of the stream that raised it last.
+  typename Runtime::Waiter waiter_;
+};
+
+template <class Runtime>
+class StreamCounter<Runtime, false> {
+ public:
+  explicit StreamCounter(DeviceId /*device*/) noexcept {}
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE
