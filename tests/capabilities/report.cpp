@@ -9,7 +9,7 @@
 
 #include "core/child.hpp"
 #include "probe.hpp"
-#include "streamguard/runtime/detail/hip_versions.hpp"
+#include "streamguard/runtime/detail/hip_release.hpp"
 #include "streamguard/runtime/graph_capabilities.hpp"
 
 namespace capability_test {
@@ -76,7 +76,7 @@ int report(bool exact) {
   const auto runtime = apart(describe_runtime);
   if (runtime.exit_code != 0) return std::printf("HIP does not start.\n%s", runtime.output.c_str()), 1;
   const int version = std::stoi(last_line(runtime.output, "Version: "));
-  const std::string_view row = streamguard::detail::shown_on_hip(version);
+  const std::string_view row = streamguard::detail::shown_on_loaded_hip(version);
   const GraphCapabilities granted = *GraphCapabilities{}.with(row);
   std::printf("Graph capabilities of HIP %d.%d.%d, which the library %s. GPUs: %s.\n\n", version / 10'000'000,
               version / 100'000 % 100, version % 100'000, row.empty() ? "does not know" : "knows",

@@ -1,9 +1,12 @@
 // What each version of the runtime is trusted with, and how a user changes that.
-#include <streamguard/runtime/detail/hip_versions.hpp>
+#include <link.h>
+#include <streamguard/runtime/detail/hip_release.hpp>
 
+#include <cstddef>
 #include <cstdlib>
 #include <fstream>
 #include <sstream>
+#include <thread>
 
 #include "helpers.hpp"
 
@@ -12,6 +15,7 @@ namespace {
 
 using streamguard::GraphCapabilities;
 using streamguard::detail::hip_version;
+using streamguard::detail::HipFile;
 using streamguard::detail::shown_on_hip;
 using streamguard::detail::tested_hips;
 
@@ -38,11 +42,41 @@ class Setting {
 TEST_CASE("Only the exact versions that were tried have capabilities, and none has any on Windows") {
   for (const auto& tested : tested_hips) {
     CAPTURE(tested.release);
-    CHECK(must(GraphCapabilities{}.with(shown_on_hip(tested.version, false))) != GraphCapabilities{});
-    CHECK(std::string{shown_on_hip(tested.version, true)}.empty());
-    CHECK(std::string{shown_on_hip(tested.version + 1, false)}.empty());
+    const HipFile file{"libamdhip64.so", tested.build_id != nullptr ? tested.build_id : ""};
+    CHECK(must(GraphCapabilities{}.with(shown_on_hip(tested.version, file, false))) != GraphCapabilities{});
+    CHECK(std::string{shown_on_hip(tested.version, file, true)}.empty());
+    CHECK(std::string{shown_on_hip(tested.version + 1, file, false)}.empty());
   }
-  CHECK(std::string{shown_on_hip(hip_version(7, 14), false)}.empty());
+  CHECK(std::string{shown_on_hip(hip_version(7, 14), {}, false)}.empty());
+}
+
+TEST_CASE("Releases with one version are told apart by AMD's number, or else by the build") {
+  constexpr int hip64 = hip_version(6, 4, 43484);
+  constexpr int hip72 = hip_version(7, 2, 53211);
+  const char* const tested = "afd62b782919369ab4ab8a50bbd60edabfe475db";
+  const char* const other = "afd62b782919369ab4ab8a50bbd60edabfe475dc";
+  const auto granted = [](int version, const HipFile& file) {
+    return *shown_on_hip(version, file, false) != '\0';
+  };
+  CHECK(granted(hip72, {"libamdhip64.so.7.2.70204", other}));
+  CHECK(granted(hip72, {"libamdhip64-1a2b3c4d.so.7.2.70204", ""}));
+  CHECK(granted(hip64, {"libamdhip64.so.6.4.60403", other}));
+  CHECK(granted(hip_version(5, 7, 31921), {"libamdhip64.so.5.7.50701", ""}));
+  CHECK_FALSE(granted(hip72, {"libamdhip64.so.7.2.70203", tested}));
+  CHECK_FALSE(granted(hip72, {"libamdhip64.so.6.4.60403", tested}));
+  CHECK_FALSE(granted(hip64, {"libamdhip64.so.6.4.60402", other}));
+  CHECK_FALSE(granted(hip64, {"libamdhip64.so.10.0.100000", other}));
+  for (const char* name : {"libamdhip64.so.7.2.53211", "libamdhip64.so.7", "libamdhip64.so", ""}) {
+    CAPTURE(name);
+    CHECK(granted(hip72, {name, tested}));
+    CHECK_FALSE(granted(hip72, {name, other}));
+    CHECK_FALSE(granted(hip72, {name, ""}));
+  }
+  for (const char* name :
+       {"libamdhip64.so.6.4.43484", "libamdhip64.so.6.4.43484-9a63ab0", "libamdhip64.so", ""}) {
+    CAPTURE(name);
+    CHECK(granted(hip64, {name, other}));
+  }
 }
 
 TEST_CASE("Changes to capabilities apply in turn, and an unknown one is named") {
@@ -76,6 +110,33 @@ GPU_TEST("The environment forces the baseline or grants more, and an option over
 }
 
 #if !defined(STREAMGUARD_TEST_CUDA)
+
+TEST_CASE("The loaded HIP is found behind the tap, with the name and the build id of its file") {
+  using streamguard::detail::ElfObject;
+  using streamguard::detail::ElfSegment;
+  static_assert(sizeof(ElfSegment) == sizeof(Elf64_Phdr) &&
+                offsetof(ElfSegment, bytes) == offsetof(Elf64_Phdr, p_memsz));
+  static_assert(offsetof(ElfObject, segment_count) == offsetof(dl_phdr_info, dlpi_phnum));
+
+  std::ifstream maps{"/proc/self/maps"};
+  std::string path;
+  while (std::getline(maps, path) && path.find("/libamdhip64") == std::string::npos) path.clear();
+  REQUIRE_FALSE(path.empty());
+  path.erase(0, path.find('/'));
+  std::string head(4096, '\0');
+  std::ifstream{path}.read(head.data(), 4096);
+  const std::size_t note = head.find(std::string{"\3\0\0\0GNU", 8});  // The id's size stands before this.
+  std::string id;
+  if (note != std::string::npos) {
+    for (const char byte : head.substr(note + 8, static_cast<unsigned char>(head[note - 4])))
+      id += {"0123456789abcdef"[byte >> 4 & 15], "0123456789abcdef"[byte & 15]};
+  }
+
+  std::vector<std::string> found;
+  streamguard::detail::for_each_hip_file(
+      [&](const HipFile& file) { found.push_back(file.name + (" " + std::string{file.build_id})); });
+  CHECK(found == std::vector{path.substr(path.rfind('/') + 1) + " " + id});
+}
 
 TEST_CASE("The manual's table of capabilities is the library's") {
   std::ostringstream page;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "streamguard/runtime/detail/hip_reader.hpp"
+#include "streamguard/runtime/detail/hip_release.hpp"
 #include "streamguard/runtime/detail/large_stack.hpp"
 #include "streamguard/runtime/graph_capabilities.hpp"
 
@@ -19,8 +20,10 @@ struct HipGraphs : HipNodes {
 
   // What the loaded runtime does
 
-  static GraphCapabilities shown_capabilities() {
-    return *GraphCapabilities{}.with(shown_on_hip(Hip::quirks().version));
+  STREAMGUARD_LOCAL static GraphCapabilities shown_capabilities() {
+    static const GraphCapabilities shown =
+        *GraphCapabilities{}.with(shown_on_loaded_hip(Hip::quirks().version));
+    return shown;
   }
 
   static constexpr bool orders_launches = false;

@@ -5,8 +5,9 @@
 //
 // Note [Trust only what was shown]
 // Each of 6.3, 6.4 and 7.2 breaks graphs in its own way, so a list of defects would always be a release late.
-// A capability is therefore granted only to the exact versions on which its test in tests/capabilities has
-// passed. Quirks are the other way round: each is a defence that is harmless where it is not needed.
+// A capability is therefore granted only to the exact releases on which its test in tests/capabilities has
+// passed, which hip_release.hpp tells apart. Quirks are the other way round: each is a defence that is
+// harmless where it is not needed.
 
 #include "streamguard/version.hpp"
 
@@ -21,6 +22,8 @@ struct TestedHip {
   int version;
   const char* release;
   const char* capabilities;  ///< As GraphCapabilities::with reads them.
+  /// The GNU build id of the tested library, for a version that other releases are known to share.
+  const char* build_id = nullptr;
 };
 
 // Why each is withheld where it is:
@@ -43,7 +46,7 @@ constexpr TestedHip tested_hips[] = {
     {hip_version(5, 7, 31921), "5.7.1", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates host_nodes"},
     {hip_version(6, 3, 42134), "6.3.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations host_nodes"},
     {hip_version(6, 4, 43484), "6.4.3", STREAMGUARD_HIP_UPDATES "copy_updates children child_updates allocations host_nodes"},
-    {hip_version(7, 2, 53211), "7.2.4", STREAMGUARD_HIP_UPDATES},
+    {hip_version(7, 2, 53211), "7.2.4", STREAMGUARD_HIP_UPDATES, "afd62b782919369ab4ab8a50bbd60edabfe475db"},
 };
 #undef STREAMGUARD_HIP_UPDATES
 // clang-format on
@@ -53,14 +56,6 @@ constexpr bool on_windows = true;
 #else
 constexpr bool on_windows = false;
 #endif
-
-/// None for any other version, and none on Windows, where the same version has another scheduler.
-constexpr const char* shown_on_hip(int version, bool windows = on_windows) noexcept {
-  for (const TestedHip& tested : tested_hips) {
-    if (tested.version == version && !windows) return tested.capabilities;
-  }
-  return "";
-}
 
 struct HipQuirks {
   constexpr explicit HipQuirks(int loaded) noexcept : version(loaded) {}
