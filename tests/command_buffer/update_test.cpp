@@ -49,6 +49,7 @@ GPU_TEST("Restating every kind of command unchanged makes no runtime call and no
 }
 
 GPU_TEST("Changing one kernel of many, nested or not, patches one node; in steady state nothing is created") {
+  if (!must(sg::graph_capabilities()).kernel_updates) SKIP("every update is a rebuild");
   Rig rig;
   const auto child_adding = [&](int by) {
     auto child = nested_buffer();
@@ -159,6 +160,7 @@ GPU_TEST("Stating a refused command again, even unchanged, saves the update") {
 }
 
 GPU_TEST("If the runtime refuses half of an update, the buffer does not launch until an update succeeds") {
+  if (!must(sg::graph_capabilities()).kernel_updates) SKIP("every update is a rebuild");
   HalfUpdated rig;
   must(rig.buffer.update_kernel(rig.second, oversized(rig.y)));
   const sg::Status status = rig.buffer.finalize();
@@ -219,7 +221,8 @@ GPU_TEST("Memory stays level over 10,000 updates, because HIP's graph is rebuilt
   CHECK(tap::live().execs == before.execs);
   CHECK(tap::live().graphs == before.graphs);
   CHECK(log.count("GraphInstantiate") >= (is_cuda ? 0 : 1));
-  CHECK(log.count("GraphInstantiate") <= (is_cuda ? 0 : updates / 1000));
+  if (must(sg::graph_capabilities()).kernel_updates)
+    CHECK(log.count("GraphInstantiate") <= (is_cuda ? 0 : updates / 1000));
 }
 
 }  // namespace test::commands
