@@ -79,16 +79,52 @@ TEST_CASE("Releases with one version are told apart by AMD's number, or else by 
   }
 }
 
-TEST_CASE("Changes to capabilities apply in turn, and an unknown one is named") {
+TEST_CASE("Changes to capabilities apply in turn") {
   const auto some = must(GraphCapabilities{}.with("children, +Fill-Updates branches;-children"));
   CHECK(some.to_string() == "baseline,branches,fill_updates");
   CHECK(must(some.with("baseline allocations")).to_string() == "baseline,allocations");
   CHECK(must(GraphCapabilities{}.with(some.to_string())) == some);
-  for (const char* wrong : {"branch", "-baseline", "+"}) {
-    const Status status = some.with(wrong).error();
-    CHECK(status.code() == Errc::invalid_option);
-    CHECK(mentions(status, wrong));
+  CHECK(must(some.with("-branches +children allocations")).to_string() ==
+        "baseline,children,allocations,fill_updates");
+  CHECK(must(some.with("-branches baseline children")).to_string() == "baseline,children");
+  for (const char* nothing : {"", " ", "\"\"", "' , '"}) CHECK(must(some.with(nothing)) == some);
+}
+
+TEST_CASE("A minus takes a capability away, however the value is quoted") {
+  const auto both = must(GraphCapabilities{}.with("branches children"));
+  for (const char* text : {"-branches -children", "\"-branches -children\"", " '-BRANCHES; -Children,'\r\n",
+                           R"("-branches","-children")", R"("'-branches' '-children'")", "'baseline'"}) {
+    CAPTURE(text);
+    CHECK(must(both.with(text)) == GraphCapabilities{});
   }
+}
+
+TEST_CASE("A change that is unclear is refused, and the message shows the word") {
+  const auto refuses = [](const std::string& text, const std::string& shown) {
+    CAPTURE(text);
+    const auto result = GraphCapabilities{}.with(text);
+    CHECK((code(result) == Errc::invalid_option && mentions(result.error(), '"' + shown + "\" ")));
+  };
+  for (const char* word :
+       {"branch", "-baseline", "+", "\"", "no-branches", "branches=0", "--branches", "+-branches",
+        "[-branches]", "\"-branches", "\"-branches'", "-'branches'", "branches-children"})
+    refuses(word, word);
+  for (char c = '!'; c <= '~'; ++c) {
+    const std::string mark(1, c);
+    if (c == ',' || c == ';') continue;
+    if (c != '+' && c != '-') refuses(mark + "branches", mark + "branches");
+    refuses("branches" + mark, "branches" + mark);
+    refuses(mark + " branches", mark);
+  }
+  refuses("\"-baseline\"", "-baseline");
+  refuses("children ''", "''");
+  refuses("-children,branches", "branches");
+  refuses("\u2013branches", R"(\xe2\x80\x93branches)");
+  refuses("\u2212branches", R"(\xe2\x88\x92branches)");
+  refuses("\uff0dbranches", R"(\xef\xbc\x8dbranches)");
+  refuses("\ufeff-branches", R"(\xef\xbb\xbf-branches)");
+  refuses("\u00a0-branches", R"(\xc2\xa0-branches)");
+  refuses("\x1b-branches", R"(\x1b-branches)");
 }
 
 GPU_TEST("The environment forces the baseline or grants more, and an option overrides it") {
@@ -107,6 +143,31 @@ GPU_TEST("The environment forces the baseline or grants more, and an option over
   const Status status = rig.recorder.record(adding(rig.cell, 1)).error();
   CHECK(status.code() == Errc::invalid_option);
   CHECK(mentions(status, "STREAMGUARD_GRAPH_CAPABILITIES"));
+  CHECK(test::take_reports().size() == 1);
+}
+
+GPU_TEST("Each bad value of the variable is reported once, also where a cache hides the error") {
+  const Rig rig;
+  const Setting none{"none"};
+  const auto cache = must(sg::GraphCache::create(rig.recorder.device()));
+  for (int call = 0; call < 8; ++call) must(cache.run(GraphKey{call % 2}, rig.stream, adding(rig.cell, 1)));
+  must(rig.stream.sync());
+  const auto reports = test::take_reports();
+  REQUIRE(reports.size() == 1);
+  CHECK(reports[0].code() == Errc::invalid_option);
+  CHECK(mentions(reports[0], "STREAMGUARD_GRAPH_CAPABILITIES"));
+  CHECK(mentions(reports[0], "\"none\""));
+
+  const Setting off{"off"};
+  std::vector<std::thread> threads(4);
+  for (std::thread& thread : threads)
+    thread = std::thread{[] { static_cast<void>(sg::graph_capabilities()); }};
+  for (std::thread& thread : threads) thread.join();
+  CHECK(test::take_reports().size() == 1);
+
+  const Setting again{"none"};
+  CHECK(code(sg::graph_capabilities()) == Errc::invalid_option);
+  CHECK(test::take_reports().empty());
 }
 
 #if !defined(STREAMGUARD_TEST_CUDA)

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -23,7 +26,7 @@ struct GraphCapabilities {
   bool child_updates = false;        ///< A child graph can be replaced by one of the same shape.
   bool recording_updates = false;    ///< A whole executable graph can take on a recording of the same shape.
   bool conditionals = false;         ///< It has nodes for Case and While. Granting this to HIP has no effect.
-  bool host_nodes = false;           ///< A host node runs in its turn, and sees what the work before it wrote.
+  bool host_nodes = false;  ///< A host node runs in its turn, and sees what the work before it wrote.
 
   /// Calls `visit(name, flag)` for each capability, where `flag` is a pointer to the member.
   template <class Visit>
@@ -41,23 +44,31 @@ struct GraphCapabilities {
     visit("host_nodes", &GraphCapabilities::host_nodes);
   }
 
-  /// These capabilities after `changes`: words between commas or blanks, applied in turn. `baseline` takes
-  /// all away, a name or `+name` grants one, and `-name` takes one away. Fails with `invalid_option`.
+  /// These capabilities after `changes`: words between commas, semicolons or blanks, applied in turn.
+  /// `baseline` takes all away, a name or `+name` grants one, and `-name` takes one away. A name may be in
+  /// either case and have `-` for `_`, and matching quotes may stand around a word or the whole. Anything
+  /// else fails with `invalid_option`, and so does a name without a sign right after a `-name`.
   Result<GraphCapabilities> with(std::string_view changes) const {
     constexpr std::string_view separators = ",; \t\r\n";
+    changes = unquoted(detail::trimmed(changes));
     GraphCapabilities result = *this;
+    bool after_minus = false;
     for (std::size_t at = 0; (at = changes.find_first_not_of(separators, at)) != std::string_view::npos;) {
       const std::string_view word = changes.substr(at, changes.find_first_of(separators, at) - at);
       at += word.size();
-      const std::string name = detail::letters_and_digits(word);
-      bool known = name == "baseline" && word.front() != '-';
-      if (known) result = {};
-      for_each([&](std::string_view candidate, bool GraphCapabilities::*flag) {
-        if (name != detail::letters_and_digits(candidate)) return;
-        result.*flag = word.front() != '-';
-        known = true;
-      });
-      if (!known) return unknown(word);
+      std::string_view name = unquoted(word);
+      const bool minus = name.substr(0, 1) == "-";
+      const bool has_sign = minus || name.substr(0, 1) == "+";
+      if (has_sign) name.remove_prefix(1);
+      if (spells(name, "baseline") && !minus) {
+        result = {};
+      } else if (const auto flag = flag_of(name)) {
+        if (after_minus && !has_sign) return unclear(word);
+        result.*flag = !minus;
+      } else {
+        return unknown(word);
+      }
+      after_minus = minus;
     }
     return result;
   }
@@ -84,23 +95,72 @@ struct GraphCapabilities {
   }
 
  private:
+  using Flag = bool GraphCapabilities::*;
+
+  static std::string_view unquoted(std::string_view text) noexcept {
+    const bool opens = text.substr(0, 1) == "\"" || text.substr(0, 1) == "'";
+    return opens && text.find(text[0], 1) == text.size() - 1 ? text.substr(1, text.size() - 2) : text;
+  }
+
+  static bool spells(std::string_view typed, std::string_view name) noexcept {
+    const auto same = [](char a, char b) { return detail::lower_case(a) == b || (a == '-' && b == '_'); };
+    return std::equal(typed.begin(), typed.end(), name.begin(), name.end(), same);
+  }
+
+  static Flag flag_of(std::string_view typed) noexcept {
+    Flag found = nullptr;
+    for_each([&](const char* name, Flag flag) {
+      if (spells(typed, name)) found = flag;
+    });
+    return found;
+  }
+
   STREAMGUARD_COLD static Status unknown(std::string_view word) {
-    std::string text = detail::in_quotes(word) + " is no graph capability; expected baseline";
-    for_each([&](const char* name, bool GraphCapabilities::* /*flag*/) { text.append(", ").append(name); });
+    std::string text = detail::in_quotes(word, 64, detail::Alphabet::ascii) +
+                       " is no graph capability; expected baseline, or name, +name or -name with one of";
+    for_each([&](const char* name, Flag /*flag*/) { text.append(" ").append(name); });
     return {Errc::invalid_option, text};
+  }
+
+  /// Whoever writes "-a,b" may mean to take both away.
+  STREAMGUARD_COLD static Status unclear(std::string_view word) {
+    return {Errc::invalid_option,
+            detail::in_quotes(word) +
+                " follows a word with a minus; put + before it to grant it, or - to take it away"};
   }
 };
 
-/// What is in effect wherever no option says otherwise: the capabilities that this exact version of the
+namespace detail {
+
+/// Whether this shared object has not met `value` before. The table is lock-free and has no destructor, so it
+/// also serves after a fork and at exit. Once it is full, no value counts as new.
+STREAMGUARD_LOCAL inline bool is_new_bad_setting(std::string_view value) noexcept {
+  static std::atomic<std::size_t> seen[64];
+  const std::size_t hash = std::hash<std::string_view>{}(value) | 1U;
+  for (auto& slot : seen) {
+    std::size_t held = 0;
+    if (slot.compare_exchange_strong(held, hash)) return true;
+    if (held == hash) break;
+  }
+  return false;
+}
+
+}  // namespace detail
+
+/// What is in effect wherever no option says otherwise: the capabilities that this exact release of the
 /// runtime was shown to have, changed by the environment variable `STREAMGUARD_GRAPH_CAPABILITIES`. If that
-/// does not parse, this fails with `invalid_option`, and so does building any graph.
+/// does not parse, this fails with `invalid_option`, and so does building any graph. Each such value also
+/// goes to `Runtime::report` once, since a cache would otherwise stay eager without a word.
 template <class Runtime>
 Result<GraphCapabilities> graph_capabilities() {
   constexpr const char* variable = "STREAMGUARD_GRAPH_CAPABILITIES";
   const char* changes = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): the library never sets one
-  auto capabilities = Runtime::Graphs::shown_capabilities().with(changes ? changes : "");
+  if (!changes) return Runtime::Graphs::shown_capabilities();
+  auto capabilities = Runtime::Graphs::shown_capabilities().with(changes);
   if (capabilities) return capabilities;
-  return detail::annotate(capabilities.error(), "%s", variable);
+  const Status refusal = detail::annotate(capabilities.error(), "%s", variable);
+  if (detail::is_new_bad_setting(changes)) Runtime::report(refusal);
+  return refusal;
 }
 
 STREAMGUARD_END_NAMESPACE

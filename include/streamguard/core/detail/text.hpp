@@ -108,6 +108,17 @@ inline bool is_slip(std::string_view text, std::string_view name) noexcept {
          typed.substr(2) == wanted.substr(2);
 }
 
+constexpr char lower_case(char c) noexcept {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
+/// Without the blanks at either end.
+constexpr std::string_view trimmed(std::string_view text) noexcept {
+  constexpr std::string_view blanks = " \t\r\n\v\f";
+  text = text.substr(0, text.find_last_not_of(blanks) + 1);
+  return text.empty() ? text : text.substr(text.find_first_not_of(blanks));
+}
+
 /// See Note [Unloadable plugins].
 inline std::string decimal(std::uint64_t value) {
   char digits[24];
