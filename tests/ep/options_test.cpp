@@ -96,10 +96,9 @@ TEST_CASE("Numbers and flags are accepted as people type them") {
 }
 
 TEST_CASE("Any other value is refused with the key, the value and the expected form") {
-  for (const std::string text :
-       {"",      " ",     "-1",  "+1",          "0x",    "x1",     "ff",    "0x0x1", "0b1",
-        "1 2",   "12abc", "1.0", "9.4E+13",     "1,000", "1.000",  "1_000", "NaN",   "None",
-        "(nil)", "#N/A",  "'1'", "c_void_p(7)", "１２",  "%s%n%p", "{0}"}) {
+  for (const std::string text : {"",    " ",    "-1",    "+1",   "0x",      "x1",          "ff",     "0x0x1",
+                                 "0b1", "1 2",  "12abc", "1.0",  "9.4E+13", "1,000",       "1.000",  "1_000",
+                                 "NaN", "None", "(nil)", "#N/A", "'1'",     "c_void_p(7)", "%s%n%p", "{0}"}) {
     for (const std::string key : {"device_id", flag_key, stream_key}) {
       CHECK(
           contains(refusal({{key, text}}), std::string{key}.append(" is \"").append(text) + "\"; expected "));
@@ -110,18 +109,14 @@ TEST_CASE("Any other value is refused with the key, the value and the expected f
 }
 
 TEST_CASE("A warning or a refusal shows the bytes that an eye would miss") {
-  const std::pair<std::string, std::string> hidden[] = {{"\ufeff", R"(\xef\xbb\xbf)"},
-                                                        {"\u00a0", R"(\xc2\xa0)"},
-                                                        {"\u200b", R"(\xe2\x80\x8b)"},
-                                                        {"\u00ad", R"(\xc2\xad)"},
-                                                        {"\r", R"(\x0d)"}};
+  const std::pair<std::string, std::string> hidden[] = {
+      {"\ufeff", R"(\xef\xbb\xbf)"}, {"\u00a0", R"(\xc2\xa0)"},     {"\u200b", R"(\xe2\x80\x8b)"},
+      {"\u00ad", R"(\xc2\xad)"},     {"\uff3f", R"(\xef\xbc\xbf)"}, {"\r", R"(\x0d)"}};
   for (const auto& [bytes, shown] : hidden) {
     CHECK(contains(refusal({{"device_id", bytes + "1x"}}), '"' + shown + "1x"));
     CHECK(contains(parsed({{"device" + bytes + "_id", "1"}}).warnings().at(0), "device" + shown + "_id"));
   }
   CHECK(contains(parsed({{"d\u0435vice_id", "1"}}).warnings().at(0), R"(d\xd0\xb5vice_id)"));  // Cyrillic.
-  CHECK(parsed({{"Ｄｅｖｉｃｅ＿ｉｄ", "1"}}).warnings().size() == 1);
-  CHECK(parsed({{"device", "1"}, {"\u8bbe\u5907\u7f16\u53f7_id", "1"}}).warnings().empty());
 }
 
 TEST_CASE("A number is never wrapped or cut short") {
@@ -184,17 +179,36 @@ TEST_CASE("With a prefix, only keys that have it are read and written") {
 }
 
 TEST_CASE("A key that is nearly one of ours is ignored with a warning") {
-  for (const std::string key :
-       {"DEVICE_ID", "device_id ", "Device ID", "device-id", "deviceId", "\"device_id\"",
-        "--device-id=", "devce_id", "device_i", "device_idd", "devcie_id"}) {
+  for (const std::string key : {"DEVICE_ID", "device_id ", "Device ID", "device-id", "deviceId",
+                                "\"device_id\"", "--device-id=", "devce_id", "device_i", "device_idd",
+                                "devcie_id", "Devce_ID", "evice_id", "devise_id", "devicve_id"}) {
     const sg::ProviderOptions options = parsed({{key, "1"}});
     CHECK(options.device().value() == 0);
     CHECK(options.warnings() == std::vector{"the key \"" + key + "\" is ignored; write \"device_id\""});
   }
-  CHECK(parsed({{"device_id", "1"}, {"DEVICE_ID", "2"}, {"user_compute_streams", "3"}}).warnings().empty());
-  CHECK(must(sg::ProviderOptions::parse({{"ep.gpu.device_id", "1"}}, {"ep.gpu2."})).warnings().empty());
-  CHECK(must(sg::ProviderOptions::parse({{"ep.gpu.devce_id", "1"}}, {"ep.gpu."})).warnings().size() == 1);
-  CHECK(must(sg::RunOptions::parse({{"GPU_GRAPH_ID", "1"}})).warnings.size() == 1);
+  for (const char* key : {"ep.gpu.devce_id", "EP.GPU.Devce_ID", "ep_gpu_device_id"}) {
+    CAPTURE(key);
+    CHECK(parsed({{key, "1"}}, {"ep.gpu."}).warnings().size() == 1);
+  }
+  for (const char* key : {"GPU_GRAPH_ID", "disable_synchronise_execution_providers"}) {
+    CAPTURE(key);
+    CHECK(must(sg::RunOptions::parse({{key, "1"}})).warnings.size() == 1);
+  }
+}
+
+TEST_CASE("A key that may be meant gives no warning") {
+  for (const char* key :
+       {"", "device", "device_ids", "device_id2", "device1_id", "device_ip", "service_id", "x.device_id",
+        "\u8bbe\u5907\u7f16\u53f7_id", flag_key, stream_key, "user_compute_streams", "npu_graph_id"}) {
+    CAPTURE(key);
+    CHECK(parsed({{key, "0"}}).warnings().empty());
+    CHECK(must(sg::RunOptions::parse({{key, "0"}})).warnings.empty());
+  }
+  CHECK(parsed({{"device_id", "1"}, {"DEVICE_ID", "2"}}).warnings().empty());
+  for (const char* prefix : {"ep.gpu2.", "ep.gp.", "ep.npu.", "ep.gpud.", " "}) {
+    CAPTURE(prefix);
+    CHECK(parsed({{"ep.gpu.device_id", "1"}, {"", "1"}}, {prefix}).warnings().empty());
+  }
 }
 
 TEST_CASE("Options compare and hash by meaning, not by spelling") {

@@ -6,6 +6,7 @@
 #include "streamguard/core/result.hpp"
 #include "streamguard/core/types.hpp"
 #include "streamguard/ep/detail/option_text.hpp"
+#include "streamguard/ep/option_map.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 

@@ -2,35 +2,28 @@
 
 // Reading option values as people type them, whatever the locale.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "streamguard/core/detail/text.hpp"
 #include "streamguard/core/status.hpp"
+#include "streamguard/ep/option_map.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
-
-/// Options as a host passes them: text by key.
-using OptionMap = std::unordered_map<std::string, std::string>;
-
 namespace detail {
 
 constexpr std::size_t max_option_bytes = 256;
 
 /// Without surrounding blanks and in lower case. Empty, which is never valid, if the text is oversized.
 STREAMGUARD_COLD inline std::string normalized(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n\v\f";
-  const std::size_t first = text.find_first_not_of(blanks);
-  if (text.size() > max_option_bytes || first == std::string_view::npos) return {};
-  std::string result{text.substr(first, text.find_last_not_of(blanks) + 1 - first)};
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
+  if (text.size() > max_option_bytes) return {};
+  std::string result{trimmed(text)};
+  for (char& c : result) c = lower_case(c);
   return result;
 }
 
@@ -62,6 +55,30 @@ inline std::optional<bool> parse_bool(std::string_view text) noexcept {
   return std::nullopt;
 }
 
+/// The same for every way of typing a name: "Device ID", "'device-id'" and "deviceId" all give "deviceid".
+inline std::string letters_and_digits(std::string_view text) {
+  std::string result;
+  for (const char c : normalized(text)) {
+    if ((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9')) result += c;
+  }
+  return result;
+}
+
+/// Whether `typed` is at most one edit away from `name`. A letter that is added or changed near either end
+/// does not count unless it is doubled, since that makes names that are meant: a plural, or "npu" for "gpu".
+inline bool is_near_miss(std::string_view typed, std::string_view name) noexcept {
+  const std::size_t shorter = (std::min)(typed.size(), name.size());
+  std::size_t head = 0;
+  std::size_t tail = 0;
+  while (head < shorter && typed[head] == name[head]) ++head;
+  while (head + tail < shorter && typed[typed.size() - 1 - tail] == name[name.size() - 1 - tail]) ++tail;
+  const std::size_t added = typed.size() - head - tail;
+  const std::size_t dropped = name.size() - head - tail;
+  if (added == 2 && dropped == 2) return typed[head] == name[head + 1] && typed[head + 1] == name[head];
+  if (added != 1 || dropped > 1) return added == 0 && dropped <= 1;
+  return (head >= 3 && tail >= 3) || (dropped == 0 && head > 0 && typed[head] == typed[head - 1]);
+}
+
 /// One key of a map of options.
 class Option {
  public:
@@ -76,7 +93,7 @@ class Option {
 
   /// As in `device_id is "one"`.
   [[nodiscard]] STREAMGUARD_COLD std::string describe() const {
-    return printable(key_.substr(0, 128)) + " is " + in_quotes(*text_);
+    return printable(key_.substr(0, 128), Alphabet::ascii) + " is " + in_quotes(*text_, 64, Alphabet::ascii);
   }
 
   STREAMGUARD_COLD Status refuse(const char* expected) const {
@@ -87,21 +104,22 @@ class Option {
 
   /// Keys are exact, as in ONNX Runtime, but a near miss would otherwise give the default without a word.
   STREAMGUARD_COLD void warn_if_misspelt(const OptionMap& options, std::vector<std::string>& warnings) const {
-    if (text_ || options.empty()) return;
+    if (text_ || key_.size() > max_option_bytes) return;
     for (const auto& entry : options) {
       if (entry.first.size() > max_option_bytes || !resembles(entry.first)) continue;
       warnings.push_back("the key " + in_quotes(entry.first, 128, Alphabet::ascii) + " is ignored; write " +
-                         in_quotes(key_, 128));
+                         in_quotes(key_, 128, Alphabet::ascii));
       return;
     }
   }
 
  private:
-  /// A slip counts only after the prefix, since another provider's prefix may differ from ours by a letter.
+  /// An edit counts only after the prefix, since another provider's prefix may differ from ours by a letter.
   [[nodiscard]] bool resembles(std::string_view other) const {
-    return is_near_miss(other, key_) ||
-           (other.substr(0, prefix_bytes_) == std::string_view{key_}.substr(0, prefix_bytes_) &&
-            is_slip(other, key_));
+    const std::size_t at = prefix_bytes_;
+    if (other.size() < at || normalized(other.substr(0, at)) != normalized(key_.substr(0, at)))
+      return letters_and_digits(other) == letters_and_digits(key_);
+    return is_near_miss(letters_and_digits(other.substr(at)), letters_and_digits(key_.substr(at)));
   }
 
   std::string key_;
@@ -110,5 +128,4 @@ class Option {
 };
 
 }  // namespace detail
-
 STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "streamguard/version.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+
+/// Options as a host passes them: text by key.
+using OptionMap = std::unordered_map<std::string, std::string>;
+
+STREAMGUARD_END_NAMESPACE
