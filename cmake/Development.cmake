@@ -29,7 +29,7 @@ if(NOT TARGET streamguard::${STREAMGUARD_RUNTIME})
 endif()
 if(STREAMGUARD_RUNTIME STREQUAL "hip")
   set(kernel_compiler hipcc)
-  set(kernel_compiler_roots ${ROCM_PATH} ENV ROCM_PATH ENV HIP_PATH /opt/rocm)
+  set(kernel_compiler_roots ${streamguard_ROCM_HINTS})
 else()
   set(kernel_compiler nvcc)
   # Not CUDAToolkit_BIN_DIR: in conda's layout that holds a link through which nvcc misses its own tools.

@@ -5,8 +5,7 @@ set(STREAMGUARD_KERNEL_FLAGS -O2 CACHE STRING "Further arguments for hipcc")
 set(STREAMGUARD_ONNXRUNTIME_ROOT "" CACHE PATH "A prefix with ONNX Runtime's headers, for the plugin")
 set(STREAMGUARD_XLA_ROOT "" CACHE PATH "A prefix with Python and jaxlib, for the custom call")
 set(STREAMGUARD_RUNTIME hip)
-find_program(STREAMGUARD_KERNEL_COMPILER hipcc REQUIRED
-  HINTS ${ROCM_PATH} ENV ROCM_PATH ENV HIP_PATH /opt/rocm PATH_SUFFIXES bin)
+find_program(STREAMGUARD_KERNEL_COMPILER hipcc REQUIRED HINTS ${streamguard_ROCM_HINTS} PATH_SUFFIXES bin)
 find_package(Threads REQUIRED)
 enable_testing()
 

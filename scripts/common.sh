@@ -26,8 +26,9 @@ usage_error() {
 
 # Prints the prefix of the HIP installation, looking where CMake looks.
 hip_prefix() {
-  local prefix
-  for prefix in "${ROCM_PATH:-}" "${HIP_PATH:-}" /opt/rocm /usr/local /usr; do
+  local prefix releases
+  mapfile -t releases < <(printf '%s\n' /opt/rocm/core-[0-9]* | sort --version-sort --reverse)
+  for prefix in "${ROCM_PATH:-}" "${HIP_PATH:-}" /opt/rocm "${releases[@]}" /opt/rocm/core /usr/local /usr; do
     if [[ -n $prefix && -e $prefix/include/hip/hip_runtime_api.h ]]; then
       echo "$prefix"
       return
@@ -220,8 +221,8 @@ build_on_hip7() {
 # copy_source FOLDER: what an archive of the release holds, but for the manual.
 copy_source() {
   mkdir -p "$1"
-  cp -r .bazelignore BUILD.bazel MODULE.bazel CMakeLists.txt conanfile.py LICENSE bench cmake examples include tests \
-    tools "$1"
+  cp -r .bazelignore BUILD.bazel MODULE.bazel local_hip.bzl CMakeLists.txt conanfile.py LICENSE bench cmake examples \
+    include tests tools "$1"
 }
 
 # Prints the release's number, such as 1.2.3.
