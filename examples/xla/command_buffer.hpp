@@ -1,5 +1,9 @@
 // The operations of XLA's stream_executor::CommandBuffer, over streamguard and with no vendor call.
 //
+// The class follows openxla/xla at 183fa00cb5d8 (August 2026). It lacks what newer revisions add: copies to
+// and from the host with their updates, CreateHost, and a stream for the callback of Trace. Its launches have
+// no cluster dimensions and no priority.
+//
 // This has not been built inside XLA. It keeps XLA's names, but takes plain pointers for DeviceAddress and
 // returns streamguard's Status and Result for absl's. `Runtime` is streamguard::Hip or streamguard::Cuda.
 // Include <streamguard/hip.hpp> or <streamguard/cuda.hpp> first.

@@ -23,7 +23,8 @@ namespace detail::plugin {
 // another provider's failure. So a new graph is not replayed until the question has come.
 
 /// The graphs of a session with `enable_graph_capture`. A replay names no stream, so they have only one. The
-/// host never has two of its runs open, but it replays on any thread at any time.
+/// host never has two of its runs open. Newer hosts hold the session's mutex during a replay too, but older
+/// ones replay on any thread at any time.
 template <class Runtime>
 class SessionGraphs {
  public:
