@@ -132,15 +132,14 @@ TEST_CASE_METHOD(GraphBench, "Graph launch of a chain") {
   }
 }
 
-/// What Graph::launch does, without the event that marks its end.
+/// What Graph::launch does, without the mark of its end.
 void launch_unmarked(const sg::Graph& graph, sg::BorrowedStream stream) {
   namespace detail = streamguard::detail;
   const auto& executable = detail::Access::state(graph);
-  detail::Launch<sg::Runtime> launch{detail::ref(stream), executable->queue()->side_streams, {}};
-  const auto run = [&] {
-    return executable->with_version([&](const auto& version) { return version.instance.run(launch); });
-  };
-  ok(launch.stream.dispatch<&sg::Runtime::capture_state_at_launch>("launch a graph on", run, run));
+  detail::StreamEntry<sg::Runtime> entry;
+  ok(executable->enter(entry, detail::ref(stream)));
+  detail::Launch<sg::Runtime> launch{detail::ref(stream), *executable->queue(), {}};
+  ok(executable->with_version([&](const auto& version) { return version.instance.run(launch); }));
 }
 
 TEST_CASE_METHOD(GraphBench, "Graph launch of long paths") {

@@ -43,6 +43,10 @@ struct Idle : sg::Runtime {
   static bool is_selected(DeviceState /*state*/, sg::DeviceId /*device*/) noexcept { return true; }
   static sg::Status record_event(Event /*event*/, Stream /*stream*/) noexcept { return nothing(); }
   static sg::Status wait_event(Stream /*stream*/, Event /*event*/) noexcept { return nothing(); }
+  static sg::Status write_count(Stream /*stream*/, void* address, std::uint64_t count) noexcept {
+    static_cast<std::atomic<std::uint64_t>*>(address)->store(count, std::memory_order_release);
+    return nothing();
+  }
   static sg::Status capture_state(Stream /*stream*/, detail::CaptureState& state) noexcept {
     state = detail::CaptureState::none;
     return nothing();

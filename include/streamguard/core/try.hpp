@@ -8,19 +8,13 @@
 
 /// Returns the error of a Result from the enclosing function, or else gives its value to `target`, which is a
 /// declaration such as `auto stream` or a variable that exists. It expands to several statements.
-#define STREAMGUARD_TRY_ASSIGN(target, ...)                                                               \
-  STREAMGUARD_DETAIL_ALLOW_COUNTER                                                                        \
-  STREAMGUARD_DETAIL_TRY_ASSIGN(STREAMGUARD_DETAIL_NAME(tried_result_, __COUNTER__), target, __VA_ARGS__) \
-  STREAMGUARD_DETAIL_RESTORE_WARNINGS
+#define STREAMGUARD_TRY_ASSIGN(target, ...) \
+  STREAMGUARD_DETAIL_TRY_ASSIGN(STREAMGUARD_DETAIL_NAME(tried_result_, __COUNTER__), target, __VA_ARGS__)
 
-// Every compiler has __COUNTER__, but from version 22 a pedantic clang warns of it.
+// Every compiler has __COUNTER__, but from version 22 a pedantic clang warns of it. No pragma inside the
+// macro reaches a use in another macro's argument.
 #if defined(__clang__) && __clang_major__ >= 22
-#define STREAMGUARD_DETAIL_ALLOW_COUNTER \
-  _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wc2y-extensions\"")
-#define STREAMGUARD_DETAIL_RESTORE_WARNINGS _Pragma("clang diagnostic pop")
-#else
-#define STREAMGUARD_DETAIL_ALLOW_COUNTER
-#define STREAMGUARD_DETAIL_RESTORE_WARNINGS
+#pragma clang diagnostic ignored "-Wc2y-extensions"
 #endif
 
 // Each use names a variable of its own, so that a lambda inside the expression may use the macros too.

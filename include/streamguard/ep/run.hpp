@@ -70,7 +70,9 @@ class Run : public RunWork<Runtime> {
       : RunWork<Runtime>(std::move(slot)), switch_(entered) {}
   /// For STREAMGUARD_TRY_ASSIGN alone. It leaves the other one ended.
   Run(detail::Internal, Run& other) noexcept
-      : RunWork<Runtime>(std::move(other)), switch_(other.switch_), thread_(other.thread_) {}
+      : RunWork<Runtime>(static_cast<RunWork<Runtime>&&>(other)),
+        switch_(other.switch_),
+        thread_(other.thread_) {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   /// Ends a run that is still open without a wait, and reports its error.

@@ -72,7 +72,7 @@ class RecordingFinder {
   };
 
   /// `queue` identifies a release queue, and is never used.
-  explicit RecordingFinder(const void* queue = nullptr) noexcept : queue_(queue) {}
+  explicit RecordingFinder(void* queue = nullptr) noexcept : queue_(queue) {}
 
   /// The recording that is building `graph`.
   [[nodiscard]] Found find(typename Runtime::NativeGraph graph) const noexcept {

@@ -75,7 +75,8 @@ struct ArenaOptions {
       const std::string_view key = entry.first;
       const auto is_key = [&](const auto& size) { return key.substr(prefix.size()) == size.first; };
       if (key.substr(0, prefix.size()) == prefix && std::none_of(std::begin(sizes), std::end(sizes), is_key))
-        warnings.push_back("the key " + in_quotes(key, 128) + " has no effect on this plugin's memory pool");
+        warnings.push_back("the key " + in_quotes(key, 128, Alphabet::ascii) +
+                           " has no effect on this plugin's memory pool");
     }
     return options;
   }
