@@ -50,8 +50,8 @@ endfunction()
 
 add_tool_library(streamguard_hsa virtual_gpu streamguard-virtual-gpu
   address_space.cpp agents.cpp architecture.cpp builtin_kernels.cpp bundles.cpp capacity.cpp copies.cpp executables.cpp
-  kernel_name.cpp kernels.cpp memory.cpp metadata.cpp missing_code.cpp notes.cpp queues.cpp signals.cpp skipped.cpp
-  stand_ins.cpp system.cpp transfer.cpp values.cpp virtual_memory.cpp wakeup.cpp)
+  fences.cpp kernel_name.cpp kernels.cpp memory.cpp metadata.cpp missing_code.cpp notes.cpp queues.cpp signals.cpp
+  skipped.cpp stand_ins.cpp system.cpp transfer.cpp values.cpp virtual_memory.cpp wakeup.cpp)
 include(virtual_gpu/unsupported.cmake)
 target_include_directories(streamguard_hsa SYSTEM PRIVATE "${STREAMGUARD_HSA_INCLUDE_DIR}")
 # Once it is preloaded, the loader takes it for the real library, wherever a program's own paths lead.

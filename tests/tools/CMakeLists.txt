@@ -5,7 +5,7 @@ streamguard_target_kernels(virtual_gpu_plugin plugin.hip)
 add_subdirectory(programs)
 
 streamguard_add_test(virtual_gpu_test NO_TAP
-  SOURCES execution_test.cpp memory_test.cpp order_test.cpp process_test.cpp values_test.cpp
+  SOURCES execution_test.cpp fences_test.cpp memory_test.cpp order_test.cpp process_test.cpp values_test.cpp
   KERNELS notes.hip orphans.hip
   LIBRARIES ${CMAKE_DL_LIBS}
   LABELS tools

@@ -10,6 +10,7 @@
 
 #include "agents.hpp"
 #include "common.hpp"
+#include "fences.hpp"
 #include "kernels.hpp"
 #include "notes.hpp"
 #include "observer.hpp"
@@ -69,7 +70,8 @@ thread_local QueueOrder* order_of_this_thread = nullptr;
 // are claimed by a producer that may still be writing.
 class Queue final : Doorbell {
  public:
-  Queue(int device, Packet* packets, std::uint32_t size, hsa_queue_type32_t type) : device_{device} {
+  Queue(int device, Packet* packets, std::uint32_t size, hsa_queue_type32_t type)
+      : device_{device}, fences_{Fences::of(device)} {
     shared_.queue.type = type;
     shared_.queue.features = HSA_QUEUE_FEATURE_KERNEL_DISPATCH;
     shared_.queue.base_address = packets;
@@ -229,6 +231,7 @@ class Queue final : Doorbell {
     } else if (type != HSA_PACKET_TYPE_BARRIER_AND && !is_plain_value_barrier(packet)) {
       fatal("virtual GPUs do not support packets of type " + std::to_string(type));
     }
+    fences_.packet_ended(packet.barrier.header, type == HSA_PACKET_TYPE_KERNEL_DISPATCH);
     if (noting()) {
       order_.finish(done);
     }
@@ -242,6 +245,7 @@ class Queue final : Doorbell {
 
   Shared shared_{};
   int device_;
+  Fences& fences_;
   unsigned number_ = ++queues_made;
   std::thread thread_;  // started by the first packet, so an unused queue is cheap
 

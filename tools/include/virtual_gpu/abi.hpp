@@ -64,11 +64,12 @@ struct Api {
   long (*noted)(unsigned label);
   bool (*follows)(unsigned later, unsigned earlier);
   void (*add_stand_in)(const StandIn*);
+  long (*unreleased_kernels)(int device);
 };
 
 /// Null on real GPUs. Not cached, because a static here would keep a plugin from unloading. The symbol's
 /// number changes with the layout of the structs above.
-inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api_2")); }
+inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api_3")); }
 
 }  // namespace detail
 }  // namespace vgpu

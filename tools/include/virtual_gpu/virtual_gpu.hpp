@@ -40,6 +40,14 @@ inline long kernel_runs(const char* name, int device) {
   return api != nullptr ? api->kernel_runs(name, device) : 0;
 }
 
+/// The number of kernels that have ended on `device` since its last release at system scope; 0 on real GPUs.
+/// A real GPU need not have shown the host what those kernels wrote. HIP's own kernels for copies, fills and
+/// values count too, and a release on any of the GPU's queues resets the count.
+inline long unreleased_kernels(int device) {
+  const auto* api = detail::api();
+  return api != nullptr ? api->unreleased_kernels(device) : 0;
+}
+
 /// Discards what kernels have noted so far with vgpu::note.
 inline void forget_notes() {
   if (const auto* api = detail::api()) {
