@@ -6,7 +6,7 @@ if(NOT STREAMGUARD_RUNTIME STREQUAL "hip")
   return()
 endif()
 
-add_library(capability_probes OBJECT report.cpp order_probes.cpp update_probes.cpp memory_probe.cpp)
+add_library(capability_probes OBJECT report.cpp order_probes.cpp update_probes.cpp memory_probe.cpp host_probe.cpp)
 set_target_properties(capability_probes PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY})
 target_link_libraries(capability_probes PUBLIC capability_kernels support_kernels)
 add_executable(capability_report)

@@ -23,6 +23,7 @@ void probe_device_copy_updates();
 void probe_copy_updates();
 void probe_child_updates();
 void probe_recording_updates();
+void probe_host_nodes();
 
 inline constexpr std::string_view trying_prefix = "Trying ";
 

@@ -28,6 +28,7 @@ const std::map<std::string_view, void (*)()> probes = {
     {"child_updates", probe_child_updates},
     {"recording_updates", probe_recording_updates},
     {"conditionals", [] { expect(false, "the library has no use for it on HIP"); }},
+    {"host_nodes", probe_host_nodes},
 };
 
 /// The rest of the last line that begins with `prefix`.
