@@ -1,3 +1,4 @@
+#include <array>
 #include <cstdint>
 #include <thread>
 
@@ -43,6 +44,35 @@ TEST_CASE("A stream waits until memory meets its condition") {
   waiter.sync();
   CHECK(passed[0] == 1);
   HIP_OK(hipFree(word));
+}
+
+TEST_CASE("Streams of any GPU write and wait for a word inside registered host memory") {
+  const int device = GENERATE(0, 1);
+  CAPTURE(device);
+  // The words stay registered, because HIP 5.2 aborts in hipHostUnregister here.
+  alignas(4096) static std::array<std::uint64_t, 512> words;
+  static const hipError_t registered =
+      hipHostRegister(words.data(), sizeof words, hipHostRegisterPortable | hipHostRegisterMapped);
+  HIP_OK(registered);
+  words = {};
+  std::uint64_t* const word = &words[9];
+  constexpr std::uint64_t count = 0x1'0000'0002;
+  const test::Buffer<int> passed{0};
+  const Stream waiter;
+  HIP_OK(hipSetDevice(device));
+  const Stream writer;
+  HIP_OK(hipSetDevice(0));
+  HIP_OK(hipStreamWaitValue64(waiter, word, count, hipStreamWaitValueGte, ~std::uint64_t{0}));
+  HIP_OK(test::launch(waiter, test::set, passed.data(), 1));
+  HIP_OK(hipStreamWriteValue64(writer, word, count - 1, 0));
+  writer.sync();
+  CHECK(__atomic_load_n(word, __ATOMIC_ACQUIRE) == count - 1);
+  CHECK(hipStreamQuery(waiter) == hipErrorNotReady);
+  HIP_OK(hipStreamWriteValue64(writer, word, count + 1, 0));
+  waiter.sync();
+  CHECK(passed[0] == 1);
+  CHECK(__atomic_load_n(word, __ATOMIC_ACQUIRE) == count + 1);
+  CHECK(words[0] == 0);
 }
 
 // Older HIP has no batches, and 7.2 refuses them all.

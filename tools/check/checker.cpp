@@ -238,6 +238,11 @@ void Checker::host_waited_for(const Points& points) {
   }
 }
 
+void Checker::host_saw(const void* address, std::uint64_t value) {
+  const std::lock_guard lock{mutex_};
+  values_.host_saw(address, value);
+}
+
 Checker::Wait Checker::begin_wait(SharedStreams streams) {
   Wait wait{std::move(streams), {}};
   for (const auto& stream : wait.streams) {

@@ -72,6 +72,7 @@ class Checker final : Observer {
   Point last_record(const void* event);
   void stream_waited_for(StreamName name, const Points& points);
   void host_waited_for(const Points& points);
+  void host_saw(const void* address, std::uint64_t value);
 
   /// A wait of the host's for streams, which covers what they held when it began.
   struct Wait {

@@ -1,4 +1,4 @@
-// The functions of HIP that the checker stands in front of, each with its meaning, and the two of its own.
+// The functions of HIP that the checker stands in front of, each with its meaning, and the three of its own.
 #include <atomic>
 
 #include "checker.hpp"
@@ -156,6 +156,12 @@ extern "C" void streamguard_check_allocated(const void* block, std::size_t bytes
 extern "C" void streamguard_check_freed(const void* block, std::size_t bytes, void* /*hip_stream*/) {
   const Call call{Call::Kind::other, "streamguard_check_freed", &Site::here(__builtin_return_address(0))};
   the<Checker>().block_freed(call, Range::of(block, bytes));
+}
+
+// The checker cannot see the host's loads. A thread that has read at least `value` from a word that streams
+// write says so with this call, which orders the host behind the write of exactly that value.
+extern "C" void streamguard_check_saw(const void* host_address, std::uint64_t value) {
+  the<Checker>().host_saw(host_address, value);
 }
 
 }  // namespace vgpu::check

@@ -49,6 +49,13 @@ void Timeline::advance(Point& position, const Points& others, const Deed* deed) 
   take(**position, others, deed);
 }
 
+Point Timeline::after_both(const Point& one, const Point& other) {
+  Clock clock;
+  join(clock, one);
+  join(clock, other);
+  return std::make_shared<std::optional<Clock>>(std::move(clock));
+}
+
 void Timeline::settle(const Point& point, const Points& others) {
   take(point->emplace(), others, nullptr);
   // A step waits only for earlier ones, so one pass does.

@@ -46,6 +46,9 @@ class Timeline {
 
   static Point unknown() { return std::make_shared<std::optional<Clock>>(); }
 
+  /// Returns the earliest point that follows two whose work has ended.
+  static Point after_both(const Point& one, const Point& other);
+
   /// Places an unknown point after `others`, whose work has ended.
   void settle(const Point& point, const Points& others);
 

@@ -1,5 +1,8 @@
 #include "value_order.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace vgpu::check {
 namespace {
 
@@ -12,6 +15,18 @@ void ValueOrder::submitted(const Work& work, Point& position) {
   if (work.value_waits != 0) {
     pending.end = Timeline::unknown();
     timeline_.advance(position, {pending.end});
+  }
+}
+
+// A word may pass from stream to stream, so a later write need not follow an earlier one. The oldest entry
+// therefore takes in each write that is dropped, and stands for all of them.
+void ValueOrder::remember(const void* address, Write write) {
+  std::deque<Write>& writes = writes_[reinterpret_cast<std::uintptr_t>(address)];
+  writes.push_front(std::move(write));
+  if (writes.size() > most_writes_kept) {
+    const Point dropped = std::move(writes.back().point);
+    writes.pop_back();
+    writes.back().point = Timeline::after_both(writes.back().point, dropped);
   }
 }
 
@@ -37,9 +52,7 @@ void ValueOrder::reached(const void* id, const ValueOperation& operation, std::u
   }
   Pending& pending = entry->second;
   if (operation.kind == ValueOperation::Kind::write) {
-    std::deque<Write>& writes = writes_[reinterpret_cast<std::uintptr_t>(operation.address)];
-    writes.push_front({word, pending.start});
-    writes.resize(std::min(writes.size(), most_writes_kept));
+    remember(operation.address, {word, pending.start});
   } else {
     pending.writers.push_back(writer_of(operation, word));
   }
@@ -48,6 +61,21 @@ void ValueOrder::reached(const void* id, const ValueOperation& operation, std::u
       timeline_.settle(pending.end, pending.writers);
     }
     pending_.erase(entry);
+  }
+}
+
+void ValueOrder::host_saw(const void* address, std::uint64_t value) {
+  const auto entry = writes_.find(reinterpret_cast<std::uintptr_t>(address));
+  if (entry == writes_.end()) {
+    return;
+  }
+  const std::deque<Write>& writes = entry->second;
+  const auto write =
+      std::find_if(writes.begin(), writes.end(), [value](const Write& each) { return each.word == value; });
+  if (write != writes.end()) {
+    timeline_.host_waited_for(write->point);
+  } else if (writes.size() == most_writes_kept) {
+    timeline_.host_waited_for(writes.back().point);
   }
 }
 

@@ -1,4 +1,4 @@
-// The order that comes from one stream writing a value and another waiting for it.
+// The order that comes from one stream writing a value and another stream, or the host, waiting for it.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,9 @@ class ValueOrder {
   /// `position` is the work's, and moves past its waits.
   void submitted(const Work& work, Point& position);
   void reached(const void* id, const ValueOperation& operation, std::uint64_t word);
+  /// Orders the host behind the latest write of `value` to `address`. A value that no stream wrote orders
+  /// nothing, unless it could be among the writes that are no longer told apart.
+  void host_saw(const void* address, std::uint64_t value);
   void forget(Range range);
 
  private:
@@ -32,6 +35,7 @@ class ValueOrder {
     Point point;
   };
 
+  void remember(const void* address, Write write);
   Point writer_of(const ValueOperation& wait, std::uint64_t word);
 
   Timeline& timeline_;

@@ -1,6 +1,7 @@
 # What tools_test runs under the launcher.
 add_executable(mistakes
-  mistakes.cpp call_mistakes.cpp graph_mistakes.cpp library_mistakes.cpp memory_mistakes.cpp stream_mistakes.cpp)
+  mistakes.cpp call_mistakes.cpp graph_mistakes.cpp library_mistakes.cpp memory_mistakes.cpp stream_mistakes.cpp
+  value_mistakes.cpp)
 set_target_properties(mistakes PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY})
 # With the library's code in its unit, each line of a report takes addr2line ten times as long.
 set_source_files_properties(library_mistakes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
