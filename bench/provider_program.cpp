@@ -3,11 +3,7 @@
 
 int main() {
   namespace sg = streamguard::hip;
-  const auto options = sg::ProviderOptions::parse({{"device_id", "0"}});
-  if (!options) return 1;
-  auto provider = sg::ProviderStreams::create(*options);
-  if (!provider) return 1;
-  auto run = provider->begin_run();
-  if (!run) return 1;
-  return run->end(sg::Sync::yes).ok() ? 0 : 1;
+  const auto options = sg::ProviderOptions::parse({{"device_id", "0"}}).value();
+  const auto provider = sg::ProviderStreams::create(options).value();
+  provider.begin_run().value().end(sg::Sync::yes).or_abort();
 }

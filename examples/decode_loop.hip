@@ -41,47 +41,47 @@ VGPU_KERNEL(advance, (unsigned* position)) { ++*position; }
 
 namespace {
 
-void check(const sg::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "%s\n", status.message().c_str());
-  std::exit(EXIT_FAILURE);
-}
-
-void check(GPU(Error_t) error) {
-  if (error != GPU(Success)) check(sg::Status{sg::Errc::runtime_error, GPU(GetErrorName)(error)});
-}
-
 struct Free {
-  void operator()(unsigned* memory) const { check(GPU(Free)(memory)); }
+  void operator()(unsigned* memory) const { sg::check(GPU(Free)(memory)).or_abort(); }
 };
 using Buffer = std::unique_ptr<unsigned, Free>;
 
-Buffer zeros(std::size_t count, sg::BorrowedStream stream) {
+sg::Result<Buffer> zeros(std::size_t count, sg::BorrowedStream stream) {
   unsigned* memory = nullptr;
-  check(GPU(Malloc)(&memory, count * sizeof(unsigned)));
-  check(GPU(MemsetAsync)(memory, 0, count * sizeof(unsigned), stream.get()));
-  return Buffer{memory};
+  STREAMGUARD_TRY(sg::check(GPU(Malloc)(&memory, count * sizeof(unsigned))));
+  Buffer buffer{memory};
+  STREAMGUARD_TRY(sg::check(GPU(MemsetAsync)(memory, 0, count * sizeof(unsigned), stream.get())));
+  return buffer;
 }
 
 class Decoder {
  public:
   Decoder(const sg::GraphCache& cache, sg::BorrowedStream stream) : cache_{cache}, stream_{stream} {}
 
-  void grow() {
-    Buffer larger = zeros(width_ + bucket, stream_);
-    check(GPU(MemcpyAsync)(larger.get(), in_.get(), bytes(), GPU(MemcpyDeviceToDevice), stream_.get()));
-    // Queued steps may still use the old buffers.
-    check(cache_.release_queue().release_after(stream_, std::move(in_)));
-    check(cache_.release_queue().release_after(stream_, std::move(out_)));
-    width_ += bucket;
-    in_ = std::move(larger);
-    out_ = zeros(width_, stream_);
+  sg::Status start() {
+    STREAMGUARD_TRY_ASSIGN(in_, zeros(width_, stream_));
+    STREAMGUARD_TRY_ASSIGN(out_, zeros(width_, stream_));
+    STREAMGUARD_TRY_ASSIGN(position_, zeros(1, stream_));
+    return {};
   }
 
-  void step() {
+  sg::Status grow() {
+    STREAMGUARD_TRY_ASSIGN(Buffer larger, zeros(width_ + bucket, stream_));
+    STREAMGUARD_TRY(sg::check(
+        GPU(MemcpyAsync)(larger.get(), in_.get(), bytes(), GPU(MemcpyDeviceToDevice), stream_.get())));
+    // Queued steps may still use the old buffers.
+    STREAMGUARD_TRY(cache_.release_queue().release_after(stream_, std::move(in_)));
+    STREAMGUARD_TRY(cache_.release_queue().release_after(stream_, std::move(out_)));
+    width_ += bucket;
+    in_ = std::move(larger);
+    STREAMGUARD_TRY_ASSIGN(out_, zeros(width_, stream_));
+    return {};
+  }
+
+  sg::Status step() {
     sg::GraphKey key;
     key.buffer(in_.get(), bytes()).buffer(out_.get(), bytes()).buffer(position_.get(), sizeof(unsigned));
-    check(cache_.run(key, stream_, [&](sg::BorrowedStream s) {
+    STREAMGUARD_TRY(cache_.run(key, stream_, [&](sg::BorrowedStream s) {
       const unsigned blocks = width_ / bucket;
       embed<<<blocks, bucket, 0, s.get()>>>(out_.get(), in_.get(), position_.get());
       for (unsigned layer = 0; layer < layers; ++layer) {
@@ -90,12 +90,14 @@ class Decoder {
       advance<<<1, 1, 0, s.get()>>>(position_.get());
     }));
     std::swap(in_, out_);
+    return {};
   }
 
-  [[nodiscard]] std::vector<unsigned> state() const {
+  sg::Result<std::vector<unsigned>> state() const {
     std::vector<unsigned> values(width_);
-    check(GPU(MemcpyAsync)(values.data(), in_.get(), bytes(), GPU(MemcpyDeviceToHost), stream_.get()));
-    check(stream_.sync());
+    STREAMGUARD_TRY(sg::check(
+        GPU(MemcpyAsync)(values.data(), in_.get(), bytes(), GPU(MemcpyDeviceToHost), stream_.get())));
+    STREAMGUARD_TRY(stream_.sync());
     return values;
   }
 
@@ -105,26 +107,28 @@ class Decoder {
   const sg::GraphCache& cache_;
   sg::BorrowedStream stream_;
   unsigned width_ = bucket;
-  Buffer in_ = zeros(width_, stream_);
-  Buffer out_ = zeros(width_, stream_);
-  Buffer position_ = zeros(1, stream_);
+  Buffer in_;
+  Buffer out_;
+  Buffer position_;
 };
 
 /// Whether the device agreed with the host after every step.
-bool decode(const sg::GraphCache& cache, sg::BorrowedStream stream) {
+sg::Result<bool> decode(const sg::GraphCache& cache, sg::BorrowedStream stream) {
   Decoder decoder{cache, stream};
+  STREAMGUARD_TRY(decoder.start());
   std::vector<unsigned> expected(bucket);
   for (unsigned position = 0; position < steps; ++position) {
     if (position == expected.size()) {
-      decoder.grow();
+      STREAMGUARD_TRY(decoder.grow());
       expected.resize(position + bucket);
     }
-    decoder.step();
+    STREAMGUARD_TRY(decoder.step());
     for (unsigned& value : expected) {
       value = mix(value, position);
       for (unsigned layer = 0; layer < layers; ++layer) value = mix(value, layer);
     }
-    if (decoder.state() != expected) return false;
+    STREAMGUARD_TRY_ASSIGN(const auto state, decoder.state());
+    if (state != expected) return false;
   }
   return true;
 }
@@ -133,17 +137,15 @@ bool decode(const sg::GraphCache& cache, sg::BorrowedStream stream) {
 
 int main() {
   const sg::DeviceId device{0};
-  const auto stream = sg::OwnedStream::create(device);
-  check(stream.error());
+  const auto stream = sg::OwnedStream::create(device).value();
 
   sg::GraphCacheOptions options;
   options.capacity = 4;
   options.warmups = 1;
-  const auto cache = sg::GraphCache::create(device, options);
-  check(cache.error());
+  const auto cache = sg::GraphCache::create(device, options).value();
 
-  const bool correct = decode(*cache, stream->borrow());
-  const sg::GraphCacheCounters counters = cache->counters();
+  const bool correct = decode(cache, stream).value();
+  const sg::GraphCacheCounters counters = cache.counters();
   std::printf("%u steps of %u kernels: %s\n", steps, layers + 2, correct ? "all correct" : "WRONG RESULT");
   const std::pair<const char*, unsigned long long> counts[] = {
       {"warm-ups", counters.warmups}, {"records", counters.records},     {"hits", counters.hits},

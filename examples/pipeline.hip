@@ -34,12 +34,6 @@ VGPU_KERNEL(square, (int* out, const int* in)) {
 
 namespace {
 
-void require(const sg::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "error: %s\n", status.message().c_str());
-  std::exit(EXIT_FAILURE);
-}
-
 struct OnDevice {
   int x[width], scaled[width], squared[width], y[width];
 };
@@ -50,26 +44,29 @@ struct OnHost {
 // y = factor * x + x * x + bias
 class Pipeline {
  public:
-  Pipeline(sg::DeviceId device, OnDevice* memory, OnHost* host)
-      : buffer_(sg::CommandBuffer::create(device).value()), memory_(memory) {
-    const auto upload = named("upload x", buffer_.add_copy(memory->x, host->x, bytes));
-    bias_ = named("y = bias", buffer_.add_memset(memory->y, std::uint32_t{0}, width));
-    scale_ = named("factor * x", buffer_.add_kernel(scaling(1), {upload}));
-    const auto squares =
-        named("x * x", buffer_.add_kernel({square, config, memory->squared, memory->x}, {upload}));
-    const sg::Kernel add_terms{accumulate, config, memory->y, memory->scaled, memory->squared};
-    const auto sum = named("y += terms", buffer_.add_kernel(add_terms, {bias_, scale_, squares}));
-    named("download y", buffer_.add_copy(host->y, memory->y, bytes, {sum}));
-    require(buffer_.finalize());
+  Pipeline(sg::CommandBuffer buffer, OnDevice* memory) : buffer_(std::move(buffer)), memory_(memory) {}
+
+  sg::Status build(OnHost* host) {
+    const sg::Kernel squaring{square, config, memory_->squared, memory_->x};
+    const sg::Kernel add_terms{accumulate, config, memory_->y, memory_->scaled, memory_->squared};
+    STREAMGUARD_TRY_ASSIGN(const auto upload,
+                           named("upload x", buffer_.add_copy(memory_->x, host->x, bytes)));
+    STREAMGUARD_TRY_ASSIGN(bias_, named("y = bias", buffer_.add_memset(memory_->y, std::uint32_t{0}, width)));
+    STREAMGUARD_TRY_ASSIGN(scale_, named("factor * x", buffer_.add_kernel(scaling(1), {upload})));
+    STREAMGUARD_TRY_ASSIGN(const auto squares, named("x * x", buffer_.add_kernel(squaring, {upload})));
+    STREAMGUARD_TRY_ASSIGN(const auto sum,
+                           named("y += terms", buffer_.add_kernel(add_terms, {bias_, scale_, squares})));
+    STREAMGUARD_TRY(named("download y", buffer_.add_copy(host->y, memory_->y, bytes, {sum})));
+    return buffer_.finalize();
   }
 
   // There is no need to track what changed: the buffer compares.
-  void step(sg::BorrowedStream stream, int factor, std::uint32_t bias) {
-    require(buffer_.begin_update());
-    require(buffer_.update_kernel(scale_, scaling(factor)));
-    require(buffer_.update_memset(bias_, memory_->y, bias, width));
-    require(buffer_.finalize());
-    require(buffer_.submit(stream));
+  sg::Status step(sg::BorrowedStream stream, int factor, std::uint32_t bias) {
+    STREAMGUARD_TRY(buffer_.begin_update());
+    STREAMGUARD_TRY(buffer_.update_kernel(scale_, scaling(factor)));
+    STREAMGUARD_TRY(buffer_.update_memset(bias_, memory_->y, bias, width));
+    STREAMGUARD_TRY(buffer_.finalize());
+    return buffer_.submit(stream);
   }
 
   void draw() const { std::fputs(buffer_.to_dot().c_str(), stdout); }
@@ -81,9 +78,10 @@ class Pipeline {
     return {scale, config, memory_->scaled, memory_->x, factor};
   }
 
-  sg::Command named(const char* label, const sg::Result<sg::Command>& command) {
-    require(buffer_.set_label(command.value(), label));
-    return *command;
+  sg::Result<sg::Command> named(const char* label, const sg::Result<sg::Command>& added) {
+    STREAMGUARD_TRY_ASSIGN(const auto command, added);
+    STREAMGUARD_TRY(buffer_.set_label(command, label));
+    return command;
   }
 
   sg::CommandBuffer buffer_;
@@ -92,14 +90,16 @@ class Pipeline {
   sg::Command scale_;
 };
 
-bool run(sg::DeviceId device, OnDevice* memory, OnHost* host) {
-  const auto stream = sg::OwnedStream::create(device).value();
-  Pipeline pipeline{device, memory, host};
+sg::Result<bool> run(sg::DeviceId device, OnDevice* memory, OnHost* host) {
+  STREAMGUARD_TRY_ASSIGN(const auto stream, sg::OwnedStream::create(device));
+  STREAMGUARD_TRY_ASSIGN(auto buffer, sg::CommandBuffer::create(device));
+  Pipeline pipeline{std::move(buffer), memory};
+  STREAMGUARD_TRY(pipeline.build(host));
   *host = {{1, 2, 3, 4}, {}};
   bool right = true;
   for (const auto& [factor, bias] : {std::pair{1, 0}, std::pair{10, 0}, std::pair{10, 500}}) {
-    pipeline.step(stream.borrow(), factor, static_cast<std::uint32_t>(bias));
-    require(stream.sync());
+    STREAMGUARD_TRY(pipeline.step(stream, factor, static_cast<std::uint32_t>(bias)));
+    STREAMGUARD_TRY(stream.sync());
     std::fprintf(stderr, "factor %2d, bias %3d: y =", factor, bias);
     for (unsigned i = 0; i < width; ++i) {
       const int x = host->x[i];
@@ -119,8 +119,8 @@ int main() {
   const auto allocator = sg::Allocator::create(device).value();
   auto* const memory = static_cast<OnDevice*>(allocator.allocate(sizeof(OnDevice)).value());
   auto* const host = static_cast<OnHost*>(allocator.allocate_pinned(sizeof(OnHost)).value());
-  const bool right = run(device, memory, host);
-  require(allocator.free_pinned(host));
-  require(allocator.free(memory));
+  const bool right = run(device, memory, host).value();
+  allocator.free_pinned(host).or_abort();
+  allocator.free(memory).or_abort();
   return right ? EXIT_SUCCESS : EXIT_FAILURE;
 }

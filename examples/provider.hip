@@ -32,12 +32,6 @@ VGPU_KERNEL(layer, (float* values, unsigned count)) {
 
 namespace {
 
-void require(const sg::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "error: %s\n", status.message().c_str());
-  std::exit(EXIT_FAILURE);
-}
-
 // What a backend's author writes. Nothing in it selects a device or asks who owns the stream.
 class Provider {
  public:
@@ -46,20 +40,16 @@ class Provider {
         workspace_(static_cast<float*>(streams_.allocator().allocate(bytes).value())) {}
   Provider(const Provider&) = delete;
   Provider& operator=(const Provider&) = delete;
-  ~Provider() { require(streams_.allocator().free(workspace_)); }
+  ~Provider() { streams_.allocator().free(workspace_).or_abort(); }
 
   sg::Status infer(const float* input, float* output, const sg::OptionMap& run_options) const {
-    const auto options = sg::RunOptions::parse(run_options);
-    if (!options) return options.error();
-    auto run = streams_.begin_run();  // The provider's device is current until end().
-    if (!run) return run.error();
+    STREAMGUARD_TRY_ASSIGN(const auto options, sg::RunOptions::parse(run_options));
+    STREAMGUARD_TRY_ASSIGN(auto run, streams_.begin_run());  // The provider's device is current until end().
 
-    sg::Status status = run->copy_async(workspace_, input, bytes);
-    if (!status.ok()) return status;
-    layer<<<1, width, 0, run->stream().get()>>>(workspace_, width);
-    status = run->copy_async(output, workspace_, bytes);
-    if (!status.ok()) return status;
-    return run->end(options->sync);  // Also returns the error of a launch that failed.
+    STREAMGUARD_TRY(run.copy_async(workspace_, input, bytes));
+    layer<<<1, width, 0, run.stream().get()>>>(workspace_, width);
+    STREAMGUARD_TRY(run.copy_async(output, workspace_, bytes));
+    return run.end(options.sync);  // Also returns the error of a launch that failed.
   }
 
   sg::Status sync() const { return streams_.sync(); }
@@ -84,36 +74,36 @@ void claim_output(const float* output, const float (&expected)[width]) {
 
 int current_device() {
   int device = -1;
-  require(sg::check(GPU(GetDevice)(&device)));
+  sg::check(GPU(GetDevice)(&device)).or_abort();
   return device;
 }
 
 sg::Result<sg::ProviderStreams> open_streams(int device, GPU(Stream_t) stream) {
-  const auto options = sg::ProviderOptions::parse(
-      {{"device_id", std::to_string(device)},
-       {"has_user_compute_stream", "1"},
-       {"user_compute_stream", std::to_string(reinterpret_cast<std::uintptr_t>(stream))}});
-  if (!options) return options.error();
-  return sg::ProviderStreams::create(*options);
+  const sg::OptionMap text{{"device_id", std::to_string(device)},
+                           {"has_user_compute_stream", "1"},
+                           {"user_compute_stream", std::to_string(reinterpret_cast<std::uintptr_t>(stream))}};
+  STREAMGUARD_TRY_ASSIGN(const auto options, sg::ProviderOptions::parse(text));
+  return sg::ProviderStreams::create(options);
 }
 
 void serve(const Provider& provider, sg::BorrowedStream stream, float* input, float* output) {
   const int entry_device = current_device();
   std::printf("\nA run with a host wait, from a thread on GPU %d\n", entry_device);
   for (unsigned i = 0; i < width; ++i) input[i] = static_cast<float>(i) - 1;
-  require(provider.infer(input, output, {}));
+  provider.infer(input, output, {}).or_abort();
   claim_output(output, {0, 1, 3, 5});
 
   std::printf("\nA run without one, queued behind the application's own unfinished work\n");
   std::promise<void> go;
-  require(stream.add_callback([input, ready = go.get_future()] {
+  auto produce = [input, ready = go.get_future()] {
     ready.wait_for(std::chrono::seconds{10});
     std::fill_n(input, width, 10.0F);
-  }));
-  require(provider.infer(input, output, {{"disable_synchronize_execution_providers", "1"}}));
+  };
+  stream.add_callback(std::move(produce)).or_abort();
+  provider.infer(input, output, {{"disable_synchronize_execution_providers", "1"}}).or_abort();
   claim(!stream.query().value(), "the run has returned, and the stream is still busy");
   go.set_value();
-  require(provider.sync());
+  provider.sync().or_abort();
   claim_output(output, {21, 21, 21, 21});
   claim(current_device() == entry_device, "the thread is still on GPU " + std::to_string(entry_device));
 }
@@ -122,12 +112,12 @@ void serve(const Provider& provider, sg::BorrowedStream stream, float* input, fl
 
 int main() {
   int devices = 0;
-  require(sg::check(GPU(GetDeviceCount)(&devices), "counting the GPUs"));
+  sg::check(GPU(GetDeviceCount)(&devices), "counting the GPUs").or_abort();
   const int device = devices > 1 ? 1 : 0;  // A new thread starts on GPU 0.
 
   GPU(Stream_t) stream = nullptr;
-  require(sg::set_device(sg::DeviceId{device}));
-  require(sg::check(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking))));
+  sg::set_device(sg::DeviceId{device}).or_abort();
+  sg::check(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking))).or_abort();
   const auto allocator = sg::Allocator::create(sg::DeviceId{device}).value();
   auto* const input = static_cast<float*>(allocator.allocate_pinned(2 * bytes).value());
   const sg::BorrowedStream view = sg::StreamValidator{sg::DeviceId{device}}.validate(stream).value();
@@ -148,6 +138,6 @@ int main() {
 
   std::printf("\nAfter the provider is gone\n");
   claim(GPU(StreamSynchronize)(stream) == GPU(Success), "the stream still belongs to the application");
-  require(allocator.free_pinned(input));
-  require(sg::check(GPU(StreamDestroy)(stream)));
+  allocator.free_pinned(input).or_abort();
+  sg::check(GPU(StreamDestroy)(stream)).or_abort();
 }

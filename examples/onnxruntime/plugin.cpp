@@ -20,8 +20,7 @@ namespace sg = streamguard::hip;
 namespace ort = streamguard::ort;
 
 // Returns the error of a call into ONNX Runtime. There must be an `api()` in scope.
-#define TRY(call) \
-  if (OrtStatus* failed = (call)) return ort::from_ort(api(), failed)
+#define TRY(call) STREAMGUARD_TRY(ort::from_ort(api(), (call)))
 
 namespace {
 
@@ -36,9 +35,7 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
       const auto& self = *static_cast<ElementwiseProvider*>(base);
       return ort::to_ort(self.api(), self.claim_nodes(graph, support));
     };
-    for (Operator& each : operators_) {
-      if (sg::Status status = add_kernel(each); !status.ok()) return status;
-    }
+    for (Operator& each : operators_) STREAMGUARD_TRY(add_kernel(each));
     return {};
   }
 
@@ -152,10 +149,9 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
     Shape a;
     Shape b;
     Shape out;
-    sg::Status status = read_input(context, 0, job.a.data, a);
-    if (status.ok()) status = read_input(context, op.inputs - 1, job.b.data, b);
-    if (status.ok()) status = broadcast(a, b, job, out);
-    if (!status.ok()) return status;
+    STREAMGUARD_TRY(read_input(context, 0, job.a.data, a));
+    STREAMGUARD_TRY(read_input(context, op.inputs - 1, job.b.data, b));
+    STREAMGUARD_TRY(broadcast(a, b, job, out));
 
     OrtValue* output = nullptr;
     TRY(api().KernelContext_GetOutput(context, 0, out.data(), out.size(), &output));

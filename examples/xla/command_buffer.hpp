@@ -46,9 +46,8 @@ class CommandBuffer {
   /// The buffers of one executor share a queue, so that destroying one does not wait.
   static Result<std::unique_ptr<CommandBuffer>> Create(const streamguard::ReleaseQueue<Runtime>& queue,
                                                        const streamguard::CommandBufferOptions& options) {
-    auto buffer = Buffer::create(queue.device(), options, queue);
-    if (!buffer) return buffer.error();
-    return std::unique_ptr<CommandBuffer>{new CommandBuffer{*std::move(buffer)}};
+    STREAMGUARD_TRY_ASSIGN(auto buffer, Buffer::create(queue.device(), options, queue));
+    return std::unique_ptr<CommandBuffer>{new CommandBuffer{std::move(buffer)}};
   }
 
   Created CreateEmptyCmd(const Commands& after) { return keep(buffer_.add_empty(handles(after))); }
@@ -87,8 +86,8 @@ class CommandBuffer {
   /// A moved child, whose commands are updated one by one.
   Created CreateChildCommand(const UpdateCommands& record, const Commands& after) {
     const CreateCommands create = [&](CommandBuffer* child, const Commands&) -> Result<Commands> {
-      const Status status = record(child);
-      return status.ok() ? Result<Commands>{Commands{}} : status;
+      STREAMGUARD_TRY(record(child));
+      return Commands{};
     };
     return create_holder({create},
                          [&](const auto& bodies) { return buffer_.add_nested(*bodies[0], handles(after)); });
@@ -130,7 +129,8 @@ class CommandBuffer {
   Status Trace(Stream<Runtime>* stream, const std::function<Status()>& function) {
     const auto body = [&](streamguard::BorrowedStream<Runtime>) { return function(); };
     const streamguard::RecordOptions options{streamguard::CaptureMode::this_thread, true};
-    return buffer_.add_trace_on(stream->borrow(), std::nullopt, body, {}, options).error();
+    STREAMGUARD_TRY(buffer_.add_trace_on(stream->borrow(), std::nullopt, body, {}, options));
+    return {};
   }
 
   Status SetPriority(streamguard::Priority priority) { return buffer_.set_priority(priority); }
@@ -182,8 +182,8 @@ class CommandBuffer {
   }
 
   Created keep(const Result<streamguard::Command>& added, Bodies bodies = {}) {
-    if (!added) return added.error();
-    return &commands_.emplace_back(Command{*added, std::move(bodies)});
+    STREAMGUARD_TRY_ASSIGN(const auto command, added);
+    return &commands_.emplace_back(Command{command, std::move(bodies)});
   }
 
   /// Gives each callback a nested buffer of its own, and passes those to `add`.
@@ -191,12 +191,10 @@ class CommandBuffer {
   Created create_holder(const std::vector<CreateCommands>& callbacks, const Add& add) {
     Bodies bodies;
     for (const CreateCommands& create : callbacks) {
-      auto body = Create(buffer_.release_queue(), {Mode::nested});
-      if (!body) return body.error();
-      Status status = create(body->get(), {}).error();
-      if (status.ok()) status = (*body)->Finalize();
-      if (!status.ok()) return status;
-      bodies.push_back(*std::move(body));
+      STREAMGUARD_TRY_ASSIGN(auto body, Create(buffer_.release_queue(), {Mode::nested}));
+      STREAMGUARD_TRY(create(body.get(), {}));
+      STREAMGUARD_TRY(body->Finalize());
+      bodies.push_back(std::move(body));
     }
     const Result<streamguard::Command> added = add(buffers(bodies));
     return keep(added, std::move(bodies));
@@ -206,17 +204,28 @@ class CommandBuffer {
   template <class Restate>
   Status update_holder(const Command* command, const std::vector<UpdateCommands>& callbacks,
                        const Restate& restate) {
-    Status status = buffer_.describe(handle(command)).error();
-    if (status.ok() && command->bodies.size() != callbacks.size())
-      status = {streamguard::Errc::incompatible, "the command has another number of bodies"};
-    for (std::size_t i = 0; status.ok() && i < callbacks.size(); ++i) {
-      CommandBuffer& body = *command->bodies[i];
-      status = body.Update();
-      if (status.ok()) status = callbacks[i](&body);
-      if (status.ok()) status = body.Finalize();
-      if (!status.ok()) static_cast<void>(body.buffer_.cancel_update());
-    }
-    if (status.ok()) status = restate(buffers(command->bodies));
+    return cancel_on_error([&]() -> Status {
+      STREAMGUARD_TRY(buffer_.describe(handle(command)));
+      if (command->bodies.size() != callbacks.size())
+        return {streamguard::Errc::incompatible, "the command has another number of bodies"};
+      for (std::size_t i = 0; i < callbacks.size(); ++i)
+        STREAMGUARD_TRY(command->bodies[i]->update_with(callbacks[i]));
+      return restate(buffers(command->bodies));
+    });
+  }
+
+  Status update_with(const UpdateCommands& callback) {
+    return cancel_on_error([&] {
+      STREAMGUARD_TRY(Update());
+      STREAMGUARD_TRY(callback(this));
+      return Finalize();
+    });
+  }
+
+  /// Runs the steps, and cancels this buffer's update if they fail.
+  template <class Steps>
+  Status cancel_on_error(const Steps& steps) {
+    Status status = steps();
     if (!status.ok()) static_cast<void>(buffer_.cancel_update());
     return status;
   }

@@ -31,9 +31,8 @@ sg::Result<const sg::GraphCache*> cache_of(sg::DeviceId device) {
   static std::mutex mutex;
   const std::lock_guard lock{mutex};
   if (const auto found = caches.find(device.value()); found != caches.end()) return &found->second;
-  auto cache = sg::GraphCache::create(device);
-  if (!cache) return cache.error();
-  return &caches.emplace(device.value(), *std::move(cache)).first->second;
+  STREAMGUARD_TRY_ASSIGN(auto cache, sg::GraphCache::create(device));
+  return &caches.emplace(device.value(), std::move(cache)).first->second;
 }
 
 struct Step {
@@ -52,15 +51,13 @@ struct Step {
   // lose the order of a child graph with branches.
   sg::Status launch(sg::Recording& recording) const {
     const sg::BorrowedStream stream = recording.stream();
-    const auto side = recording.fork();
-    if (!side) return side.error();
+    STREAMGUARD_TRY_ASSIGN(const auto side, recording.fork());
     const sg::LaunchConfig config{static_cast<unsigned>(std::min<std::size_t>((count + 255) / 256, 4096)),
                                   256};
-    sg::Status status = sg::Kernel{affine_kernel(), config, scratch, x, -1.0F, 1.0F, count}.launch(*side);
-    if (status.ok()) status = sg::Kernel{affine_kernel(), config, y, x, rate, 0.0F, count}.launch(stream);
-    if (status.ok()) status = recording.join(*side);
-    if (status.ok()) status = sg::Kernel{multiply_kernel(), config, y, scratch, count}.launch(stream);
-    return status;
+    STREAMGUARD_TRY(sg::Kernel{affine_kernel(), config, scratch, x, -1.0F, 1.0F, count}.launch(side));
+    STREAMGUARD_TRY(sg::Kernel{affine_kernel(), config, y, x, rate, 0.0F, count}.launch(stream));
+    STREAMGUARD_TRY(recording.join(side));
+    return sg::Kernel{multiply_kernel(), config, y, scratch, count}.launch(stream);
   }
 };
 
@@ -71,9 +68,8 @@ sg::Status logistic(sg::BorrowedStream stream, Array x, float rate, ffi::Result<
     return {sg::Errc::invalid_argument, "both results must have as many elements as x"};
   }
   if (step.count == 0) return {};
-  const auto cache = cache_of(stream.device());
-  if (!cache) return cache.error();
-  return (*cache)->run(step.key(), stream, [&](sg::Recording& recording) { return step.launch(recording); });
+  STREAMGUARD_TRY_ASSIGN(const auto* cache, cache_of(stream.device()));
+  return cache->run(step.key(), stream, [&](sg::Recording& recording) { return step.launch(recording); });
 }
 
 auto binding() {

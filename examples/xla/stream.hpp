@@ -34,9 +34,8 @@ struct Event {
   enum class State { kError, kPending, kComplete };
 
   static Result<Event> Create(const streamguard::ReleaseQueue<Runtime>& queue) {
-    auto made = streamguard::Notification<Runtime>::create(queue);
-    if (!made) return made.error();
-    return Event{*std::move(made)};
+    STREAMGUARD_TRY_ASSIGN(auto made, streamguard::Notification<Runtime>::create(queue));
+    return Event{std::move(made)};
   }
 
   [[nodiscard]] State PollForStatus() const {
@@ -53,8 +52,7 @@ struct Event {
 template <class Runtime>
 struct EventBasedTimer {
   Result<typename streamguard::Timer<Runtime>::Duration> GetElapsedDuration() const {
-    const Status stopped = timer.stop(stream);
-    if (!stopped.ok()) return stopped;
+    STREAMGUARD_TRY(timer.stop(stream));
     return timer.elapsed();
   }
 
@@ -66,14 +64,13 @@ template <class Runtime>
 class Stream {
  public:
   static Result<Stream> Create(streamguard::DeviceId device) {
-    auto owned = streamguard::OwnedStream<Runtime>::create(device);
-    if (!owned) return owned.error();
-    return Stream{*std::move(owned)};
+    STREAMGUARD_TRY_ASSIGN(auto owned, streamguard::OwnedStream<Runtime>::create(device));
+    return Stream{std::move(owned)};
   }
 
-  [[nodiscard]] streamguard::BorrowedStream<Runtime> borrow() const { return owned_.borrow(); }
+  [[nodiscard]] streamguard::BorrowedStream<Runtime> borrow() const { return owned_; }
 
-  Status LaunchKernel(const Launch& launch) { return launch.kernel<Runtime>().launch(borrow()); }
+  Status LaunchKernel(const Launch& launch) { return launch.kernel<Runtime>().launch(owned_); }
   Status Memcpy(void* to, const void* from, std::size_t bytes) { return borrow().copy(to, from, bytes); }
   Status MemZero(void* to, std::size_t bytes) { return borrow().fill(to, std::uint8_t{0}, bytes); }
   Status Memset32(void* to, std::uint32_t pattern, std::size_t bytes) {
@@ -81,15 +78,14 @@ class Stream {
     return borrow().fill(to, pattern, bytes / 4);
   }
   Status DoHostCallback(std::function<void()> callback) { return owned_.add_callback(std::move(callback)); }
-  Status RecordEvent(Event<Runtime>* event) { return event->notification.activate(borrow()); }
-  Status WaitFor(const Event<Runtime>* event) { return event->notification.wait_on(borrow()); }
+  Status RecordEvent(Event<Runtime>* event) { return event->notification.activate(owned_); }
+  Status WaitFor(const Event<Runtime>* event) { return event->notification.wait_on(owned_); }
   Status BlockHostUntilDone() { return owned_.sync(); }
 
   Result<EventBasedTimer<Runtime>> CreateEventBasedTimer() {
-    auto timer = streamguard::Timer<Runtime>::create(owned_.device());
-    const Status started = timer ? timer->start(borrow()) : timer.error();
-    if (!started.ok()) return started;
-    return EventBasedTimer<Runtime>{*std::move(timer), borrow()};
+    STREAMGUARD_TRY_ASSIGN(auto timer, streamguard::Timer<Runtime>::create(owned_.device()));
+    STREAMGUARD_TRY(timer.start(owned_));
+    return EventBasedTimer<Runtime>{std::move(timer), owned_};
   }
 
  private:
