@@ -42,10 +42,8 @@ class CompilingProvider : public ort::Provider<Probed> {
     }
     if (options.count("scratch") != 0) scratch_ = options.at("scratch");
     if (scratch_ == "local") {
-      auto made = make_stream_local<Workspace>(
-          [this](Stream stream) { return pool().make_buffer(stream, workspace_bytes); });
-      if (!made) return made.error();
-      workspaces_.emplace(*std::move(made));
+      const auto make = [this](Stream stream) { return pool().make_buffer(stream, workspace_bytes); };
+      STREAMGUARD_TRY_ASSIGN(workspaces_, make_stream_local<Workspace>(make));
     }
     GetCapability = [](OrtEp* base, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
       return static_cast<CompilingProvider*>(base)->claim(graph, support);
@@ -121,12 +119,12 @@ class CompilingProvider : public ort::Provider<Probed> {
     };
 
     if (scratch_ == "local") {
-      const auto workspace = workspaces_->get(stream);
-      return workspace ? compute_with((*workspace)->data()) : workspace.error();
+      STREAMGUARD_TRY_ASSIGN(const auto* workspace, workspaces_->get(stream));
+      return compute_with(workspace->data());
     }
     if (scratch_ == "pool") {
-      const auto scratch = pool().make_buffer(stream, bytes);
-      return scratch ? compute_with(scratch->data()) : scratch.error();
+      STREAMGUARD_TRY_ASSIGN(const auto scratch, pool().make_buffer(stream, bytes));
+      return compute_with(scratch.data());
     }
     Ort::Allocator allocator{context.GetAllocator(*y.GetTensorMemoryInfo())};
     void* scratch = nullptr;
