@@ -67,19 +67,6 @@ VGPU_KERNEL(advance, (unsigned* position)) { ++*position; }
 
 namespace {
 
-/// Exiting destroys none of the engine, so nothing of it waits for a GPU that has missed its deadline.
-void check(const sg::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "%s\n", status.message().c_str());
-  std::exit(EXIT_FAILURE);
-}
-
-template <class T>
-T take(sg::Result<T> result) {
-  check(result.error());
-  return *std::move(result);
-}
-
 sg::MemoryPoolOptions shared_scratch() {
   sg::MemoryPoolOptions options;
   options.graphs_share_scratch = true;  // The buckets run on one stream.
@@ -91,31 +78,36 @@ class Stage {
  public:
   explicit Stage(sg::OwnedStream stream) : stream_{std::move(stream)} {}
 
-  [[nodiscard]] sg::BorrowedStream stream() const { return stream_.borrow(); }
+  [[nodiscard]] sg::BorrowedStream stream() const { return stream_; }
   [[nodiscard]] unsigned* hidden() const { return hidden_.data<unsigned>(); }
 
-  void load(const Row& row) const { check(pinned_.upload(stream(), hidden(), row.data(), sizeof row)); }
+  sg::Status load(const Row& row) const { return pinned_.upload(stream(), hidden(), row.data(), sizeof row); }
 
   /// Queues the work for the token at `position`, which follows the one before.
-  void step(unsigned position) {
-    if (position * token_bytes == cache_.size()) grow();
+  sg::Status step(unsigned position) {
+    if (position * token_bytes == cache_.size()) STREAMGUARD_TRY(grow());
     const unsigned length = (position / bucket + 1) * bucket;
     const auto key = sg::GraphKey{}.buffer(cache_.data(), cache_.size()).value(length);
-    check(timer_.start(stream()));
-    check(graphs_.run(key, stream(), [&](sg::Recording& recording) { return layer(recording, length); }));
-    check(timer_.stop(stream()));
+    STREAMGUARD_TRY(timer_.start(stream()));
+    STREAMGUARD_TRY(
+        graphs_.run(key, stream(), [&](sg::Recording& recording) { return layer(recording, length); }));
+    return timer_.stop(stream());
   }
 
   /// Waits for the hidden state. `on` is the stage's stream.
-  [[nodiscard]] Row read(sg::BorrowedStream on) const {
+  sg::Result<Row> read(sg::BorrowedStream on) const {
     Row row{};
-    check(on.copy(mirror_.data(), hidden(), sizeof row));
-    check(on.sync_for(deadline));
+    STREAMGUARD_TRY(on.copy(mirror_.data(), hidden(), sizeof row));
+    STREAMGUARD_TRY(on.sync_for(deadline));
     std::memcpy(row.data(), mirror_.data(), sizeof row);
     return row;
   }
 
-  void add_step_time() { time_ += take(timer_.elapsed_for(deadline)); }
+  sg::Status add_step_time() {
+    STREAMGUARD_TRY_ASSIGN(const auto took, timer_.elapsed_for(deadline));
+    time_ += took;
+    return {};
+  }
 
   [[nodiscard]] std::uint64_t replays() const { return graphs_.counters().hits; }
 
@@ -131,46 +123,47 @@ class Stage {
 
   sg::Status layer(sg::Recording& recording, unsigned length) const {
     const sg::BorrowedStream s = recording.stream();
-    const auto scores = scratch_.make_buffer(s, length * sizeof(unsigned));
-    if (!scores) return scores.error();
+    STREAMGUARD_TRY_ASSIGN(const auto scores, scratch_.make_buffer(s, length * sizeof(unsigned)));
     auto* const cache = cache_.data<Entry>();
     append<<<1, width, 0, s.get()>>>(cache, hidden(), position_.data<unsigned>());
-    score<<<length / bucket, bucket, 0, s.get()>>>(scores->data<unsigned>(), cache, hidden());
-    attend<<<1, width, 0, s.get()>>>(hidden(), scores->data<unsigned>(), cache, length);
+    score<<<length / bucket, bucket, 0, s.get()>>>(scores.data<unsigned>(), cache, hidden());
+    attend<<<1, width, 0, s.get()>>>(hidden(), scores.data<unsigned>(), cache, length);
     // The host picks the expert, which no graph can do. Each replay calls this in its place.
-    STREAMGUARD_TRY(recording.eager([this](sg::BorrowedStream on) {
-      const unsigned expert = read(on)[0] % experts;
-      apply_expert<<<1, width, 0, on.get()>>>(hidden(), expert);
+    STREAMGUARD_TRY(recording.eager([this](sg::BorrowedStream on) -> sg::Status {
+      STREAMGUARD_TRY_ASSIGN(const Row row, read(on));
+      apply_expert<<<1, width, 0, on.get()>>>(hidden(), row[0] % experts);
+      return {};
     }));
     advance<<<1, 1, 0, s.get()>>>(position_.data<unsigned>());
     return {};
   }
 
   /// Nothing waits: the old cache is freed behind the copy, and its graphs behind their last launch.
-  void grow() {
-    sg::PoolBuffer larger = zeros(2 * cache_.size());
-    check(stream().copy(larger.data(), cache_.data(), cache_.size()));
+  sg::Status grow() {
+    STREAMGUARD_TRY_ASSIGN(auto larger, zeros(2 * cache_.size()));
+    STREAMGUARD_TRY(stream().copy(larger.data(), cache_.data(), cache_.size()));
     graphs_.erase_buffer(cache_.data(), cache_.size());
     cache_ = std::move(larger);
+    return {};
   }
 
-  [[nodiscard]] sg::PoolBuffer zeros(std::size_t bytes) const {
-    sg::PoolBuffer buffer = take(lasting_.make_buffer(stream(), bytes));
-    check(stream().fill(buffer.data(), std::uint8_t{0}, bytes));
+  sg::Result<sg::PoolBuffer> zeros(std::size_t bytes) const {
+    STREAMGUARD_TRY_ASSIGN(auto buffer, lasting_.make_buffer(stream(), bytes));
+    STREAMGUARD_TRY(stream().fill(buffer.data(), std::uint8_t{0}, bytes));
     return buffer;
   }
 
   sg::OwnedStream stream_;
   sg::DeviceId device_ = stream_.device();
-  sg::MemoryPool lasting_ = take(sg::MemoryPool::create(device_));
-  sg::MemoryPool scratch_ = take(sg::MemoryPool::create(device_, shared_scratch()));
-  sg::MemoryPool pinned_ = take(sg::MemoryPool::create(device_, {sg::MemoryKind::pinned}));
-  sg::PoolBuffer hidden_ = zeros(sizeof(Row));
-  sg::PoolBuffer position_ = zeros(sizeof(unsigned));
-  sg::PoolBuffer cache_ = zeros(bucket * token_bytes);
-  sg::PoolBuffer mirror_ = take(pinned_.make_buffer(stream(), sizeof(Row)));
-  sg::GraphCache graphs_ = take(sg::GraphCache::create(device_));
-  sg::Timer timer_ = take(sg::Timer::create(device_));
+  sg::MemoryPool lasting_ = sg::MemoryPool::create(device_).value();
+  sg::MemoryPool scratch_ = sg::MemoryPool::create(device_, shared_scratch()).value();
+  sg::MemoryPool pinned_ = sg::MemoryPool::create(device_, {sg::MemoryKind::pinned}).value();
+  sg::PoolBuffer hidden_ = zeros(sizeof(Row)).value();
+  sg::PoolBuffer position_ = zeros(sizeof(unsigned)).value();
+  sg::PoolBuffer cache_ = zeros(bucket * token_bytes).value();
+  sg::PoolBuffer mirror_ = pinned_.make_buffer(stream(), sizeof(Row)).value();
+  sg::GraphCache graphs_ = sg::GraphCache::create(device_).value();
+  sg::Timer timer_ = sg::Timer::create(device_).value();
   sg::Timer::Duration time_{};
 };
 
@@ -199,30 +192,31 @@ Row embed(unsigned token) {
   return row;
 }
 
-sg::OwnedStream stream_on_second_gpu() {
+sg::Result<sg::OwnedStream> stream_on_second_gpu() {
   auto stream = sg::OwnedStream::create(sg::DeviceId{1});
-  if (stream.error().code() != sg::Errc::no_such_device) return take(std::move(stream));
-  return take(sg::OwnedStream::create(sg::DeviceId{0}));
+  if (stream.error().code() != sg::Errc::no_such_device) return stream;
+  return sg::OwnedStream::create(sg::DeviceId{0});
 }
 
 }  // namespace
 
+// Aborting destroys none of the engine, so nothing of it waits for a GPU that has missed its deadline.
 int main() {
-  Stage front{take(sg::OwnedStream::create(sg::DeviceId{0}))};
-  Stage back{stream_on_second_gpu()};
-  const auto copier = take(sg::PeerCopier::create(front.stream().device(), back.stream().device()));
+  Stage front{sg::OwnedStream::create(sg::DeviceId{0}).value()};
+  Stage back{stream_on_second_gpu().value()};
+  const auto copier = sg::PeerCopier::create(front.stream().device(), back.stream().device()).value();
   std::array<Reference, 2> reference;
 
   bool correct = true;
   for (unsigned position = 0, token = 1; position < steps && correct; ++position) {
     const Row input = embed(token);
-    front.load(input);
-    front.step(position);
-    check(copier.copy(back.stream(), back.hidden(), front.stream(), front.hidden(), sizeof(Row)));
-    back.step(position);
-    const Row output = back.read(back.stream());
-    front.add_step_time();
-    back.add_step_time();
+    front.load(input).or_abort();
+    front.step(position).or_abort();
+    copier.copy(back.stream(), back.hidden(), front.stream(), front.hidden(), sizeof(Row)).or_abort();
+    back.step(position).or_abort();
+    const Row output = back.read(back.stream()).value();
+    front.add_step_time().or_abort();
+    back.add_step_time().or_abort();
     correct = output == reference[1].step(reference[0].step(input));
     token = output[1] % 50021;
   }

@@ -27,9 +27,8 @@ struct Blas {
   };
 
   static sg::Result<Blas> make(const sg::MemoryPool& pool, sg::BorrowedStream stream) {
-    auto memory = pool.make_buffer(stream, std::size_t{32} << 20U);
-    if (!memory) return memory.error();
-    Blas blas{*std::move(memory), nullptr};
+    STREAMGUARD_TRY_ASSIGN(auto memory, pool.make_buffer(stream, std::size_t{32} << 20U));
+    Blas blas{std::move(memory), nullptr};
     cublasHandle_t made = nullptr;
     STREAMGUARD_TRY(from_blas(cublasCreate(&made)));
     blas.handle.reset(made);
