@@ -349,4 +349,69 @@ GPU_TEST("A predicate on another device is refused") {
   CHECK(naming(rig.buffer.finalize(), "command 0 (while)") == Errc::wrong_device);
 }
 
+GPU_TEST("A fence follows the copy of a predicate that the host watches") {
+  NEED_VIRTUAL_GPUS();
+  Rig rig{each_way().back()};
+  add_loop(rig.buffer, rig, 3, chain_of({adding(rig.x, 1)}));
+  must(rig.buffer.finalize());
+  const tap::Log log;
+  rig.submit();
+  std::vector<std::string_view> names;
+  for (const tap::Record& record : log.records()) {
+    if (record.name == "GraphLaunch" || record.name == "EventRecord") names.push_back(record.name);
+  }
+  // The first launch resets the counter, and each of the others ends with the copy.
+  REQUIRE(names.size() == 1 + 2 * 4);
+  for (std::size_t i = 2; i < names.size(); i += 2) CHECK(names[i] == "EventRecord");
+  must(rig.stream.sync());
+  CHECK(*rig.x == 3);
+}
+
+GPU_TEST("A predicate of a While that does not reach the host is an error, and no endless loop") {
+  Rig rig{each_way().back()};
+  must(rig.buffer.add_while(rig.flag, chain_of({adding(rig.y, 1)}), chain_of({adding(rig.x, 1)})));
+  must(rig.buffer.finalize());
+  rig.memory[8] = 0xa5;  // The host fills its word with this, so the copy changes nothing.
+  CHECK(naming(rig.buffer.submit_for(rig.stream, std::chrono::seconds{5}), "has not reached the host") ==
+        Errc::runtime_error);
+  rig.memory[8] = 0;
+  CHECK(rig.run() == 0);
+}
+
+GPU_TEST("A deadline bounds a repeat, on a stream that is held and on one that is not") {
+  NEED_FULL_SPEED_GPU();
+  for (const bool held : {false, true}) {
+    CAPTURE(held);
+    // There some 15 unfinished launches block the host.
+    if (held && !is_cuda && runtime_version() < 507) continue;
+    Rig rig;
+    auto inner = nested_buffer();
+    must(inner.add_repeat(4, chain_of({adding(rig.x, 1)})));
+    must(rig.buffer.add_repeat(1'000'000'000, inner));
+    must(rig.buffer.finalize());
+    const Gate gate;
+    if (held) gate.hold(rig.stream.get());
+    const tap::Log log;
+    CHECK(naming(rig.buffer.submit_for(rig.stream, std::chrono::milliseconds{held ? 200 : 10}), "repeat") ==
+          Errc::timed_out);
+    if (held) CHECK(log.count("GraphLaunch") < 200);
+    gate.open();
+    must(rig.stream.sync());
+    CHECK(static_cast<std::size_t>(*rig.x) == log.count("GraphLaunch"));
+  }
+}
+
+#if defined(STREAMGUARD_TEST_CUDA)
+GPU_TEST("The host decides where CUDA refuses a conditional node or cannot compile its kernel") {
+  for (const auto& [call, error] : {std::pair{"GraphAddNode", cudaErrorInvalidValue},
+                                    std::pair{"ModuleGetFunction", cudaErrorJitCompilerNotFound}}) {
+    Rig rig;
+    add_loop(rig.buffer, rig, 3, chain_of({adding(rig.x, 1)}));
+    const tap::Fault fault{call, 1000, error};
+    CHECK(rig.run() == 3);
+    CHECK(rig.buffer.is_host_driven());
+  }
+}
+#endif
+
 }  // namespace test::commands

@@ -195,8 +195,11 @@ GPU_TEST("A buffer with attachments joins only a capture that can keep them") {
   must(rig.buffer.attach(attached));
   must(rig.buffer.finalize());
   const Body submit = [&](sg::Recording& recording) { return rig.buffer.submit(recording.stream()); };
-  CHECK(code(must(sg::GraphRecorder::create(gpu0)).record(submit)) == Errc::attachments_not_kept);
-  const auto graph = must(must(sg::GraphRecorder::create(gpu0, rig.buffer.release_queue())).record(submit));
+  {
+    const RawCapture raw{rig.stream.get()};
+    CHECK(rig.buffer.submit(rig.stream).code() == Errc::attachments_not_kept);
+  }
+  const auto graph = must(must(sg::GraphRecorder::create(gpu0)).record(submit));
   must(rig.buffer.close());
   CHECK(attached.use_count() > 1);
 }

@@ -82,8 +82,10 @@ GPU_TEST(
       CHECK_OK(inside.wait_on(rig.user.borrow()));
       CHECK(code(inside.wait_on_host()) == Errc::stream_capturing);
       auto run = rig.provider.begin_run();
-      CHECK(code(run->release_after(counted(freed))) == Errc::attachments_not_kept);
-      CHECK(code(run->end(Sync::no)) == Errc::attachments_not_kept);
+      const Errc kept = caller == Caller::raw ? Errc::attachments_not_kept : Errc::ok;
+      CHECK(code(run->release_after(counted(freed))) == kept);
+      CHECK(code(run->end(Sync::no)) == kept);
+      CHECK(freed == (caller == Caller::raw ? 1 : 0));
     });
     CHECK(rig.counter[0] == 2);
   }

@@ -29,7 +29,7 @@ GPU_TEST("An end or a sync that times out leaves the run open, with its error") 
     }
     CHECK(code(run->flush_for(briefly)) == (mode == Mode::own_streams ? Errc::timed_out : Errc::ok));
     // Asking again and again must not fill a stream's queue, or the runtime would block.
-    CHECK(log.count("EventRecord", run->stream().get()) == 1);
+    CHECK(log.count(mark_place, run->stream().get()) == 1);
     CHECK(current_device() == rig.device.value());
     must(run->launch(rig.adding(2)));
     gate.open();
@@ -48,7 +48,7 @@ GPU_TEST("A provider's deadline is for the work queued so far, and not for what 
   const tap::Log log;
   std::thread other{[&] {
     // The call after the mark is the first that can only follow it.
-    while (log.count("EventRecord", rig.user.get()) == 0 && !before.expired()) std::this_thread::yield();
+    while (log.count(mark_place, rig.user.get()) == 0 && !before.expired()) std::this_thread::yield();
     const std::size_t polls = log.count(mark_poll);
     while (log.count(mark_poll) == polls && !before.expired()) std::this_thread::yield();
     hold(after, rig.user.borrow());

@@ -96,7 +96,7 @@ GPU_TEST("The stream that replaces a ruined one follows its earlier work, and ke
       must(stream.launch(body));
     }
     CHECK(stream.stream() != ruined);
-    CHECK(log.count("StreamWaitEvent", stream.stream().get()) > 0);
+    CHECK(log.count(mark_follow, stream.stream().get()) > 0);
     CHECK(code(rig.provider.sync_for(std::chrono::milliseconds{20})) == Errc::timed_out);
     gate.open();
     CHECK_OK(stream.end_run(Sync::yes));

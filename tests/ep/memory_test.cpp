@@ -185,7 +185,7 @@ GPU_TEST("After a failed handover the caller still has its memory") {
   std::shared_ptr<int> object = counted(freed);
   auto stream = must(rig.provider.acquire());
   {
-    const tap::Fault fault{"EventCreate", 2, tap::error::out_of_memory};
+    const tap::Fault fault{mark_place, 2, tap::error::out_of_memory};
     CHECK(code(stream.free_pinned_after(block)) == Errc::out_of_memory);
     CHECK(code(stream.release_after(std::move(object))) == Errc::out_of_memory);
   }

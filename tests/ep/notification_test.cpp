@@ -23,7 +23,7 @@ GPU_TEST(
                    nullptr) == GPU(Success));
     }
     CHECK(log.host_waits() == 0);
-    CHECK(log.count("StreamWaitEvent", consumer.get()) == 1);
+    CHECK(log.count(mark_follow, consumer.get()) == 1);
     CHECK_FALSE(must(consumer.query()));
     gate.open();
     CHECK_OK(consumer.sync());

@@ -221,7 +221,7 @@ GPU_TEST("A timer refuses by name what it cannot tell, and waits with a deadline
   const test::Gate pause{2ms};
   pause.hold(rig.stream.get());
   must(timer.start(rig.stream));
-  CHECK(mentions(timer.elapsed().error(), "has not been stopped"));
+  CHECK(mentions(timer.elapsed().error(), "before its latest start"));
 
   must(timer.close());
   CHECK(timer.start(rig.stream).code() == Errc::invalid_state);
@@ -240,6 +240,34 @@ GPU_TEST(
   add_on(rig.stream, rig.cell, 1);
   must(timer.stop(rig.stream));
   CHECK(rig.run(must(capture.end())) == 1);
+  CHECK_OK(timer.elapsed());
+}
+
+/// Its GPU's timestamps are a little reversed.
+struct Skewed : test::Runtime {
+  static Status elapsed(Event /*start*/, Event /*stop*/, float& milliseconds) noexcept {
+    milliseconds = -0.002F;
+    return {};
+  }
+};
+
+GPU_TEST("A time that is slightly negative is zero") {
+  const auto stream = must(streamguard::OwnedStream<Skewed>::create(gpu0));
+  const auto timer = must(streamguard::Timer<Skewed>::create(gpu0));
+  must(timer.start(stream));
+  must(timer.stop(stream));
+  CHECK(must(timer.elapsed()).count() == 0);
+}
+
+GPU_TEST("Threads may start and stop one timer at once") {
+  const Rig rig;
+  const auto timer = must(sg::Timer::create(gpu0));
+  test::in_threads(2, [&](int /*index*/) {
+    for (int i = 0; i < 50; ++i) {
+      must(timer.start(rig.stream));
+      must(timer.stop(rig.stream));
+    }
+  });
   CHECK_OK(timer.elapsed());
 }
 

@@ -52,7 +52,7 @@ GPU_TEST("A launch follows the graph's earlier launch on another stream") {
   const tap::Log log;
   must(graph.launch(rig.other));
   CHECK_FALSE(must(rig.other.query()));
-  CHECK((test::is_cuda || log.count("StreamWaitEvent", rig.other.get()) == 1));
+  CHECK((test::is_cuda || log.count(test::mark_follow, rig.other.get()) == 1));
   gate.open();
   must(rig.other.sync());
   CHECK(rig.cells[0] == expected);
@@ -161,7 +161,7 @@ GPU_TEST("A launch makes a fixed list of runtime calls, whatever the graph's siz
   const std::string query =
       test::Runtime::quirks().capture_query_visits_graphs ? "MemcpyAsync" : "StreamIsCapturing";
   const std::string calls =
-      (hip_before(700) ? "GetLastError GetDevice " : "GetDevice ") + query + " GraphLaunch EventRecord";
+      (hip_before(700) ? "GetLastError GetDevice " : "GetDevice ") + query + " GraphLaunch StreamWriteValue";
 #endif
   for (const int nodes : {1, 10, 1000}) {
     const auto graph = rig.record(adding(rig.cell, 1, nodes));

@@ -70,7 +70,7 @@ GPU_TEST("The last holder of a queue waits for the launches, and for nothing els
   int freed = 0;
   auto graph = must(must(sg::GraphRecorder::create(gpu0)).record(attaching(freed, diamond(rig.cell))));
   // At this priority it shares a hardware queue neither with the launch stream nor with a branch.
-  const auto other = must(sg::OwnedStream::create(gpu0, {{}, streamguard::Priority::low}));
+  const auto other = must(sg::OwnedStream::create(gpu0, {{}, streamguard::Priority::high}));
   const test::Gate unrelated;
   unrelated.hold(other.get());
   const test::Gate gate;
@@ -82,7 +82,7 @@ GPU_TEST("The last holder of a queue waits for the launches, and for nothing els
   std::thread opener{[&] {
     // The wait is a long series of polls.
     while (!waited && !gate.expired()) {
-      waited = log.count("EventQuery") + log.count("EventElapsedTime") > 10;
+      waited = log.count(test::mark_poll) > 10;
       std::this_thread::yield();
     }
     gate.open();
@@ -181,10 +181,10 @@ GPU_TEST("A recording keeps the attachments of a graph that is launched into it"
   CHECK(freed == 2);
 }
 
-GPU_TEST("A capture that could not keep a graph's attachments refuses it, and survives") {
+GPU_TEST("Any recording keeps a graph's attachments, while a raw capture refuses the graph and survives") {
   const Rig rig;
   int freed = 0;
-  const auto graph = rig.record(attaching(freed, adding(rig.cell, 100)));
+  auto graph = rig.record(attaching(freed, adding(rig.cell, 100)));
   RawCapture raw{rig.stream.get()};
   CHECK(graph.launch(rig.stream).code() == Errc::attachments_not_kept);
   add_on(rig.stream, rig.cell, 1);
@@ -193,7 +193,11 @@ GPU_TEST("A capture that could not keep a graph's attachments refuses it, and su
 
   const auto stranger = must(sg::GraphRecorder::create(gpu0));
   const Body nest = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
-  CHECK(code(stranger.record(nest)) == Errc::attachments_not_kept);
+  auto outer = must(stranger.record(nest));
+  must(graph.close());
+  CHECK((rig.run(outer) == 101 && freed == 0));
+  must(outer.close());
+  CHECK(freed == 1);
 }
 
 GPU_TEST("A cache may be closed or replaced by its own body, eager step or deleter") {

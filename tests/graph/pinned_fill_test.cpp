@@ -86,5 +86,21 @@ GPU_TEST("A buffer's fill runs where it should as updates move it between device
   }
 }
 
+GPU_TEST("The library's own graphs fill pinned memory without a host node, whose data would stay for ever") {
+  const Rig rig;
+  const auto pinned = pinned_ints();
+  const tap::Log log;
+  auto buffer = must(sg::CommandBuffer::create(gpu0));
+  must(buffer.add_memset(pinned.get(), std::uint32_t{7}, 1));
+  must(buffer.add_trace(
+      [&](sg::BorrowedStream on) { return on.fill(pinned.get() + 1, std::uint32_t{8}, 1); }));
+  must(buffer.finalize());
+  CHECK((pinned.get()[0] == 0 && pinned.get()[1] == 0));
+  must(buffer.submit(rig.stream));
+  must(rig.stream.sync());
+  CHECK((pinned.get()[0] == 7 && pinned.get()[1] == 8));
+  CHECK(log.count("GraphAddHostNode") == 0);
+}
+
 }  // namespace
 }  // namespace graph_test

@@ -147,7 +147,7 @@ GPU_TEST("A graph cannot hold another with which it shares scratch") {
   CHECK_OK(outer(0));
 }
 
-GPU_TEST("The pool follows a recording of another thread if they share a queue") {
+GPU_TEST("The pool follows a recording of another thread, with its queue or without") {
   const Scene s;
   const auto stranger = must(sg::MemoryPool::create(gpu0));
   must(s.record([&](sg::Recording& recording) {
@@ -157,7 +157,44 @@ GPU_TEST("The pool follows a recording of another thread if they share a queue")
           });
         }).error());
   CHECK(s.pinned_down() == 0);
-  CHECK(stranger.stats().held == whole);
+  CHECK((stranger.stats().held == 0 && stranger.stats().allocations == 1));
+}
+
+GPU_TEST("A recording keeps a buffer that it may use, whichever thread drops that") {
+  enum Tie { made_by_its_thread, dropped_by_its_thread, made_on_its_stream, older_on_its_queue };
+  for (const auto mode : {sg::CaptureMode::this_thread, sg::CaptureMode::relaxed}) {
+    for (const Tie tie :
+         {made_by_its_thread, dropped_by_its_thread, made_on_its_stream, older_on_its_queue}) {
+      CAPTURE(mode, tie);
+      const Scene s;
+      const auto pool = tie == older_on_its_queue ? s.pool : must(sg::MemoryPool::create(gpu0));
+      const View home = tie == made_on_its_stream ? s.a : s.b;
+      const auto on_thread = [](bool own, const std::function<void()>& work) {
+        own ? work() : on_new_thread(work);
+      };
+      sg::PoolBuffer buffer;
+      on_thread(tie == made_by_its_thread, [&] { buffer = must(pool.make_buffer(home, 256)); });
+      void* const block = buffer.data();
+      auto capture = must(s.recorder.begin(s.a, {mode}));
+      must(s.a.fill(block, std::uint32_t{7}, 1));
+      on_thread(tie == dropped_by_its_thread, [&] { buffer = {}; });
+      auto graph = must(capture.end());
+      CHECK(must(pool.make_buffer(home, 256)).data() != block);
+      must(graph.close());
+      must(pool.trim());
+      CHECK(pool.stats().reserved == 0);
+    }
+  }
+}
+
+GPU_TEST("A recording does not keep the temporaries that other threads have meanwhile") {
+  const Scene s;
+  const auto graph = must(s.record([&](sg::Recording& /*recording*/) {
+    on_new_thread([&] {
+      for (int i = 0; i < 100; ++i) must(s.pool.make_buffer(s.b, mib));
+    });
+  }));
+  CHECK(s.pinned_down() == 0);
 }
 
 GPU_TEST("A capture that the pool cannot follow keeps its blocks until they are released") {

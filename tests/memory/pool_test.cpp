@@ -406,5 +406,20 @@ GPU_TEST("After warm-up the pool creates nothing and allocates no host memory") 
   CHECK(log.creations() == 0);
 }
 
+GPU_TEST("A trim that can give nothing back does not wait") {
+  const Scene s;
+  void* const kept = s.get(s.a, 256);
+  const Gate gate;
+  hold(gate, s.a);
+  s.touch(s.a, 256);
+  must(s.pool.free(s.b, s.get(s.a, 256)));
+  const tap::Log log;
+  CHECK_OK(s.pool.trim());
+  CHECK(log.count("Free") == 0);
+  gate.open();
+  must(s.pool.free(s.b, kept));
+  CHECK(s.pinned_down() == 0);
+}
+
 }  // namespace
 }  // namespace test::memory

@@ -48,6 +48,7 @@ struct Parcel {
   sg::EventPool events;
   sg::StreamPool streams;
   std::optional<Graphs> graphs;
+  sg::PoolBuffer buffer{};
 };
 
 namespace {
@@ -123,8 +124,22 @@ int use(Parcel* parcel) {
 
 void destroy(Parcel* parcel) { delete parcel; }
 
+bool keeps_dropped_buffer(Parcel* parcel, void (*drop)(Parcel*)) {
+  const auto pool = *sg::MemoryPool::create(parcel->stream.device());
+  parcel->buffer = *pool.make_buffer(parcel->stream, 256);
+  void* const block = parcel->buffer.data();
+  const auto graph = *parcel->graphs->recorder.record([&](sg::BorrowedStream stream) {
+    insist(stream.fill(block, std::uint32_t{7}, 1));
+    drop(parcel);
+  });
+  return pool.make_buffer(parcel->stream, 256).value().data() != block;
+}
+
+void drop_buffer(Parcel* parcel) { parcel->buffer = {}; }
+
 }  // namespace
 }  // namespace robustness
 
 extern "C" __attribute__((visibility("default"))) const robustness::PluginApi robustness_plugin{
-    robustness::make, robustness::add_graphs, robustness::use, robustness::destroy};
+    robustness::make,    robustness::add_graphs,           robustness::use,
+    robustness::destroy, robustness::keeps_dropped_buffer, robustness::drop_buffer};

@@ -15,6 +15,10 @@ struct PluginApi {
   /// Uses whatever is there, and waits. Returns what that should have added to the counter.
   int (*use)(Parcel*);
   void (*destroy)(Parcel*);
+  /// Records a fill of a pool's buffer, which `drop` then destroys. Returns whether the graph keeps its
+  /// block.
+  bool (*keeps_dropped_buffer)(Parcel*, void (*drop)(Parcel*));
+  void (*drop_buffer)(Parcel*);
 };
 
 }  // namespace robustness

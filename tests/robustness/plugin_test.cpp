@@ -96,4 +96,15 @@ GPU_TEST("A plugin can borrow objects, drain their queue and unload, again and a
   owner->destroy(parcel);
 }
 
+GPU_TEST("A recording keeps a buffer that another plugin drops", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  const Plugin first{FIRST_PLUGIN};
+  const Plugin second{SECOND_PLUGIN};
+  Parcel* const parcel = first->make(last_device().value(), test::add, counter.data());
+  first->add_graphs(parcel);
+  CHECK(first->keeps_dropped_buffer(parcel, second->drop_buffer));
+  CHECK(second->keeps_dropped_buffer(parcel, first->drop_buffer));
+  first->destroy(parcel);
+}
+
 }  // namespace robustness

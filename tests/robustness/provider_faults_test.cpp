@@ -233,7 +233,10 @@ GPU_TEST("Notifications survive each failing call", "[faults]") {
     });
   });
   sweep("destroying a Notification that is the last holder of its queue", [](Trial& t) {
-    std::optional notification{must(provider_of_one(t).create_notification())};
+    auto queue = must(sg::ReleaseQueue::create(t.device));
+    std::optional notification{must(sg::Notification::create(queue))};
+    must(queue.release_after(t.stream, std::make_shared<int>()));
+    must(queue.close());
     must(notification->activate(t.stream));
     static_cast<void>(t.attempt([&] {
       notification.reset();

@@ -46,7 +46,7 @@ GPU_TEST("The host waits for other streams and their events during a capture") {
 
   const RawCapture capture{capturing.get()};
   CHECK_FALSE(must(stream.query()));
-  CHECK(blocks_until_open(first, "EventSynchronize", [&] { CHECK_OK(event.sync()); }));
+  CHECK(blocks_until_open(first, event_wait, [&] { CHECK_OK(event.sync()); }));
   CHECK(value[0] == 1);
   CHECK(blocks_until_open(second, "StreamSynchronize", [&] { CHECK_OK(stream.sync()); }));
   CHECK(value[0] == 2);
@@ -88,8 +88,7 @@ GPU_TEST("What would break a stream's capture is refused by name") {
     const auto capturing = stream.borrow();
     for (const sg::Status& status :
          {stream.sync(), stream.query().error(), stream.add_callback(std::function<void()>{[] {}}),
-          earlier.sync(), earlier.query().error(), other.borrow().wait(earlier), capturing.wait(outside),
-          pool.wait(capturing, other.borrow())}) {
+          capturing.wait(earlier), capturing.wait(outside), pool.wait(capturing, other.borrow())}) {
       CHECK(status.code() == sg::Errc::stream_capturing);
       CHECK(mentions(status, address_of(stream.get())));
     }

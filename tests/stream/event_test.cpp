@@ -18,7 +18,7 @@ GPU_TEST("An event is done when the work before its record is, whatever follows"
   const bool done_early = must(event.query());
   CHECK(GPU(PeekAtLastError)() == GPU(Success));
   CHECK_FALSE(done_early);
-  CHECK(blocks_until_open(before, "EventSynchronize", [&] { CHECK_OK(event.sync()); }));
+  CHECK(blocks_until_open(before, event_wait, [&] { CHECK_OK(event.sync()); }));
   CHECK(value[0] == 7);
   CHECK(must(event.query()));
   CHECK_FALSE(after.expired());
@@ -50,7 +50,7 @@ GPU_TEST("An event follows the null stream of its own device, whichever is curre
   hold(gate, null);
   CHECK_OK(event.record(null));
   CHECK_FALSE(must(event.query()));
-  CHECK(blocks_until_open(gate, "EventSynchronize", [&] { CHECK_OK(event.sync()); }));
+  CHECK(blocks_until_open(gate, event_wait, [&] { CHECK_OK(event.sync()); }));
 }
 
 GPU_TEST("An event is refused a device that does not exist, and a stream of another device") {

@@ -209,7 +209,7 @@ GPU_TEST("After a refusal the caller still has the object") {
   CHECK(capture_survives(stream.borrow(),
                          [&] { CHECK(offer(stream.borrow()) == sg::Errc::attachments_not_kept); }));
   const tap::Log log;
-  for (const char* call : {"EventCreate", "EventRecord"}) {
+  for (const char* call : {is_cuda ? "EventCreate" : "PointerGetAttributes", mark_place}) {
     const tap::Fault fault{call, 2};
     CHECK(offer(stream.borrow()) == sg::Errc::runtime_error);
   }

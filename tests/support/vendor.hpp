@@ -24,10 +24,14 @@ using Function = hipFunction_t;
 using KernelNodeParams = hipKernelNodeParams;
 #endif
 
-/// The calls by which the library asks about a point in a stream's work that outlives the stream, and waits
-/// for it.
-inline constexpr const char* mark_poll = is_cuda ? "EventQuery" : "EventElapsedTime";
+/// The calls by which the library marks a point in a stream's work, makes another stream follow it, asks
+/// about it, and waits for it. On HIP it reads memory, and only asks whether the runtime is alive.
+inline constexpr const char* mark_place = is_cuda ? "EventRecord" : "StreamWriteValue";
+inline constexpr const char* mark_follow = is_cuda ? "StreamWaitEvent" : "StreamWaitValue";
+inline constexpr const char* mark_poll = is_cuda ? "EventQuery" : "GetDeviceCount";
 inline constexpr const char* mark_wait = is_cuda ? "EventSynchronize" : mark_poll;
+/// The call in which the host waits for an Event.
+inline constexpr const char* event_wait = is_cuda ? "EventSynchronize" : "EventElapsedTime";
 
 /// The number of GPUs, or 0 if the runtime cannot start.
 inline int device_count() {

@@ -120,6 +120,8 @@ struct Cuda {
   static Status destroy_stream(Stream stream) noexcept {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
+  static Status leave_at_rest(Stream /*stream*/) noexcept { return {}; }
+
   static Status stream_priority(Stream stream, int& priority) noexcept {
     return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);
   }
@@ -240,7 +242,9 @@ struct Cuda {
   static Status open_capture(Stream stream, CaptureInfo& capture) noexcept {
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
-    const CUgraphEdgeData* edges = nullptr;  // Left out, the query fails if an edge carries data.
+    // Without this the query fails if an edge carries data. The library's nodes follow the tips by plain
+    // edges, which order more than any data would.
+    const CUgraphEdgeData* edges = nullptr;
     const Error error =
         driver().capture_info(stream, &state, &id, &capture.graph, &capture.tips, &edges, &capture.tip_count);
     capture.id = id;
@@ -344,6 +348,9 @@ struct Cuda {
       case cudaErrorCudartUnloading:
         return Errc::unavailable;
       case cudaErrorNotSupported:
+      case cudaErrorJitCompilerNotFound:
+      case cudaErrorJitCompilationDisabled:
+      case cudaErrorUnsupportedPtxVersion:
         return Errc::unsupported;
       case cudaErrorStreamCaptureUnjoined:
         return Errc::capture_unjoined;

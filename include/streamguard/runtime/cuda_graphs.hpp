@@ -75,12 +75,15 @@ struct CudaGraphs : CudaKernels {
   static Status destroy_node(Node node) noexcept {
     return Cuda::check(cudaGraphDestroyNode(node), "cudaGraphDestroyNode", node);
   }
-  static Status rewire(Graph graph, const std::vector<Node>& from, const std::vector<Node>& to,
-                       const std::vector<Node>& order) noexcept {
+  /// An edge is only found together with its data, so this asks for the edges again.
+  static Status rewire(Graph graph, std::vector<Node> from, std::vector<Node> to,
+                       const std::vector<Node>& order) {
+    std::vector<CUgraphEdgeData> data;
     if (!from.empty()) {
-      STREAMGUARD_TRY(
-          Cuda::check_driver(Cuda::driver().remove_edges(graph, from.data(), to.data(), nullptr, from.size()),
-                             "cuGraphRemoveDependencies", graph));
+      STREAMGUARD_TRY(edges_with_data(graph, from, to, data));
+      STREAMGUARD_TRY(Cuda::check_driver(
+          Cuda::driver().remove_edges(graph, from.data(), to.data(), data.data(), from.size()),
+          "cuGraphRemoveDependencies", graph));
     }
     if (order.size() < 2) return {};
     return Cuda::check_driver(
@@ -97,15 +100,10 @@ struct CudaGraphs : CudaKernels {
     });
   }
   static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to) {
-    to.clear();
-    return fetch_all(from, [&](Node* out, std::size_t& count) {
-      to.resize(count);
-      std::vector<CUgraphEdgeData> data(count);  // Left out, the query fails if an edge carries data.
-      return Cuda::check_driver(
-          Cuda::driver().edges(graph, out, out ? to.data() : nullptr, out ? data.data() : nullptr, &count),
-          "cuGraphGetEdges", graph);
-    });
+    std::vector<CUgraphEdgeData> data;
+    return edges_with_data(graph, from, to, data);
   }
+
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept {
     CUgraphNodeType type{};
     STREAMGUARD_TRY(Cuda::check(Cuda::driver().node_type(node, &type), "cuGraphNodeGetType", node));
@@ -175,6 +173,12 @@ struct CudaGraphs : CudaKernels {
                                                 copy.bytes, cudaMemcpyDefault),
                        "cudaGraphAddMemcpyNode1D", copy.to);
   }
+  /// A kernel stores the value sooner than a copy node, which takes a trip to a copy engine.
+  static Status add(Node& node, const Place& at, const Readback& readback) noexcept {
+    Status status = with_reader(readback.copy, [&](const KernelCall& call) { return add(node, at, call); });
+    return status.code() == Errc::unsupported ? add(node, at, readback.copy) : status;
+  }
+
   static Status add(Node& node, const Place& at, const Memset& memset) noexcept {
     const auto params = memset_params<cudaMemsetParams>(memset);
     return Cuda::check(cudaGraphAddMemsetNode(&node, at.graph, at.after, at.count, &params),
@@ -237,6 +241,12 @@ struct CudaGraphs : CudaKernels {
         cudaGraphExecMemcpyNodeSetParams1D(exec, node, copy.to, copy.from, copy.bytes, cudaMemcpyDefault),
         "cudaGraphExecMemcpyNodeSetParams1D", exec);
   }
+  static Status update(Exec exec, Node node, const Readback& readback) noexcept {
+    Status status =
+        with_reader(readback.copy, [&](const KernelCall& call) { return update(exec, node, call, true); });
+    return status.code() == Errc::unsupported ? update(exec, node, readback.copy) : status;
+  }
+
   static Status update(Exec exec, Node node, const Memset& memset) noexcept {
     const auto params = memset_params<cudaMemsetParams>(memset);
     return Cuda::check(cudaGraphExecMemsetNodeSetParams(exec, node, &params),
@@ -248,6 +258,19 @@ struct CudaGraphs : CudaKernels {
   }
 
  private:
+  /// Without room for the data, the query fails if an edge carries any.
+  static Status edges_with_data(Graph graph, std::vector<Node>& from, std::vector<Node>& to,
+                                std::vector<CUgraphEdgeData>& data) {
+    to.clear();
+    return fetch_all(from, [&](Node* out, std::size_t& count) {
+      to.resize(count);
+      data.resize(count);
+      return Cuda::check_driver(
+          Cuda::driver().edges(graph, out, out ? to.data() : nullptr, out ? data.data() : nullptr, &count),
+          "cuGraphGetEdges", graph);
+    });
+  }
+
   static constexpr NodeKind kind_of(CUgraphNodeType type) noexcept {
     // clang-format off
     switch (type) {

@@ -144,6 +144,13 @@ struct Hip {
   static Status destroy_stream(Stream stream) noexcept {
     return check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
   }
+  static Status leave_at_rest(Stream stream) noexcept {
+    if (!quirks().destroy_queues_a_packet) return {};
+    return check(hipStreamAddCallback(
+                     stream, [](Stream, Error, void*) {}, nullptr, 0),
+                 "hipStreamAddCallback", stream);
+  }
+
   static Status stream_priority(Stream stream, int& priority) noexcept {
     return check(hipStreamGetPriority(stream, &priority), "hipStreamGetPriority", stream);
   }

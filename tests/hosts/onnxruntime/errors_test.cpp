@@ -38,13 +38,13 @@ GPU_TEST("An error that the host only logs fails its run, and not the next") {
   Host host;
   Ort::Session session = host.session(split_model());
   const Floats expected = host.expected(split_model(), {ramp(1)}).values;
-  for (const char* call : {"EventRecord", mark_wait}) {
+  for (const char* call : {mark_place, mark_wait}) {
     for (const bool wait : {true, false}) {
       CAPTURE(call, wait);
       Bound io{host, session, ramp(1)};
       const tap::Log log;
       {
-        const tap::Fault fault{call, 100};  // The pool records events too.
+        const tap::Fault fault{call, 100};
         CHECK_FAILS(call, io.run(wait ? Ort::RunOptions{} : no_wait()));
       }
       CHECK(log.count("LaunchKernel") == 1);  // The kernel that depends on the CPU's node is skipped.

@@ -45,7 +45,7 @@ GPU_TEST("A model split between the plugin and the CPU agrees with the CPU provi
       CHECK(log.count("MemcpyAsync") == 4);
       // The CPU's node is a null consumer, which is the host and not the null stream.
       CHECK(log.count(mark_wait) > 0);
-      CHECK(log.count("StreamWaitEvent") == 0);
+      CHECK(log.count(mark_follow) == 0);
     }
   }
 }
@@ -87,7 +87,7 @@ GPU_TEST("A run from a thread on another device works and allocates on the provi
     CHECK(error == "no error");
     CHECK(result == host.expected(split_model(), {ramp(1)}).values);
     CHECK(device_after == 2);
-    for (const char* call : {"Malloc", "StreamCreate", "EventCreate", "MemcpyAsync", "LaunchKernel"}) {
+    for (const char* call : {"Malloc", "StreamCreate", mark_place, "MemcpyAsync", "LaunchKernel"}) {
       CAPTURE(call);
       CHECK(log.count(call) > 0);
       CHECK(log.devices(call) == std::vector<int>(log.count(call), 1));

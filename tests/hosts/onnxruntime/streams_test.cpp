@@ -157,7 +157,7 @@ GPU_TEST("A model on two streams orders them on the device, and frees no tensor 
     gate.hold(static_cast<GPU(Stream_t)>(const_cast<void*>(producer)));
     log.clear();
     io.run(no_wait());
-    CHECK(log.count("StreamWaitEvent") > 0);
+    CHECK(log.count(mark_follow) > 0);
   }
   io.run();
 

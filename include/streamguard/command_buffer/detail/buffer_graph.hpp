@@ -36,21 +36,16 @@ class BufferGraph {
 
   /// After an error it is as it was.
   Status build() {
-    Sites<Runtime> sites;
-    std::vector<Index> steps;
     auto job = make_job(serial_);
-    STREAMGUARD_TRY(executable_->replace(program_.resources(), [&](Instance<Runtime>& instance) {
-      Lowering<Runtime> lowering{job, Target::plan};
-      STREAMGUARD_TRY(lowering.append(0, size()));
-      STREAMGUARD_TRY(lowering.make(instance));
-      steps = lowering.steps();
-      sites = {std::move(job.sites), size(), granted_, executable_->device()};
-      return Status{};
-    }));
-    sites_ = std::move(sites);
-    steps_ = std::move(steps);
-    host_decides_ = job.host_decides;
-    return {};
+    Status status = build(job);
+    if constexpr (Runtime::Graphs::has_conditional_nodes) {
+      if (status.ok() || !job.device_decides || !Runtime::Graphs::may_refuse_conditional(status))
+        return status;
+      auto on_host = make_job(serial_);
+      on_host.capabilities.conditionals = false;
+      status = build(on_host);
+    }
+    return status;
   }
 
   /// After an error it is wholly old, or refuses to be submitted until this succeeds.
@@ -89,6 +84,23 @@ class BufferGraph {
         Runtime::Graphs::has_node_priority &&
         (program_.priority || std::any_of(program_.steps.begin(), program_.steps.end(), has_priority));
     return {program_, *executable_->queue(), granted_, serial, prioritized};
+  }
+
+  Status build(LoweringJob<Runtime>& job) {
+    Sites<Runtime> sites;
+    std::vector<Index> steps;
+    STREAMGUARD_TRY(executable_->replace(program_.resources(), [&](Instance<Runtime>& instance) {
+      Lowering<Runtime> lowering{job, Target::plan};
+      STREAMGUARD_TRY(lowering.append(0, size()));
+      STREAMGUARD_TRY(lowering.make(instance));
+      steps = lowering.steps();
+      sites = {std::move(job.sites), size(), granted_, executable_->device()};
+      return Status{};
+    }));
+    sites_ = std::move(sites);
+    steps_ = std::move(steps);
+    host_decides_ = job.host_decides;
+    return {};
   }
 
   bool patch(const ProgramUpdate<Runtime>& update) {

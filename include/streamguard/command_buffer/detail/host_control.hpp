@@ -94,8 +94,8 @@ class HostControl final : public HostStep<Runtime> {
     constexpr std::uint32_t usual_pattern = 0xa5a5a5a5;
     const std::uint32_t used_bits = form_ == Control::Form::case_of_index ? UINT32_MAX : 0xffU;
     STREAMGUARD_TRY(read_back(graph, launch, usual_pattern));
-    // An index may be the pattern itself. The head of a Case is only the copy, so it can run again.
-    if (form_ == Control::Form::case_of_index && word_->load_selector() == pattern_)
+    // The value may be the pattern itself. The head of a Case is only the copy, so it can run again.
+    if (form_ != Control::Form::while_loop && word_->load_selector() == pattern_)
       STREAMGUARD_TRY(read_back(graph, launch, ~usual_pattern));
     value = word_->load_selector() & used_bits;
     if (value == (pattern_ & used_bits)) {

@@ -25,6 +25,7 @@ struct LoweringJob {
   bool prioritized = false;
   std::vector<Site<Runtime>> sites{};
   bool host_decides = false;
+  bool device_decides = false;
   bool blamed = false;
   bool has_callback = false;  ///< Among the steps that have been lowered so far.
 };
@@ -332,7 +333,9 @@ class Lowering final : public GraphDef<Runtime> {
       STREAMGUARD_TRY(append(head + 1, head + 1 + control.lengths.front(), last));
       if (steps_.size() > first) last = gather(first);
     }
-    if (!repeats) last = add(NodeKind::conditional, head, only(last));
+    if (repeats) return {};
+    last = add(NodeKind::conditional, head, only(last));
+    job_.device_decides = true;
     return {};
   }
 

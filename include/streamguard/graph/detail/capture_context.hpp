@@ -33,13 +33,9 @@ struct CaptureContext {
   [[nodiscard]] DeviceId device() const noexcept { return queue->device(); }
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
 
-  [[nodiscard]] SlotPool<OwnedStream<Runtime>>& streams() const {
-    return stream_pool.get([this] { return SharedByDevice::get<CaptureStreamPool<Runtime>>(device()); })
-        ->slots;
-  }
-
   const SharedQueue<Runtime> queue;
-  Lazy<CaptureStreamPool<Runtime>> stream_pool{};
+  const std::shared_ptr<CaptureStreamPool<Runtime>> streams =
+      SharedByDevice::get<CaptureStreamPool<Runtime>>(device());
 };
 
 template <class Runtime>

@@ -129,7 +129,7 @@ class CaptureStreams {
 
   Status lease(Ref& stream) {
     make_room(leases_);
-    auto slot = context_.streams().acquire();
+    auto slot = context_.streams->slots.acquire();
     STREAMGUARD_TRY(slot.fill([&] { return OwnedStream<Runtime>::create(origin_.device); }));
     stream = ref(slot->borrow());
     leases_.push_back(std::move(slot));

@@ -133,7 +133,10 @@ struct Instance {
       if (piece.event != no_index)
         STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on.handle));
     }
-    return wait_for(launch.stream.handle, stage.ends);
+    STREAMGUARD_TRY(wait_for(launch.stream.handle, stage.ends));
+    for (Index lane = 1; lane < stage.lanes; ++lane)
+      STREAMGUARD_TRY(Runtime::leave_at_rest(lanes.stream(lane - 1).handle));
+    return {};
   }
 };
 

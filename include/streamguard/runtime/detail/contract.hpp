@@ -78,6 +78,9 @@ struct RuntimeContract {
   static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept;
   /// May wait for the stream's work.
   static Status destroy_stream(Stream stream) noexcept;
+  /// [device] Ends the work of a stream whose last operation is an event. Once that work is done,
+  /// `sync_stream` and `destroy_stream` wait for nothing else.
+  static Status leave_at_rest(Stream stream) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
   /// [device] Whether a stream that is not special may use only a part of its device.
   static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;
@@ -241,9 +244,9 @@ struct GraphsContract {
   static Status child_graph(Node node, Graph& child) noexcept;
   static Status nodes(Graph graph, std::vector<Node>& found);
   static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to);
-  /// Replaces the edges `from[i]` to `to[i]` by a chain through `order`.
+  /// Replaces the edges `from[i]` to `to[i]`, which are all of its edges or none, by a chain through `order`.
   static Status rewire(Graph graph, const std::vector<Node>& from, const std::vector<Node>& to,
-                       const std::vector<Node>& order) noexcept;
+                       const std::vector<Node>& order);
   /// An update in place needs equal kinds and equal variants.
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept;
   /// The memory that a node of the kind `allocation` takes or frees.
@@ -285,6 +288,8 @@ struct GraphsContract {
 
   // Conditional nodes. A graph that has one cannot be cloned or nested.
 
+  /// Whether a graph that could not be built may be so if the host takes its decisions.
+  static bool may_refuse_conditional(const Status& status) noexcept;
   /// Sets the handle, for a conditional node of `graph`.
   static Status create_handle(Selector& selector, Graph graph) noexcept;
   /// A node that reads the selector for its conditional. The first in a process may wait for running kernels.

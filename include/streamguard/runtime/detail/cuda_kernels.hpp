@@ -64,16 +64,13 @@ struct CudaKernels {
     });
   }
 
-  /// A kernel stores the value sooner than a copy node, which takes a trip to a copy engine.
-  static Status add(Node& node, const Place& at, const Readback& readback) noexcept {
-    return with_reader(readback.copy, [&](const KernelCall& call) { return add(node, at, call); });
-  }
-
-  static Status update(Exec exec, Node node, const Readback& readback) noexcept {
-    return with_reader(readback.copy, [&](const KernelCall& call) { return update(exec, node, call, true); });
-  }
-
   // Conditional nodes
+
+  /// CUDA gives these for work that no body can hold, and for a driver that cannot compile the deciding
+  /// kernel.
+  static bool may_refuse_conditional(const Status& status) noexcept {
+    return status.code() == Errc::unsupported || status.native() == static_cast<int>(cudaErrorInvalidValue);
+  }
 
   static Status create_handle(Selector& selector, Graph graph) noexcept {
     cudaGraphConditionalHandle handle = 0;
@@ -103,6 +100,17 @@ struct CudaKernels {
         Cuda::driver().add_node(&node, at.graph, at.after, nullptr, at.count, &params), "cuGraphAddNode"));
     bodies = params.conditional.phGraph_out;
     return {};
+  }
+
+ protected:
+  /// Fails with `unsupported` if the driver cannot compile the kernel.
+  template <class Use>
+  static Status with_reader(Copy copy, const Use& use) noexcept {
+    CUfunction function = nullptr;
+    STREAMGUARD_TRY(find_own(function, "streamguard_read"));
+    std::uint32_t is_bool = copy.bytes == 1 ? 1 : 0;
+    void* arguments[] = {&copy.to, &copy.from, &is_bool};
+    return use(KernelCall{function, {}, true, arguments});
   }
 
  private:
@@ -211,15 +219,6 @@ struct CudaKernels {
     CUkernel kernel = nullptr;
     STREAMGUARD_TRY(Cuda::check(cudaLibraryGetKernel(&kernel, library, name), "cudaLibraryGetKernel"));
     return Cuda::check_driver(Cuda::driver().kernel_function(&function, kernel), "cuKernelGetFunction");
-  }
-
-  template <class Use>
-  static Status with_reader(Copy copy, const Use& use) noexcept {
-    CUfunction function = nullptr;
-    STREAMGUARD_TRY(find_own(function, "streamguard_read"));
-    std::uint32_t is_bool = copy.bytes == 1 ? 1 : 0;
-    void* arguments[] = {&copy.to, &copy.from, &is_bool};
-    return use(KernelCall{function, {}, true, arguments});
   }
 
   template <class Use>

@@ -74,6 +74,9 @@ struct HipQuirks {
   bool waits_ignore_relaxed_mode = before(6, 2);
   /// The kinds of memory have other numbers, and asking about pageable memory is an error.
   bool old_memory_types = before(6, 0);
+  /// A stream whose last packet has no callback queues another when it is destroyed, even after a wait for
+  /// it. Seen on 6.4.
+  bool destroy_queues_a_packet = !before(6, 0) && before(7, 0);
   /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. Seen on 5.2.
   bool short_fills_overrun = before(5, 7);
 

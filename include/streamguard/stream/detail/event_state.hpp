@@ -66,6 +66,7 @@ class EventState {
     STREAMGUARD_TRY(require_usable());
     StreamEntry<Runtime> entry;
     if (phase_ == Phase::captured) {
+      STREAMGUARD_TRY(captured_->require_open());
       STREAMGUARD_TRY(entry.enter(waiter, {"queue a wait on", OnPending::return_erasable}));
       return captured_->precede(waiter);
     }

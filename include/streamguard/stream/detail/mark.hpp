@@ -93,8 +93,9 @@ class Mark {
     if constexpr (!Runtime::events_outlive_streams) {
       const bool placed = placed_.load(std::memory_order_acquire);
       if (!event_ || (!placed && !is_handed_out())) {
+        STREAMGUARD_TRY(Runtime::require_progress());
         done = !placed || counter_.is_reached();
-        return done ? Status{} : Runtime::require_progress();
+        return {};
       }
       // HIP answers with an error for an event that was never recorded, which would replace a pending one.
       if (!placed) report_pending_error<Runtime>("a wait for an event");

@@ -125,10 +125,14 @@ class CaptureMark {
     });
   }
 
-  /// Forks `waiter` into the capture, or joins it. A later capture on the same stream is somebody else's. The
-  /// waiter's device must be current.
+  /// Makes no call. It can tell only of a recording of the library.
+  Status require_open() const noexcept {
+    return recording_.ended() ? capture_ended(stream_.address()) : Status{};
+  }
+
+  /// After `require_open`: forks `waiter` into the capture, or joins it. A later capture on the same stream
+  /// is somebody else's. The waiter's device must be current.
   Status precede(StreamRef<Runtime> waiter) const noexcept {
-    if (recording_.ended()) return capture_ended(stream_.address());
     CaptureState state{};
     unsigned long long now = id_;
     STREAMGUARD_TRY(stream_.capture_state(state));
