@@ -50,10 +50,11 @@ void call_every_entry_point(Rig& rig, std::int64_t graph_id) {
     selects("GraphInstantiate", [&] { return stream.launch_graph(key, bare); });
     selects("GraphLaunch", [&] { return stream.replay(key); });
     selects(mark_place, [&] { return stream.release_after(std::make_shared<int>()); });
+    const auto consumer = new_stream(rig.device.value());
     const Gate gate;  // A wait for work that is done may be left out.
     hold(gate, stream.stream());
     selects(mark_place, [&] { return notification.activate(stream.stream()); });
-    selects(mark_follow, [&] { return notification.wait_on(rig.user.borrow()); });
+    selects(mark_follow, [&] { return notification.wait_on(consumer); });
     gate.open();
     selects(mark_wait, [&] { return notification.wait_on_host(); });
     selects("StreamSynchronize", [&] { return stream.end_run(Sync::yes); });

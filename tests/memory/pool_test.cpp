@@ -297,7 +297,8 @@ GPU_TEST("The pool never swallows a failed launch") {
       static_cast<void>(launch(s.a.get(), noop));
     }
     const Errc returned = frees ? code(s.pool.free(s.a, block)) : code(s.pool.allocate(s.a, 256));
-    CHECK((returned == Errc::launch_failed) != (GPU(GetLastError)() != GPU(Success)));
+    const bool told = frees ? reported() == "launch_failed" : returned == Errc::launch_failed;
+    CHECK(told != (GPU(GetLastError)() != GPU(Success)));
   }
 }
 

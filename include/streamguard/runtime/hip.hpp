@@ -251,14 +251,13 @@ struct Hip {
 
   // Counts in memory
 
-  /// Without direct dispatch, which Windows lacks, a thread of HIP's queues each stream's work later. A write
-  /// may then stay unflushed, or come behind its own wait on one hardware queue.
+  /// A wait on the command processor takes only memory of a special kind. Without direct dispatch, which
+  /// Windows lacks, a thread of HIP's queues each stream's work later. A write may then stay unflushed, or
+  /// come behind its own wait on one hardware queue.
   STREAMGUARD_LOCAL static bool streams_can_count() noexcept {
-    static const bool direct = [] {
-      const char* setting = std::getenv("AMD_DIRECT_DISPATCH");  // NOLINT(concurrency-mt-unsafe): only read
-      return !setting || std::strcmp(setting, "true") == 0 || std::strtol(setting, nullptr, 10) != 0;
-    }();
-    return direct && !detail::on_windows;
+    static const bool can =
+        !detail::on_windows && is_set("AMD_DIRECT_DISPATCH", true) && !is_set("GPU_STREAMOPS_CP_WAIT", false);
+    return can;
   }
 
   static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept {
@@ -429,6 +428,12 @@ struct Hip {
   }
 
  private:
+  /// Reads one of HIP's own flags as HIP does.
+  static bool is_set(const char* variable, bool by_default) noexcept {
+    const char* text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): the library never sets one
+    return text ? std::strcmp(text, "true") == 0 || std::strtol(text, nullptr, 10) != 0 : by_default;
+  }
+
   // Note [Waiting beside a capture]
   // Where waits ignore relaxed mode, hipEventQuery is still allowed, so that is polled instead.
   // The stream must not itself be capturing, and its device must be current.

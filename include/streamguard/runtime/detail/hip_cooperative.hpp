@@ -23,14 +23,10 @@ class HipCooperativeLaunch {
     if (!Hip::quirks().captures_cooperative_launches) return {};
     std::size_t offset = known_offset.load();
     if (offset == 0) {
-      int device = 0;
-      int possible = 0;
-      STREAMGUARD_TRY(Hip::current_device(device));
-      STREAMGUARD_TRY(
-          Hip::check(hipDeviceGetAttribute(&possible, hipDeviceAttributeCooperativeLaunch, device),
-                     "hipDeviceGetAttribute"));
-      if (possible == 0) return {};
-      STREAMGUARD_TRY(find_flag(kernel, offset));
+      Status found = find_flag(kernel, offset);
+      // A GPU that has no cooperative launches may refuse the samples, and then has no such nodes either.
+      if (found.native() != 0 && !may_cooperate()) return {};
+      STREAMGUARD_TRY(found);
       known_offset.store(offset);
     }
     if (byte_of(kernel, offset) == 0) return {};
@@ -46,6 +42,16 @@ class HipCooperativeLaunch {
   }
   static constexpr std::size_t sample_count = 8;
   static constexpr std::size_t farthest_offset = 1024;
+
+  static bool may_cooperate() noexcept {
+    int device = 0;
+    int flag = 0;
+    return !Hip::current_device(device).ok() ||
+           !Hip::check(hipDeviceGetAttribute(&flag, hipDeviceAttributeCooperativeLaunch, device),
+                       "hipDeviceGetAttribute")
+                .ok() ||
+           flag != 0;
+  }
 
   static unsigned char byte_of(Node node, std::size_t offset) noexcept {
     return reinterpret_cast<const unsigned char*>(node)[offset];
