@@ -401,6 +401,20 @@ GPU_TEST("A deadline bounds a repeat, on a stream that is held and on one that i
   }
 }
 
+GPU_TEST("A deadline bounds many short repeats in a row") {
+  NEED_FULL_SPEED_GPU();
+  if (!is_cuda && runtime_version() < 507) SKIP("some 15 unfinished launches block the host");
+  Rig rig{sg::CommandSchedule::serial};
+  const auto body = chain_of({adding(rig.x, 1)});
+  for (int i = 0; i < 12; ++i) must(rig.buffer.add_repeat(50, body));
+  must(rig.buffer.finalize());
+  const Gate gate;
+  gate.hold(rig.stream.get());
+  const tap::Log log;
+  CHECK(rig.buffer.submit_for(rig.stream, std::chrono::milliseconds{200}).code() == Errc::timed_out);
+  CHECK(log.count("GraphLaunch") < 200);
+}
+
 #if defined(STREAMGUARD_TEST_CUDA)
 GPU_TEST("The host decides where CUDA refuses a conditional node or cannot compile its kernel") {
   for (const auto& [call, error] : {std::pair{"GraphAddNode", cudaErrorInvalidValue},

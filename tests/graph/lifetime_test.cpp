@@ -197,6 +197,7 @@ GPU_TEST("Any recording keeps a graph's attachments, while a raw capture refuses
   must(graph.close());
   CHECK((rig.run(outer) == 101 && freed == 0));
   must(outer.close());
+  must(stranger.release_queue().drain());
   CHECK(freed == 1);
 }
 

@@ -66,6 +66,30 @@ GPU_TEST("On a stream with a CU mask the branches run as a chain") {
   CHECK(lanes_of(graph, owner) == std::set{masked});
   CHECK((rig.cells[1] == 2 && rig.cells[2] == 2 && rig.cells[3] == 2));
 }
+
+GPU_TEST("Also in such a chain a timer on a branch follows only what it depends on") {
+  if (!test::Runtime::forks_leave_capture()) SKIP("a fork is the stream that it came from");
+  const Rig rig;
+  hipStream_t masked = nullptr;
+  const std::uint32_t mask = 0xff;
+  must(hipExtStreamCreateWithCUMask(&masked, 1, &mask));
+  const auto owner = must(sg::OwnedStream::adopt(gpu0, masked));
+  const auto timer = must(sg::Timer::create(gpu0));
+  auto event = must(sg::Event::create(gpu0));
+  const test::Gate gate;
+  const auto graph = rig.record([&](sg::Recording& recording) {
+    must(timer.start(recording.stream()));
+    const auto fork = must(recording.fork());
+    must(recording.record_external(event));
+    gate.hold(recording.stream().get());
+    add_on(fork, rig.cell, 1);
+    return timer.stop(fork);
+  });
+  must(graph.launch(owner));
+  CHECK_OK(timer.elapsed());
+  CHECK((rig.cells[0] == 1 && !gate.expired()));
+  gate.open();
+}
 #endif
 
 GPU_TEST("Command buffers with default queues share their side streams and their capture stream") {
@@ -180,6 +204,30 @@ GPU_TEST("An event that a branch has recorded serves raw calls after its graph h
   CHECK(tap::live().streams == streams + (test::is_cuda ? 0 : 1));
   must(GPU(EventSynchronize)(second.get()));
   CHECK(rig.cells[1] == 1);
+}
+
+GPU_TEST("A chain that records many events is one executable graph") {
+  const Rig rig;
+  std::vector<sg::Event> events;
+  events.reserve(16);
+  for (int i = 0; i < 16; ++i) events.push_back(must(sg::Event::create(gpu0)));
+  const auto graph = rig.record([&](sg::Recording& recording) {
+    for (sg::Event& event : events) {
+      add_on(recording.stream(), rig.cell, 1);
+      must(recording.record_external(event));
+    }
+    return Status{};
+  });
+  CHECK(tap::live().execs == 1);
+  const test::Gate gate;
+  gate.hold(rig.stream.get());
+  must(graph.launch(rig.stream));
+  for (const sg::Event* event : {&events.front(), &events.back()}) CHECK_FALSE(must(event->query()));
+  must(rig.other.wait(events.front()));
+  CHECK_FALSE(must(rig.other.query()));
+  gate.open();
+  must(events.back().sync());
+  CHECK(rig.cells[0] == 16);
 }
 
 GPU_TEST("Requests that each destroy their own stream launch one graph in order") {

@@ -79,8 +79,12 @@ void add_graphs(Parcel* parcel) {
   const auto queue = *sg::ReleaseQueue::create(device);
   auto recorder = *sg::GraphRecorder::create(device, queue);
   auto graph = *recorder.record(body_of(*parcel));
-  auto buffer = *sg::CommandBuffer::create(device, {}, queue);
+  sg::CommandBufferOptions in_chains;
+  in_chains.capabilities = *sg::graph_capabilities()->with("-branches");
+  auto buffer = *sg::CommandBuffer::create(device, in_chains, queue);
   const auto command = *buffer.add_kernel(parcel->kernel());
+  // This branch takes side streams, which the event then keeps.
+  insist(buffer.add_event_record(parcel->event).error());
   insist(buffer.finalize());
   const auto options =
       *sg::ProviderOptions::parse(sg::ProviderOptions{device, parcel->stream.get()}.to_map());
@@ -137,9 +141,15 @@ bool keeps_dropped_buffer(Parcel* parcel, void (*drop)(Parcel*)) {
 
 void drop_buffer(Parcel* parcel) { parcel->buffer = {}; }
 
+void submit(Parcel* parcel) {
+  insist(parcel->graphs->buffer.submit(parcel->stream));
+  insist(parcel->stream.sync());
+}
+
 }  // namespace
 }  // namespace robustness
 
 extern "C" __attribute__((visibility("default"))) const robustness::PluginApi robustness_plugin{
     robustness::make,    robustness::add_graphs,           robustness::use,
-    robustness::destroy, robustness::keeps_dropped_buffer, robustness::drop_buffer};
+    robustness::destroy, robustness::keeps_dropped_buffer, robustness::drop_buffer,
+    robustness::submit};

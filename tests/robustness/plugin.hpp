@@ -19,6 +19,8 @@ struct PluginApi {
   /// block.
   bool (*keeps_dropped_buffer)(Parcel*, void (*drop)(Parcel*));
   void (*drop_buffer)(Parcel*);
+  /// Only submits the command buffer, which adds 1, and waits.
+  void (*submit)(Parcel*);
 };
 
 }  // namespace robustness

@@ -107,4 +107,17 @@ GPU_TEST("A recording keeps a buffer that another plugin drops", "[plugins]") {
   first->destroy(parcel);
 }
 
+GPU_TEST("Side streams outlive the plugin whose launch has made them", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  const Plugin owner{FIRST_PLUGIN};
+  Parcel* const parcel = owner->make(last_device().value(), test::add, counter.data());
+  owner->add_graphs(parcel);
+  Plugin guest{SECOND_PLUGIN};
+  guest->submit(parcel);
+  CHECK(guest.unload());
+  owner->submit(parcel);
+  CHECK(counter[0] == 2);
+  owner->destroy(parcel);
+}
+
 }  // namespace robustness

@@ -14,7 +14,7 @@ using Marker = streamguard::detail::Marker<Runtime>;
 /// Retires an object behind the marker's latest mark, and returns what tells when that is gone.
 std::weak_ptr<int> retire(Tracker& tracker, Marker& marker) {
   const auto object = std::make_shared<int>();
-  tracker.retire(Tracker::make_ticket(), marker.share(), object);
+  tracker.retire(Tracker::make_spare_entry(), marker.share(), object);
   return object;
 }
 

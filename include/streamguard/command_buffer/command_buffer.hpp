@@ -383,7 +383,8 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     if (!state_) return closed();
     for (const auto& step : state_->program.steps) {
       const auto* recorded = step.operation.recorded();
-      if (recorded && !recorded->hazard.ok()) return state_->program.blame(step.command, recorded->hazard);
+      if (recorded && !recorded->hazard.ok())
+        return state_->program.name_command_in(step.command, recorded->hazard);
     }
     return {};
   }

@@ -13,7 +13,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Base of the types that lend out views of what they own.
-struct Lender {};
+struct OwnerOfViews {};
 
 }  // namespace detail
 
@@ -64,7 +64,7 @@ class STREAMGUARD_MUST_USE Result {
   const T* operator->() const& noexcept { return &checked(*this); }
   T* operator->() && noexcept {
     // The pointer would hide that the owner is a temporary, and with that the owner's own refusal.
-    static_assert(!std::is_base_of_v<detail::Lender, T>,
+    static_assert(!std::is_base_of_v<detail::OwnerOfViews, T>,
                   "streamguard: a view of a temporary owner would dangle; give the Result a name first");
     return &checked(*this);
   }

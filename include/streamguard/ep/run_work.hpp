@@ -13,7 +13,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// selects the provider's device and restores the caller's. An error is returned at once, and the run's first
 /// one is returned again by its end.
 template <class Runtime>
-class RunWork : detail::Lender {
+class RunWork : detail::OwnerOfViews {
  public:
   RunWork(const RunWork&) = delete;
   RunWork& operator=(const RunWork&) = delete;

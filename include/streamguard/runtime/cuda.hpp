@@ -120,7 +120,7 @@ struct Cuda {
   static Status destroy_stream(Stream stream) noexcept {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
-  static Status leave_at_rest(Stream /*stream*/) noexcept { return {}; }
+  static Status end_with_flush(Stream /*stream*/) noexcept { return {}; }
 
   static Status stream_priority(Stream stream, int& priority) noexcept {
     return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);

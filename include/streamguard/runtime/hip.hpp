@@ -144,7 +144,7 @@ struct Hip {
   static Status destroy_stream(Stream stream) noexcept {
     return check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
   }
-  static Status leave_at_rest(Stream stream) noexcept {
+  static Status end_with_flush(Stream stream) noexcept {
     if (!quirks().destroy_queues_a_packet) return {};
     return check(hipStreamAddCallback(
                      stream, [](Stream, Error, void*) {}, nullptr, 0),

@@ -11,7 +11,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// A point in a stream's work, without timing. It stays valid when that stream is destroyed or begins to
 /// capture. The const members are thread-safe with each other.
 template <class Runtime>
-class Event : detail::Lender {
+class Event : detail::OwnerOfViews {
  public:
   /// An event that was never recorded, which counts as reached. Safe under capture.
   static Result<Event> create(DeviceId device) noexcept {

@@ -15,7 +15,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// Once closed, released or moved from it converts to false, its operations fail with `invalid_state`, and
 /// `get()` gives a handle that no runtime accepts, never the null stream.
 template <class Runtime>
-class OwnedStream : detail::Lender {
+class OwnedStream : detail::OwnerOfViews {
  public:
   /// The runtime's handle of a stream.
   using Native = typename Runtime::Stream;

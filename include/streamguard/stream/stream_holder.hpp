@@ -9,7 +9,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// An owned or a borrowed stream, for hosts that decide at run time. It destroys only the first kind.
 template <class Runtime>
-class StreamHolder : detail::Lender {
+class StreamHolder : detail::OwnerOfViews {
  public:
   /// Takes the stream over.
   StreamHolder(OwnedStream<Runtime>&& stream) noexcept

@@ -14,7 +14,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// Exclusive use of a pooled stream. It may outlive its pool. Returning the stream does not wait, so the next
 /// lessee's work follows whatever is still queued.
 template <class Runtime>
-class StreamLease : detail::Lender {
+class StreamLease : detail::OwnerOfViews {
  public:
   /// False once it is abandoned or moved from.
   explicit operator bool() const noexcept { return static_cast<bool>(slot_); }

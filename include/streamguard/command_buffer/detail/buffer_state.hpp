@@ -232,7 +232,11 @@ class BufferState {
     Moves moves;
     Status status = moves.read(given, count);
     for (auto& kept : traces_) kept.second.forget_stale(moves);
-    status.ok() ? keep_first(status, update_.rebind(std::move(moves))) : update_.refuse(no_index, status);
+    if (status.ok()) {
+      status = update_.rebind(std::move(moves));
+    } else {
+      update_.refuse(no_index, status);
+    }
     on_exception.dismiss();
     return status;
   }
@@ -265,7 +269,9 @@ class BufferState {
       const int level = range.clamp(priority);
       const bool whole_update = state == CommandBufferState::finalized;
       if (whole_update) STREAMGUARD_TRY(begin_update());
-      const ScopeExit on_exception{[&] { static_cast<void>(whole_update ? cancel_update() : Status{}); }};
+      const ScopeExit on_exception{[&] {
+        if (whole_update) static_cast<void>(cancel_update());
+      }};
       if (command) {
         const Entry& entry = *program.find(*command);
         for (Index step = entry.first; step <= entry.last; ++step) {
@@ -384,8 +390,12 @@ class BufferState {
                               ? change(entry)
                               : error(Errc::incompatible, "it cannot change its kind to %s", to_string(kind));
     on_exception.dismiss();
-    status.ok() ? update_.accept(index) : update_.refuse(index, status);
-    return status.ok() ? status : program.blame(index, status);
+    if (status.ok()) {
+      update_.accept(index);
+      return {};
+    }
+    update_.refuse(index, status);
+    return program.name_command_in(index, status);
   }
 
   Status assign_nested(const Entry& entry, const BufferState* child) {

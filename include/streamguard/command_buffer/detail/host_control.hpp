@@ -61,13 +61,13 @@ class HostControl final : public HostStep<Runtime> {
   /// With a deadline the host keeps only so far ahead of the stream, since a full queue would block it inside
   /// the runtime.
   Status repeat(Launch<Runtime>& launch) {
-    constexpr std::size_t nodes_between_looks = 1024;
+    constexpr std::size_t nodes_between_waits = 1024;
     constexpr std::size_t nodes_for_a_launch = 8;
     const Instance<Runtime>& body = bodies.front();
     for (std::size_t i = 0; i < count_; ++i) {
       if (i > 0 && launch.deadline.passed())
         return {Errc::timed_out, "a repeat was not all queued by the deadline"};
-      if (launch.repeated_nodes >= nodes_between_looks) STREAMGUARD_TRY(let_stream_catch_up(launch));
+      if (launch.repeated_nodes >= nodes_between_waits) STREAMGUARD_TRY(let_stream_catch_up(launch));
       STREAMGUARD_TRY(body.run(launch));
       if (!launch.deadline.endless())
         launch.repeated_nodes += body.tasks.profile.nodes + nodes_for_a_launch * (body.pieces.size() + 1);
@@ -75,16 +75,20 @@ class HostControl final : public HostStep<Runtime> {
     return {};
   }
 
-  /// Waits for the work from before the previous call.
+  /// Waits for the work from before the previous call, which may have been another repeat's or another
+  /// launch's.
   Status let_stream_catch_up(Launch<Runtime>& launch) {
-    if (event_recorded_) {
+    if (!launch.repeat_event && event_recorded_) launch.repeat_event = event_.get();
+    if (launch.repeat_event) {
       STREAMGUARD_TRY(relaxed<Runtime>([&] {
-        return launch.deadline.poll("the work ahead of the rest of a repeat",
-                                    [&](bool& done) { return Runtime::poll_event(event_.get(), done); });
+        return launch.deadline.poll("the work ahead of the rest of a repeat", [&](bool& done) {
+          return Runtime::poll_event(launch.repeat_event, done);
+        });
       }));
     }
     STREAMGUARD_TRY(Runtime::record_event(event_.get(), launch.stream.handle));
     event_recorded_ = true;
+    launch.repeat_event = event_.get();
     launch.repeated_nodes = 0;
     return {};
   }
@@ -125,13 +129,13 @@ class HostControl final : public HostStep<Runtime> {
 
   /// Waits until the value has arrived, or the stream is idle.
   Status await(const Launch<Runtime>& launch) {
-    constexpr int loads_in_a_look = 65536;  // They take tens of microseconds, in which a short body ends.
-    constexpr unsigned looks_for_a_query = 4;
-    unsigned looks = 0;
+    constexpr int loads_in_a_poll = 65536;  // They take tens of microseconds, in which a short body ends.
+    constexpr unsigned polls_for_a_query = 4;
+    unsigned polls = 0;
     STREAMGUARD_TRY(
         launch.deadline.poll("the work ahead of the next decision of a Case or a While", [&](bool& done) {
-          for (int i = 0; i < loads_in_a_look && !done; ++i) done = has_arrived();
-          if (done || (++looks % looks_for_a_query != 0 && !launch.deadline.passed())) return Status{};
+          for (int i = 0; i < loads_in_a_poll && !done; ++i) done = has_arrived();
+          if (done || (++polls % polls_for_a_query != 0 && !launch.deadline.passed())) return Status{};
           return relaxed<Runtime>([&] { return Runtime::query_stream(launch.stream.handle, done); });
         }));
     expecting_ = false;

@@ -26,7 +26,7 @@ struct LoweringJob {
   std::vector<Site<Runtime>> sites{};
   bool host_decides = false;
   bool device_decides = false;
-  bool blamed = false;
+  bool command_named = false;
   bool has_callback = false;  ///< Among the steps that have been lowered so far.
 };
 
@@ -85,8 +85,11 @@ class Lowering final : public GraphDef<Runtime> {
       site.piece = location.piece;
       if (!site.node) site.node = location.node;
     }
-    job_.sites.empty() ? job_.sites.swap(sites_)
-                       : static_cast<void>(job_.sites.insert(job_.sites.end(), sites_.begin(), sites_.end()));
+    if (job_.sites.empty()) {
+      job_.sites.swap(sites_);
+    } else {
+      job_.sites.insert(job_.sites.end(), sites_.begin(), sites_.end());
+    }
     return {};
   }
 
@@ -153,7 +156,9 @@ class Lowering final : public GraphDef<Runtime> {
     const auto priority = step.operation.priority ? step.operation.priority : job_.program.priority;
     if (priority && made.ok() && !step.operation.template as<Control>()) made = prioritize(node, *priority);
     // A command that failed in the body of a conditional has been named already.
-    return made.ok() || std::exchange(job_.blamed, true) ? made : job_.program.blame(step.command, made);
+    return made.ok() || std::exchange(job_.command_named, true)
+               ? made
+               : job_.program.name_command_in(step.command, made);
   }
 
  private:
@@ -253,7 +258,7 @@ class Lowering final : public GraphDef<Runtime> {
       } else if (!operation.template as<NestBoundary>()) {
         STREAMGUARD_TRY(await_callbacks(steps[i], after));
         stand_in[i - begin] = add_work(i, operation, after);
-        if (target_ == Target::plan) STREAMGUARD_TRY(replace_by_call(stand_in[i - begin], operation));
+        if (target_ == Target::plan) STREAMGUARD_TRY(replace_by_call(stand_in[i - begin], i));
       } else if (followed[i - begin]) {
         stand_in[i - begin] = join(after);
       }
@@ -266,10 +271,10 @@ class Lowering final : public GraphDef<Runtime> {
   Status await_callbacks(const Step& step, std::vector<Index>& after) {
     if (!job_.has_callback || after.empty() || !Sites<Runtime>::reads_pageable(step.operation)) return {};
     if (target_ == Target::graph) {
-      return job_.program.blame(step.command,
-                                {Errc::stream_capturing,
-                                 "in a capture, a copy would read pageable memory before the host callback "
-                                 "ahead of it has run; use pinned memory"});
+      return job_.program.name_command_in(
+          step.command, {Errc::stream_capturing,
+                         "in a capture, a copy would read pageable memory before the host callback "
+                         "ahead of it has run; use pinned memory"});
     }
     after.assign(1, add_step(share<WaitStep<Runtime>>(), no_index, after));
     return {};
@@ -294,12 +299,19 @@ class Lowering final : public GraphDef<Runtime> {
   }
 
   /// See Note [Calls in place of nodes].
-  Status replace_by_call(Index node, const Op& operation) {
+  Status replace_by_call(Index node, Index step) {
+    const Op& operation = operation_of(step);
     if (operation.template as<KernelState>()) return {};
     StreamCall<Runtime> call;
     if (const auto* callback = operation.template as<HostCall>()) call = {NodeKind::host, *callback};
-    if (const auto* use = operation.template as<typename Op::Record>())
-      call = {NodeKind::event_record, {}, {}, use->mark};
+    if (const auto* use = operation.template as<typename Op::Record>(); use && use->mark) {
+      this->recorded_events.push_back(use->mark);
+      if (step + 1 == job_.program.steps.size()) {
+        call = {NodeKind::event_record, {}, {}, use->mark};
+      } else {
+        use->mark->hand_out_event();
+      }
+    }
     if (const auto* use = operation.template as<typename Op::Wait>())
       call = {NodeKind::event_wait, {}, {}, use->mark};
     if (const auto* fill = operation.template as<Memset>()) {
@@ -318,7 +330,7 @@ class Lowering final : public GraphDef<Runtime> {
     const bool repeats = control.form == Control::Form::repeat;
     const Status readable =
         repeats ? Status{} : Sites<Runtime>::require_readable(control, job_.queue.device());
-    if (!readable.ok()) return job_.program.blame(job_.program.steps[head].command, readable);
+    if (!readable.ok()) return job_.program.name_command_in(job_.program.steps[head].command, readable);
     if (target_ != Target::graph && (repeats || size_as_graph(job_, head, end, false) >= too_large)) {
       auto step = share<HostControl<Runtime>>(control);
       STREAMGUARD_TRY(build_bodies(head, control, *step));

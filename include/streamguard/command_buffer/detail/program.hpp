@@ -159,7 +159,7 @@ struct Program {
   }
 
   /// Puts `command 3 (copy, "weights")` in front of an error.
-  STREAMGUARD_COLD Status blame(Index command, const Status& cause) const {
+  STREAMGUARD_COLD Status name_command_in(Index command, const Status& cause) const {
     const std::string text = label(command).empty() ? "" : ", " + in_quotes(label(command));
     return annotate(cause, "command %u (%s%s)", command, to_string(commands[command].kind), text.c_str());
   }

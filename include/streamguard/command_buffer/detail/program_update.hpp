@@ -73,7 +73,11 @@ class ProgramUpdate {
       const auto declared = next.declared ? next.declared : present.declared;
       if (!same || present.priority != priority || present.declared != declared)
         edit(entry + 1 + i) = {next.work, priority, declared};
-      same ? stale_.confirmed(entry + 1 + i, next) : stale_.restated(entry + 1 + i);
+      if (same) {
+        stale_.confirmed(entry + 1 + i, next);
+      } else {
+        stale_.restated(entry + 1 + i);
+      }
     }
   }
 
@@ -87,7 +91,7 @@ class ProgramUpdate {
       for (const Range range : stale) stale_.add(step, range);
       if (status.ok()) continue;
       refuse(program_.steps[step].command, status);
-      keep_first(first, program_.blame(program_.steps[step].command, status));
+      keep_first(first, program_.name_command_in(program_.steps[step].command, status));
     }
     stale_.moved(std::move(moves));
     return first;
@@ -116,14 +120,14 @@ class ProgramUpdate {
     if (!refusals_.empty()) {
       const auto first = std::min_element(refusals_.begin(), refusals_.end(),
                                           [](const auto& a, const auto& b) { return a.first < b.first; });
-      return program_.blame(first->first, first->second);
+      return program_.name_command_in(first->first, first->second);
     }
     STREAMGUARD_TRY(stale_.check(program_));
     // Only now, since buffers that change places overlap on the way.
     for (std::size_t i = 0; rebound_ && i < undo_.size(); ++i) {
       const auto& step = program_.steps[undo_[i].first];
       const Status valid = step.operation.validate();
-      if (!valid.ok()) return program_.blame(step.command, valid);
+      if (!valid.ok()) return program_.name_command_in(step.command, valid);
     }
     return {};
   }

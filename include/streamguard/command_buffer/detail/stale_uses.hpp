@@ -71,7 +71,7 @@ class StaleUses {
       range = use.range;
     }
     if (first == no_index) return {};
-    return program.blame(
+    return program.name_command_in(
         program.steps[first].command,
         error(Errc::incompatible,
               "it still uses the %zu bytes at %p, which have moved; restate it after the rebind", range.bytes,

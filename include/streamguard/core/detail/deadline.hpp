@@ -55,10 +55,14 @@ class Deadline {
   static void rest(long long waited_us) noexcept {
     const auto pause_us = static_cast<unsigned>(waited_us < 32'000 ? waited_us / 32 : 1000);
 #if defined(_WIN32)
-    waited_us < 1000 ? std::this_thread::yield()
-                     : std::this_thread::sleep_for(std::chrono::microseconds{pause_us});
+    if (waited_us < 1000) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::microseconds{pause_us});
 #else
-    waited_us < 1000 ? ::sched_yield() : ::usleep(pause_us);
+    if (waited_us < 1000) {
+      ::sched_yield();
+    } else {
+      ::usleep(pause_us);
+    }
 #endif
   }
 

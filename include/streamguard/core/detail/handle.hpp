@@ -32,7 +32,7 @@ void leak(Pointer pointer) noexcept {
 /// Leaks a share, so that its state never has a last holder who would wait for the GPU.
 template <class State>
 void abandon_share(std::shared_ptr<State> share) noexcept {
-  if (share) SharedByDevice::forget_all();
+  if (share) SharedList::of_this_code().forget_all();
   leak(std::move(share));
 }
 

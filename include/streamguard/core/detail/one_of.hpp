@@ -60,8 +60,9 @@ class OneOf {
  private:
   template <class Kind>
   static constexpr std::size_t index_of() noexcept {
+    constexpr bool matches[] = {std::is_same_v<Kind, First>, std::is_same_v<Kind, Others>...};
     std::size_t index = 0;
-    static_cast<void>((std::is_same_v<Kind, First> || ... || (++index, std::is_same_v<Kind, Others>)));
+    while (!matches[index]) ++index;
     return index;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
+#include <cstddef>
 #include <mutex>
 #include <utility>
 
@@ -13,86 +14,120 @@ namespace detail {
 // Note [Spare streams]
 // A stream takes megabytes on HIP, and a program may have thousands of command buffers, each with a release
 // queue of its own. So the objects of one shared object share the streams that they only need for a while.
-// The list below owns nothing: the streams go with the last object that has used them.
+// The list that finds them owns nothing: the streams go with the last object that has used them, which may
+// outlive the plugin.
 
-/// Finds the T that the objects of a device have in common. Thread-safe.
-class SharedByDevice {
+/// The list of what one shared object's objects have in common. It is thread-safe.
+class SharedList {
  public:
-  /// The device's T, which is made from the DeviceId if nobody holds one.
-  template <class T>
-  STREAMGUARD_LOCAL static std::shared_ptr<T> get(DeviceId device) {
-    static char kind = 0;
-    List& all = list();
-    std::shared_ptr<Link> link = all.find(&kind, device);
-    if (!link) {
-      link = std::shared_ptr<Item<T>>{new Item<T>{all, &kind, device}, DeleteUnlessForked{}};
-      all.insert(link);
+  struct Entry {
+    const void* const kind;
+    const DeviceId device;
+    const Process process = Process::of_runtime();
+    std::atomic<std::size_t> holders{1};
+    std::atomic<SharedList*> list{nullptr};
+    Entry* next = nullptr;
+  };
+
+  STREAMGUARD_LOCAL static SharedList& of_this_code() noexcept {
+    static SharedList list;
+    return list;
+  }
+
+  /// Gives a new share of the entry, or null if nobody holds one.
+  Entry* find(const void* kind, DeviceId device) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    for (Entry* entry = first_; entry; entry = entry->next) {
+      std::size_t holders = entry->kind == kind && entry->device == device ? entry->holders.load() : 0;
+      while (holders > 0) {
+        if (entry->holders.compare_exchange_weak(holders, holders + 1)) return entry;
+      }
     }
-    return {link, &static_cast<Item<T>&>(*link).value};
+    return nullptr;
+  }
+
+  STREAMGUARD_LOCAL void insert(Entry& entry) noexcept {
+    static const ForgetAtUnload at_unload{*this};
+    const std::lock_guard<std::mutex> lock{mutex_};
+    entry.list = this;
+    entry.next = std::exchange(first_, &entry);
+  }
+
+  void remove(const Entry& entry) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    Entry** place = &first_;
+    while (*place && *place != &entry) place = &(*place)->next;
+    if (*place) *place = entry.next;
   }
 
   /// Later objects share nothing with the present ones, whose streams may hang, or end in a device reset.
-  STREAMGUARD_LOCAL static void forget_all() noexcept {
-    const std::lock_guard<std::mutex> lock{list().mutex};
-    list().first = nullptr;
+  void forget_all() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    while (first_) std::exchange(first_, first_->next)->list = nullptr;
   }
 
  private:
-  struct List;
+  struct ForgetAtUnload {
+    explicit ForgetAtUnload(SharedList& own) noexcept : list(own) {}
+    ForgetAtUnload(const ForgetAtUnload&) = delete;
+    ForgetAtUnload& operator=(const ForgetAtUnload&) = delete;
+    ~ForgetAtUnload() {
+      if (!process.forked()) list.forget_all();
+    }
 
-  struct Link {
-    Link(List& in, const void* of_kind, DeviceId on) noexcept : list(in), kind(of_kind), device(on) {}
-    Link(const Link&) = delete;
-    Link& operator=(const Link&) = delete;
-    ~Link() { list.remove(*this); }
-
-    [[nodiscard]] Process process() const noexcept { return made_in; }
-
-    List& list;
-    const void* const kind;
-    const DeviceId device;
-    const Process made_in = Process::of_runtime();
-    std::weak_ptr<Link> self;
-    Link* next = nullptr;
+    SharedList& list;
+    const Process process = Process::of_runtime();
   };
 
-  template <class T>
-  struct Item : Link {
-    Item(List& in, const void* of_kind, DeviceId on) : Link(in, of_kind, on), value(on) {}
+  std::mutex mutex_;
+  Entry* first_ = nullptr;
+};
+
+/// A share of the T that the objects of a device have in common, or of none. Its last holder destroys the T
+/// with its own code, as that of a `Counted` does.
+template <class T>
+class SharedByDevice {
+ public:
+  /// The T is made from the DeviceId if nobody holds one.
+  STREAMGUARD_LOCAL static SharedByDevice get(DeviceId device) {
+    static char kind = 0;
+    SharedList& list = SharedList::of_this_code();
+    SharedByDevice shared;
+    shared.item_ = static_cast<Item*>(list.find(&kind, device));
+    if (shared.item_) return shared;
+    shared.item_ = new Item{{&kind, device}, T{device}};
+    list.insert(*shared.item_);
+    return shared;
+  }
+
+  SharedByDevice() noexcept = default;
+  SharedByDevice(const SharedByDevice& other) noexcept : item_(other.item_) {
+    if (item_) ++item_->holders;
+  }
+  SharedByDevice(SharedByDevice&& other) noexcept : item_(std::exchange(other.item_, nullptr)) {}
+  SharedByDevice& operator=(SharedByDevice other) noexcept {
+    std::swap(item_, other.item_);
+    return *this;
+  }
+  ~SharedByDevice() {
+    if (item_ && --item_->holders == 0) destroy(item_);
+  }
+
+  explicit operator bool() const noexcept { return item_ != nullptr; }
+  T* operator->() const noexcept { return &item_->value; }
+
+ private:
+  struct Item : SharedList::Entry {
     T value;
   };
 
-  struct List {
-    std::shared_ptr<Link> find(const void* kind, DeviceId device) noexcept {
-      const std::lock_guard<std::mutex> lock{mutex};
-      for (const Link* link = first; link; link = link->next) {
-        if (link->kind != kind || link->device != device) continue;
-        if (auto alive = link->self.lock()) return alive;
-      }
-      return nullptr;
-    }
-
-    void insert(const std::shared_ptr<Link>& link) noexcept {
-      const std::lock_guard<std::mutex> lock{mutex};
-      link->self = link;
-      link->next = std::exchange(first, link.get());
-    }
-
-    void remove(const Link& link) noexcept {
-      const std::lock_guard<std::mutex> lock{mutex};
-      Link** place = &first;
-      while (*place && *place != &link) place = &(*place)->next;
-      if (*place) *place = link.next;
-    }
-
-    std::mutex mutex;
-    Link* first = nullptr;
-  };
-
-  STREAMGUARD_LOCAL static List& list() noexcept {
-    static List all;
-    return all;
+  STREAMGUARD_COLD static void destroy(Item* item) noexcept {
+    if (item->process.forked()) return;
+    if (SharedList* list = item->list) list->remove(*item);
+    delete item;
   }
+
+  Item* item_ = nullptr;
 };
 
 }  // namespace detail

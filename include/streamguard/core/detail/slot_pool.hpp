@@ -27,7 +27,7 @@ class SlotLease {
  public:
   // A slot's state: two flags, and above them the number of leases so far.
   static constexpr std::uint64_t leased = 1;
-  static constexpr std::uint64_t orphaned = 2;
+  static constexpr std::uint64_t outlives_pool = 2;
   static constexpr std::uint64_t one_lease = 4;
 
   // A cache line each, so that threads with a slot of their own share nothing.
@@ -46,7 +46,7 @@ class SlotLease {
     return *this;
   }
   STREAMGUARD_INLINE ~SlotLease() {
-    if (slot_ && slot_->state.fetch_sub(leased, std::memory_order_acq_rel) & orphaned) destroy(slot_);
+    if (slot_ && slot_->state.fetch_sub(leased, std::memory_order_acq_rel) & outlives_pool) destroy(slot_);
   }
 
   explicit operator bool() const noexcept { return slot_ != nullptr; }
@@ -102,7 +102,7 @@ class SlotPool {
   /// If every slot is in use, one that is destroyed with its lease.
   STREAMGUARD_INLINE Lease acquire() {
     Lease lease = try_acquire();
-    return lease ? std::move(lease) : Lease{new Slot{Lease::leased | Lease::orphaned}};
+    return lease ? std::move(lease) : Lease{new Slot{Lease::leased | Lease::outlives_pool}};
   }
 
   /// Passes each idle value to `finish` and destroys it. Leased ones go with their leases.
@@ -111,7 +111,7 @@ class SlotPool {
     for (std::size_t i = 0; i < capacity_; ++i) {
       Slot* slot = slots_[i].exchange(nullptr, std::memory_order_acquire);
       if (!slot) break;
-      if (slot->state.fetch_or(Lease::orphaned, std::memory_order_acq_rel) & Lease::leased) continue;
+      if (slot->state.fetch_or(Lease::outlives_pool, std::memory_order_acq_rel) & Lease::leased) continue;
       if (slot->value) finish(*slot->value);
       delete slot;
     }

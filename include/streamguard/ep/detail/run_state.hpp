@@ -26,7 +26,8 @@ class RunState {
     Pin(const Pin&) = delete;
     Pin& operator=(const Pin&) = delete;
     STREAMGUARD_INLINE ~Pin() {
-      if (--run_.pins_ == 0 && run_.parked_) give_back(Lease::adopt(std::exchange(run_.parked_, nullptr)));
+      if (--run_.pins_ == 0 && run_.deferred_lease_)
+        give_back(Lease::adopt(std::exchange(run_.deferred_lease_, nullptr)));
     }
 
    private:
@@ -44,7 +45,7 @@ class RunState {
   STREAMGUARD_INLINE static void give_back(Lease slot) noexcept {
     if (slot->pins_ > 0) {
       RunState& run = *slot.value();
-      run.parked_ = slot.release();
+      run.deferred_lease_ = slot.release();
     } else if (!slot->is_clean()) {
       slot->clean_up();
     }
@@ -85,7 +86,7 @@ class RunState {
     // other thread queues work there.
     const bool in_place = !stream.null() && (owns_stream || provider->config.exclusive_streams);
     Status status = turn->run(work, in_place ? &provider->claims : nullptr);
-    if (!turn->has_ruined_stream() || !owns_stream) return status;
+    if (!turn->left_stream_unusable() || !owns_stream) return status;
     STREAMGUARD_TRY(replace_stream(*turn));
     return turn->run_eagerly(stream, work);
   }
@@ -200,7 +201,7 @@ class RunState {
       return status;
     }
     // A capture that stays open now does so for good, since only another thread could end it.
-    if (owns_stream && (stays_open || recording->has_ruined_stream()))
+    if (owns_stream && (stays_open || recording->left_stream_unusable()))
       report<Runtime>(replace_stream(*recording));
     if (stays_open) return status;
     failure_ = std::move(status);
@@ -212,7 +213,7 @@ class RunState {
   /// Set by `begin_graph`, so that a program which never calls that compiles no code for graphs.
   Status (RunState::*end_graph_)(Attempt) noexcept = nullptr;
   unsigned pins_ = 0;
-  void* parked_ = nullptr;  ///< Its own lease, which was given back while it was pinned.
+  void* deferred_lease_ = nullptr;  ///< Its own lease, which was given back while it was pinned.
 };
 
 }  // namespace detail

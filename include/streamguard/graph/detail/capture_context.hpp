@@ -34,8 +34,8 @@ struct CaptureContext {
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
 
   const SharedQueue<Runtime> queue;
-  const std::shared_ptr<CaptureStreamPool<Runtime>> streams =
-      SharedByDevice::get<CaptureStreamPool<Runtime>>(device());
+  const SharedByDevice<CaptureStreamPool<Runtime>> streams =
+      SharedByDevice<CaptureStreamPool<Runtime>>::get(device());
 };
 
 template <class Runtime>

@@ -180,7 +180,7 @@ class alignas(cache_line) Executable {
       if (resources || retires) old.emplace(queue_->tracker);
       const std::lock_guard<std::recursive_mutex> lock{mutex_};
       const std::optional<std::size_t> nodes = count();
-      if (!nodes || !can_absorb(*nodes)) return Status{};
+      if (!nodes || !is_within_update_budget(*nodes)) return Status{};
       if (old) STREAMGUARD_TRY(order_.mark_end(device(), old->mark));
       const State before = std::exchange(state_, State::broken);  // There is no rollback.
       STREAMGUARD_TRY(apply(old ? &old->version->instance : nullptr));
@@ -205,10 +205,10 @@ class alignas(cache_line) Executable {
   struct DeferredFree {
     void hand_over(Tracker<Runtime>& tracker, SharedMark mark, std::unique_ptr<Version> version) noexcept {
       *box = std::move(version);
-      tracker.retire(std::move(ticket), std::move(mark), std::move(box));
+      tracker.retire(std::move(spare_entry), std::move(mark), std::move(box));
     }
 
-    typename Tracker<Runtime>::Ticket ticket = Tracker<Runtime>::make_ticket();
+    typename Tracker<Runtime>::SpareEntry spare_entry = Tracker<Runtime>::make_spare_entry();
     std::shared_ptr<std::unique_ptr<Version>> box = share<std::unique_ptr<Version>>();
   };
 
@@ -262,7 +262,7 @@ class alignas(cache_line) Executable {
     return status;
   }
 
-  [[nodiscard]] bool can_absorb(std::size_t count) const noexcept {
+  [[nodiscard]] bool is_within_update_budget(std::size_t count) const noexcept {
     return state_ == State::ready &&
            updates_ + count <= Graphs::update_budget(version_->instance.tasks.profile.nodes);
   }
@@ -274,7 +274,7 @@ class alignas(cache_line) Executable {
     auto& next = fresh.instance.pieces;
     const std::size_t count = fresh.instance.tasks.profile.nodes;
     // HIP would accept a rewired graph and keep the old edges.
-    if (!can_absorb(count) || !fresh.recorded->capabilities.recording_updates ||
+    if (!is_within_update_budget(count) || !fresh.recorded->capabilities.recording_updates ||
         !version_->recorded->has_shape_of(*fresh.recorded) || now.size() != next.size()) {
       return false;
     }

@@ -24,6 +24,8 @@ class GraphDef {
   std::vector<Part> parts;  ///< One for each node that is a child or a host step.
   /// The calls that replace some of its own nodes. See Note [Calls in place of nodes].
   std::unordered_map<Index, StreamCall<Runtime>> calls;
+  std::vector<SharedMark<Runtime>>
+      recorded_events;  ///< These are the Events that it records, inside a child too.
   GraphCapabilities capabilities;
   bool serial = false;
   bool node_priorities = false;
@@ -60,6 +62,11 @@ class GraphDef {
   }
 
   Index add_part(Part part, const std::vector<Index>& after) {
+    if (part.source) {
+      for (const OutsideEvent<Runtime>& event : part.source->events) {
+        if (event.records) recorded_events.push_back(event.mark);
+      }
+    }
     return add_node(parts.emplace_back(std::move(part)).source ? NodeKind::child : NodeKind::host_step,
                     after);
   }

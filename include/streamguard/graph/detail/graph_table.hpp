@@ -48,7 +48,7 @@ class GraphTable {
           note(std::move(other.note)),
           attempt(other.attempt),
           table_(std::exchange(other.table_, nullptr)),
-          ticket_(other.ticket_) {}
+          number_(other.number_) {}
     Turn& operator=(Turn&&) = delete;
     ~Turn() { postpone(); }
 
@@ -100,7 +100,7 @@ class GraphTable {
     /// Null if the key was forgotten since the turn began.
     [[nodiscard]] Entry* find_entry() const noexcept {
       Entry* entry = table_->find(key);
-      return entry && entry->ticket == ticket_ ? entry : nullptr;
+      return entry && entry->turn_number == number_ ? entry : nullptr;
     }
 
     template <class Change>
@@ -115,7 +115,7 @@ class GraphTable {
     }
 
     GraphTable* table_;
-    std::uint64_t ticket_ = 0;
+    std::uint64_t number_ = 0;
   };
 
   /// With neither a graph nor a turn, the call is eager.
@@ -142,7 +142,8 @@ class GraphTable {
   /// Counts a call that ran no graph of the cache, in place of whatever it was counted as.
   void count_bypass(Counter counted = nullptr) noexcept {
     if (!counted) {
-      ++Reader { lock_ } -> bypasses;
+      const Reader local{lock_};
+      ++local->bypasses;
       return;
     }
     const auto lock = write();
@@ -176,7 +177,7 @@ class GraphTable {
     turn.graph = std::move(entry->graph);
     turn.note = std::move(entry->note);
     turn.attempt = entry->calls - warmups_;
-    turn.ticket_ = entry->ticket = ++tickets_;
+    turn.number_ = entry->turn_number = ++turns_;
     entry->phase = Phase::recording;
     return step;
   }
@@ -270,7 +271,7 @@ class GraphTable {
     Phase phase = Phase::warming;
     Key key;
     std::size_t calls = 0;
-    std::uint64_t ticket = 0;
+    std::uint64_t turn_number = 0;
     Status failure;
     Note note;
     std::vector<Range> uses;  ///< What its graph is known to touch outside the key's buffers.
@@ -410,7 +411,7 @@ class GraphTable {
   RangeIndex<const Entry*> by_buffer_;
   std::vector<Entry*> recent_;  ///< With room for every entry, so that `write` allocates nothing.
   GraphCacheCounters counters_;
-  std::uint64_t tickets_ = 0;
+  std::uint64_t turns_ = 0;
 };
 
 }  // namespace detail

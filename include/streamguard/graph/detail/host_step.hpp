@@ -17,9 +17,10 @@ struct Launch {
   StreamRef<Runtime> stream;
   const QueueState<Runtime>& queue;
   Deadline deadline;
-  std::size_t repeated_nodes =
-      0;                 ///< How many nodes its repeats have queued since they last looked at the stream.
-  bool in_step = false;  ///< After an error: whether a step on the host gave it.
+  /// With a deadline, repeats record this event now and then, and count the nodes that they queue behind it.
+  typename Runtime::Event repeat_event = nullptr;
+  std::size_t repeated_nodes = 0;
+  bool in_step = false;  ///< After an error, this tells whether a step on the host gave it.
 };
 
 /// What the host does between two stages of a launch.

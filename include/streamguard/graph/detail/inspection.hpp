@@ -65,6 +65,10 @@ class Inspection {
       for (std::size_t i = 0; handle && i < source_.events.size(); ++i) {
         if (source_.events[i].handle == handle) call = {kind, {}, {}, source_.events[i].mark};
       }
+      if (call.kind == NodeKind::event_record && node != source_.outline.nodes.back()) {
+        call.event->hand_out_event();
+        return {};
+      }
     }
     if (call) source_.calls.insert({node, std::move(call)});
     return {};

@@ -41,11 +41,8 @@ struct Instance {
           [&](Exec& made) { return Graphs::instantiate(made, graph, profile, device, priorities); });
     }
 
-    /// `stream_owner` is null for the stream of the launch.
-    Status queue(StreamRef<Runtime> stream,
-                 const std::shared_ptr<SideStreams<Runtime>>* stream_owner) const noexcept {
-      if (!call) return Graphs::launch(exec.get(), stream.handle);
-      return call.queue(stream, stream_owner ? *stream_owner : nullptr);
+    Status queue(StreamRef<Runtime> stream) const noexcept {
+      return call ? call.queue(stream) : Graphs::launch(exec.get(), stream.handle);
     }
   };
 
@@ -62,6 +59,8 @@ struct Instance {
   std::vector<Location> locations;
   Shape tasks;                 ///< With the edges that the plan was made from.
   std::vector<Index> origins;  ///< For each task, the node of the GraphDef that it is, or is part of.
+  std::vector<SharedMark<Runtime>>
+      recorded_events;  ///< They keep the side streams that they are recorded on.
   bool node_priorities = false;
 
   /// The executable graph that is the whole launch, or null.
@@ -99,9 +98,10 @@ struct Instance {
           launch.queue.side_streams()->acquire(launch.stream, stage.lanes - 1, stage.events, lanes));
     if (!lanes) {
       for (Index i = stage.first_piece; i < stage.end_piece; ++i)
-        STREAMGUARD_TRY(pieces[i].queue(launch.stream, nullptr));
+        STREAMGUARD_TRY(pieces[i].queue(launch.stream));
       return {};
     }
+    for (const auto& event : recorded_events) event->keep_streams(launch.queue.side_streams());
     Status status = queue_on_lanes(stage, launch, lanes);
     for (Index lane = 1; !status.ok() && lane < stage.lanes; ++lane) {
       const StreamRef<Runtime> side = lanes.stream(lane - 1);
@@ -129,13 +129,13 @@ struct Instance {
       const StreamRef<Runtime> on = piece.lane == 0 ? launch.stream : lanes.stream(piece.lane - 1);
       if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0)));
       STREAMGUARD_TRY(wait_for(on.handle, piece.after));
-      STREAMGUARD_TRY(pieces[i].queue(on, piece.lane == 0 ? nullptr : &launch.queue.side_streams()));
+      STREAMGUARD_TRY(pieces[i].queue(on));
       if (piece.event != no_index)
         STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on.handle));
     }
     STREAMGUARD_TRY(wait_for(launch.stream.handle, stage.ends));
     for (Index lane = 1; lane < stage.lanes; ++lane)
-      STREAMGUARD_TRY(Runtime::leave_at_rest(lanes.stream(lane - 1).handle));
+      STREAMGUARD_TRY(Runtime::end_with_flush(lanes.stream(lane - 1).handle));
     return {};
   }
 };

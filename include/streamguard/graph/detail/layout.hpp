@@ -69,6 +69,7 @@ class Layout {
     const Schedule cut = def_.serial ? Schedule::serial : Schedule::concurrent;
     instance_.plan = Planner::plan(tasks_, shape.edges, native_ ? Schedule::native : cut);
     instance_.node_priorities = def_.node_priorities;
+    if (!Runtime::events_outlive_streams) instance_.recorded_events = def_.recorded_events;
     instance_.locations.resize(def_.shape.nodes.size());
     STREAMGUARD_TRY(cut_sources());
     for (const Plan::Piece& piece : instance_.plan.pieces) STREAMGUARD_TRY(add_piece(piece.tasks));

@@ -46,7 +46,11 @@ template <class Runtime>
 bool announce(const OutsideEvents<Runtime>& events, typename Runtime::NativeGraph graph,
               const RecordingFinder<Runtime>& finder) {
   const auto recording = finder.find(graph);
-  recording ? recording->add(events) : hand_out(events);
+  if (recording) {
+    recording->add(events);
+  } else {
+    hand_out(events);
+  }
   return static_cast<bool>(recording);
 }
 
@@ -57,13 +61,13 @@ Status add_to_foreign_capture(const Outline<Runtime>& given, const GraphCapabili
                               typename Runtime::Node& node, const typename Runtime::Graphs::Place& at) {
   using Graphs = typename Runtime::Graphs;
   GraphHandle<Runtime> clone;
-  Outline<Runtime> mended;
+  Outline<Runtime> with_host_fills;
   if (Graphs::loses_pinned_fills() && given.shape.profile.has(NodeKind::memset)) {
     STREAMGUARD_TRY(given.clone(clone));
-    STREAMGUARD_TRY(mended.read(clone.get()));
-    STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(mended));
+    STREAMGUARD_TRY(with_host_fills.read(clone.get()));
+    STREAMGUARD_TRY(PinnedFills<Runtime>::replace_all(with_host_fills));
   }
-  const Outline<Runtime>& outline = clone ? mended : given;
+  const Outline<Runtime>& outline = clone ? with_host_fills : given;
   STREAMGUARD_TRY(require_sound_host_nodes(outline.shape.profile, granted));
   if (Graphs::can_nest_in_any_capture(granted)) return Graphs::add_child(node, at, outline.graph);
   typename Graphs::Reader reader{outline.graph};

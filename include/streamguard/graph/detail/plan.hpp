@@ -89,7 +89,8 @@ class LaneAssignment {
   struct Placed {
     Index task;
     Index lane;
-    Progress waits;  ///< 0 for a lane that it need not wait for.
+    Progress waits;        ///< 0 for a lane that it need not wait for.
+    bool precedes_record;  ///< Whether it records an event, or a task that follows it does.
   };
 
   std::vector<Placed> placed;  ///< In a dependency order.
@@ -98,7 +99,7 @@ class LaneAssignment {
   /// `first_edge` is as `first_edges` gives it. The stage is the tasks from `begin` up to `end`.
   LaneAssignment(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
                  const std::vector<Index>& first_edge, Index begin, Index end)
-      : needs_(end - begin) {
+      : needs_(end - begin), next_record_(end - begin, no_index), begin_(begin) {
     std::vector<Index> inputs(end - begin);
     std::vector<bool> done(end - begin);
     for (Index edge = first_edge[begin]; edge < first_edge[end]; ++edge) {
@@ -118,7 +119,9 @@ class LaneAssignment {
         }
         const Index next =
             first_edge[task + 1] - first_edge[task] == 1 ? edges[first_edge[task]].second : end;
-        task = next < end && inputs[next - begin] == 1 ? next : end;
+        const bool goes_on =
+            next < end && inputs[next - begin] == 1 && precedes_record(next) == precedes_record(task);
+        task = goes_on ? next : end;
       }
     }
     Progress all{};
@@ -138,23 +141,26 @@ class LaneAssignment {
   /// A dependency order that begins with all that the first record of an event follows, then the second, and
   /// so on. Other work therefore never stands ahead of a record, on its lane or on a hardware queue that
   /// lanes share.
-  static std::vector<Index> placing_order(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
-                                          const std::vector<Index>& first_edge, Index begin, Index end) {
-    std::vector<Index> next_record(end - begin, no_index);
+  std::vector<Index> placing_order(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
+                                   const std::vector<Index>& first_edge, Index begin, Index end) {
     std::vector<Index> order(end - begin);
     for (Index task = end; task-- > begin;) {
-      Index& record = next_record[task - begin];
+      Index& record = next_record_[task - begin];
       if (tasks[task].records_event) record = task;
       for (Index edge = first_edge[task]; edge < first_edge[task + 1] && edges[edge].second < end; ++edge)
-        record = (std::min)(record, next_record[edges[edge].second - begin]);
+        record = (std::min)(record, next_record_[edges[edge].second - begin]);
       order[task - begin] = task;
     }
     const auto goes_first = [&](Index a, Index b) {
-      return std::pair{next_record[a - begin], a} < std::pair{next_record[b - begin], b};
+      return std::pair{next_record_[a - begin], a} < std::pair{next_record_[b - begin], b};
     };
     if (!std::is_sorted(order.begin(), order.end(), goes_first))
       std::sort(order.begin(), order.end(), goes_first);
     return order;
+  }
+
+  [[nodiscard]] bool precedes_record(Index task) const noexcept {
+    return next_record_[task - begin_] != no_index;
   }
 
   static void merge(Progress& into, const Progress& more) noexcept {
@@ -191,7 +197,7 @@ class LaneAssignment {
   }
 
   Progress place(Index task, Index weight, Index lane, Progress needs) {
-    placed.push_back({task, lane, waits_of(lane, needs)});
+    placed.push_back({task, lane, waits_of(lane, needs), precedes_record(task)});
     merge(needs, lanes_[lane].latest());
     ++needs[lane];
     lanes_[lane].known.push_back(needs);
@@ -200,6 +206,9 @@ class LaneAssignment {
   }
 
   std::vector<Progress> needs_;
+  std::vector<Index>
+      next_record_;  ///< For each task, this is the first record of an event that is it or follows it.
+  const Index begin_;
   std::array<Lane, Plan::max_lanes> lanes_{};
 };
 
@@ -265,9 +274,17 @@ class Planner {
     std::vector<bool> cut_before;
     std::size_t nodes = 0;
     Progress seen{};
-    for (const auto& [task, lane, waits] : assigned.placed) {
+    Index last_record_lane = no_index;
+    std::array<bool, Plan::max_lanes> ends_in_record{};
+    for (const auto& [task, lane, waits, precedes_record] : assigned.placed) {
       const Index position = seen[lane]++;
-      cut_before.push_back(position == 0 || waits != Progress{} || awaited[lane][position - 1]);
+      // Pieces may run one after another, so other work must not join a piece that is launched ahead of a
+      // record.
+      const bool would_delay_record = !precedes_record && ends_in_record[lane] && last_record_lane != lane;
+      ends_in_record[lane] = precedes_record;
+      if (precedes_record) last_record_lane = lane;
+      cut_before.push_back(position == 0 || waits != Progress{} || awaited[lane][position - 1] ||
+                           would_delay_record);
       nodes += tasks_[task].weight;
     }
     const auto pieces = static_cast<std::size_t>(std::count(cut_before.begin(), cut_before.end(), true));
@@ -290,7 +307,7 @@ class Planner {
       return found;
     };
     for (std::size_t i = 0; i < assigned.placed.size(); ++i) {
-      const auto& [task, lane, waits] = assigned.placed[i];
+      const auto& [task, lane, waits, precedes_record] = assigned.placed[i];
       if (cut_before[i] || !continues(plan_.pieces[piece_of[lane].back()], task)) {
         plan_.pieces.push_back(
             {{}, lane, pieces_at(waits), lane > 0 && piece_of[lane].empty() && waits == Progress{}});

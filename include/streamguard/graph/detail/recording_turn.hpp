@@ -29,7 +29,7 @@ class RecordingTurn {
   /// The work that was on the stream before it was recorded in place, or null if it was not.
   [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return claim_.earlier_work(); }
   /// Whether the capture has left the caller's stream beyond repair, so that the work has not run.
-  [[nodiscard]] bool has_ruined_stream() const noexcept { return ruined_; }
+  [[nodiscard]] bool left_stream_unusable() const noexcept { return stream_unusable_; }
 
   // With a body
 
@@ -56,7 +56,7 @@ class RecordingTurn {
     // Whatever the body did went elsewhere and has run, so another call would repeat it.
     if (built.error().code() == Errc::capture_empty && !body_failed)
       return attached_.empty() ? Status{} : queue()->release_or_wait(stream_, attached_);
-    if (ruined_) return built.error();
+    if (stream_unusable_) return built.error();
     if (built && verify(*built, *verifier, body)) return {};
     if (verifier) STREAMGUARD_TRY(with_retry([&] { return verifier->undo(); }));
     return run_eagerly(stream_, body);
@@ -117,7 +117,7 @@ class RecordingTurn {
 
   Result<SharedWork<Runtime>> end_session(Status failure) {
     auto recorded = session_->end(std::move(failure), cache_->options.verify ? Sync::yes : Sync::no);
-    ruined_ = claim_ && recorded.error().code() == Errc::stream_unusable;
+    stream_unusable_ = claim_ && recorded.error().code() == Errc::stream_unusable;
     return recorded;
   }
 
@@ -151,7 +151,11 @@ class RecordingTurn {
     constexpr std::size_t max_attempts = 4;
     const bool transient = key_.attempt < max_attempts && status.native() == 0 &&
                            (status.code() == Errc::unavailable || status.code() == Errc::out_of_memory);
-    transient ? key_.postpone() : key_.fail(status);
+    if (transient) {
+      key_.postpone();
+    } else {
+      key_.fail(status);
+    }
     return status;
   }
 
@@ -170,7 +174,11 @@ class RecordingTurn {
         [&] { return key_.graph->launch(stream_); }, [&] { return cache_->run_eagerly(stream_, body); },
         done);
     on_exception.dismiss();
-    verdict.ok() ? key_.commit(built == GraphUpdate::in_place) : key_.fail(verdict);
+    if (verdict.ok()) {
+      key_.commit(built == GraphUpdate::in_place);
+    } else {
+      key_.fail(verdict);
+    }
     return done;
   }
 
@@ -197,7 +205,7 @@ class RecordingTurn {
   std::optional<CaptureSession<Runtime>> session_;
   Resources attached_;  ///< What the body has handed to the recording, which an eager call still uses.
   bool complete_ = true;
-  bool ruined_ = false;
+  bool stream_unusable_ = false;
 };
 
 }  // namespace detail

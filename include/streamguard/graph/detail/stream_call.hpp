@@ -1,7 +1,6 @@
 #pragma once
 
-#include <memory>
-#include <utility>
+#include <cstdint>
 
 #include "streamguard/runtime/detail/graph_types.hpp"
 #include "streamguard/runtime/graph_capabilities.hpp"
@@ -15,9 +14,10 @@ namespace detail {
 // of their lane.
 //   A host node, without the capability `host_nodes`.
 //   A fill of pinned memory, where the runtime makes that when the graph is instantiated and in no launch.
-//   The record of an Event, or a wait for one, which would read the event's stream. See Note [Knowing when
-//   work is done].
-// A graph that the runtime runs as it is keeps these nodes, or is refused.
+//   A wait for an Event, which would read the event's stream. See Note [Knowing when work is done].
+// Each call cuts a chain in two, which takes another executable graph. The node that records an Event is
+// sound, and only lacks the count. So a call replaces it where it is the last node, and elsewhere the event
+// is handed out. A graph that the runtime runs as it is keeps these nodes, or is refused.
 
 /// Work of a graph that is queued by a call on a stream.
 template <class Runtime>
@@ -35,9 +35,8 @@ struct StreamCall {
     return kind == NodeKind::memset || (event && !Runtime::events_outlive_streams);
   }
 
-  /// This object lasts until the work is done. `stream_owner` is null for a user's stream. The device must be
-  /// current.
-  Status queue(StreamRef<Runtime> stream, std::shared_ptr<const void> stream_owner) const noexcept {
+  /// This object has to last until the work is done. The device must be current.
+  Status queue(StreamRef<Runtime> stream) const noexcept {
     if (kind == NodeKind::memset) return Runtime::fill_async(fill, stream.handle);
     if (kind == NodeKind::event_wait) return event->precede(stream);
     if (kind == NodeKind::host) {
@@ -47,7 +46,7 @@ struct StreamCall {
     }
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(stream.identify(identity));
-    return event->place(stream.handle, identity, std::move(stream_owner));
+    return event->place(stream.handle, identity);
   }
 
  private:
@@ -72,8 +71,8 @@ inline Status require_sound_host_nodes(const GraphProfile& profile,
                                        const GraphCapabilities& granted) noexcept {
   if (granted.host_nodes || !profile.has(NodeKind::host)) return {};
   return {Errc::unsupported,
-          "it would need a host node, and without the capability host_nodes one may read stale memory or run "
-          "out of turn"};
+          "it has a host callback or a fill of pinned memory that needs a host node, and without the "
+          "capability host_nodes one may see stale memory or run out of turn"};
 }
 
 }  // namespace detail

@@ -92,7 +92,11 @@ class BlockHeap {
 
   /// A segment that it has, whole. Its one block then counts as taken.
   void remove(Segment& segment) noexcept {
-    segment.first->free ? unlist(*segment.first) : unindex(*segment.first);
+    if (segment.first->free) {
+      unlist(*segment.first);
+    } else {
+      unindex(*segment.first);
+    }
   }
 
   void move_to(BlockHeap& other, Segment& segment) noexcept {

@@ -80,7 +80,7 @@ struct RuntimeContract {
   static Status destroy_stream(Stream stream) noexcept;
   /// [device] Ends the work of a stream whose last operation is an event. Once that work is done,
   /// `sync_stream` and `destroy_stream` wait for nothing else.
-  static Status leave_at_rest(Stream stream) noexcept;
+  static Status end_with_flush(Stream stream) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
   /// [device] Whether a stream that is not special may use only a part of its device.
   static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;

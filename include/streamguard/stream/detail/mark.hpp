@@ -2,11 +2,12 @@
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <mutex>
+#include <utility>
 
 #include "streamguard/core/detail/counted.hpp"
 #include "streamguard/core/detail/deadline.hpp"
+#include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/stream_counter.hpp"
 #include "streamguard/stream/detail/stream_entry.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
@@ -52,11 +53,17 @@ class Mark {
   /// For an event that goes to a new user, who records it first.
   void forget_raw_users() noexcept { handed_out_.store(false, std::memory_order_relaxed); }
 
+  /// Keeps the streams on which a graph may record the event, since raw calls on the event need its stream.
+  void keep_streams(SharedSideStreams<Runtime> streams) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if (event_) std::swap(side_streams_, streams);
+  }
+
   /// Destroys the event now, although graphs may still hold the mark.
   Status close_event() noexcept {
-    std::shared_ptr<const void> stream_owner;
+    SharedSideStreams<Runtime> streams;  // They go outside the lock.
     const std::lock_guard<std::mutex> lock{mutex_};
-    stream_owner.swap(stream_owner_);
+    std::swap(side_streams_, streams);
     return event_.close();
   }
 
@@ -68,16 +75,14 @@ class Mark {
     return {};
   }
 
-  /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current. A
-  /// stream of the library's comes with its owner, since raw calls on the event need that stream.
-  Status place(Stream stream, std::uint64_t identity,
-               std::shared_ptr<const void> stream_owner = {}) noexcept {
+  /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current.
+  Status place(Stream stream, std::uint64_t identity) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
+    // The event goes first, so that the host finds it done once a stream has passed its wait for the count.
+    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
     if constexpr (!Runtime::events_outlive_streams) {
       if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
     }
-    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
-    stream_owner_.swap(stream_owner);
     identity_ = identity;
     time_ = Clock::now();
     placed_.store(true, std::memory_order_release);
@@ -138,7 +143,7 @@ class Mark {
 
   const DeviceId device_;
   std::mutex mutex_;
-  std::shared_ptr<const void> stream_owner_;  ///< It is declared first, so that it outlives the event.
+  SharedSideStreams<Runtime> side_streams_;  ///< They are declared first, so that they outlive the event.
   EventHandle<Runtime> event_;
   StreamCounter<Runtime> counter_;
   std::uint64_t identity_ = 0;

@@ -63,8 +63,8 @@ class OpenRecording {
 
   const DeviceId device;
   const ThreadId thread = this_thread();  ///< The thread that began it.
-  typename Runtime::Stream stream =
-      nullptr;  ///< The stream that it began on. It is set before others can find it.
+  /// The stream that it began on. It is set before others can find the recording.
+  typename Runtime::Stream stream = nullptr;
 
   /// The graph that is being built, which changes at each eager step.
   std::atomic<NativeGraph> graph{nullptr};

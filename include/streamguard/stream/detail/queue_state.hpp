@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "streamguard/core/detail/handle.hpp"
-#include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/stream/detail/recording_finder.hpp"
 #include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/tracker.hpp"
@@ -21,7 +20,8 @@ class QueueState {
   const RecordingFinder<Runtime> recordings{this};
 
  private:
-  Lazy<SideStreams<Runtime>> side_streams_;
+  mutable std::mutex side_streams_mutex_;
+  mutable SharedSideStreams<Runtime> side_streams_;
 
  public:
   Tracker<Runtime> tracker;  // It waits for the launches before the side streams go.
@@ -29,9 +29,11 @@ class QueueState {
   [[nodiscard]] DeviceId device() const noexcept { return tracker.device(); }
   [[nodiscard]] Process process() const noexcept { return process_; }
 
-  /// See Note [Pay for what is used].
-  const std::shared_ptr<SideStreams<Runtime>>& side_streams() const {
-    return side_streams_.get([this] { return SharedByDevice::get<SideStreams<Runtime>>(device()); });
+  /// The queue takes its share at the first call.
+  const SharedSideStreams<Runtime>& side_streams() const {
+    const std::lock_guard<std::mutex> lock{side_streams_mutex_};
+    if (!side_streams_) side_streams_ = SharedSideStreams<Runtime>::get(device());
+    return side_streams_;
   }
 
   /// Keeps the object until the stream's work so far is done, or with the recording that the stream is in.
@@ -41,11 +43,11 @@ class QueueState {
     STREAMGUARD_TRY(entry.enter(stream, device(), "the release queue", {"release an object behind"}));
     if (entry.capturing()) return recordings.keep(stream, object);
     report<Runtime>(tracker.collect());
-    auto ticket = tracker.make_ticket();
+    auto spare_entry = tracker.make_spare_entry();
     Marker<Runtime> marker{tracker};
     STREAMGUARD_TRY(marker.prepare(stream));
     STREAMGUARD_TRY(marker.try_mark(stream));
-    tracker.retire(std::move(ticket), marker.share(), object.take());
+    tracker.retire(std::move(spare_entry), marker.share(), object.take());
     return {};
   }
 
@@ -75,7 +77,10 @@ using SharedQueue = std::shared_ptr<QueueState<Runtime>>;
 /// Frees what is finished. The deleters may close whatever holds `queue`, so call this last.
 template <class Runtime>
 STREAMGUARD_INLINE Status collect(const SharedQueue<Runtime>& queue) noexcept {
-  return queue->tracker.pending() == 0 ? Status{} : SharedQueue<Runtime> { queue } -> tracker.collect();
+  if (queue->tracker.pending() == 0) return {};
+  const SharedQueue<Runtime> held =
+      queue;  // NOLINT(performance-unnecessary-copy-initialization): a deleter may reset `queue`
+  return held->tracker.collect();
 }
 
 }  // namespace detail

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "streamguard/core/detail/share.hpp"
+#include "streamguard/core/detail/shared_by_device.hpp"
 #include "streamguard/stream/detail/unique_handle.hpp"
 #include "streamguard/stream/owned_stream.hpp"
 
@@ -64,9 +65,10 @@ class SideStreams {
   /// The streams' work is done. But unless HIP has been told so by a wait, destroying one queues a packet and
   /// waits for that, behind whatever else is on the hardware queue.
   ~SideStreams() {
-    if (Runtime::events_outlive_streams) return;
-    for (const auto& set : sets_) {
-      for (const auto& stream : set->streams) report<Runtime>(stream.sync());
+    if constexpr (!Runtime::events_outlive_streams) {
+      for (const auto& set : sets_) {
+        for (const auto& stream : set->streams) report<Runtime>(stream.sync());
+      }
     }
   }
 
@@ -149,6 +151,9 @@ class SideStreams {
   std::vector<std::unique_ptr<Set>> sets_;
   std::size_t next_to_try_ = 0;
 };
+
+template <class Runtime>
+using SharedSideStreams = SharedByDevice<SideStreams<Runtime>>;
 
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

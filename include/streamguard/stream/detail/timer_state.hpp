@@ -16,8 +16,8 @@ class TimerState {
       : finder(recordings), device_(device) {}
 
   const RecordingFinder<Runtime> finder;
-  EventHandle<Runtime>
-      events[2];  ///< The start and the stop. They are only ever polled, so they outlive their streams.
+  /// The start and the stop. They are only ever polled, so they outlive their streams.
+  EventHandle<Runtime> events[2];
 
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] Process process() const noexcept { return process_; }

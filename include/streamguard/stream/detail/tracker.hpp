@@ -42,7 +42,7 @@ class Tracker {
 
  public:
   /// Room for one entry, taken beforehand so that `retire` cannot fail.
-  using Ticket = typename Entries::node_type;
+  using SpareEntry = typename Entries::node_type;
 
   explicit Tracker(DeviceId device) noexcept : device_(device) {}
   Tracker(const Tracker&) = delete;
@@ -82,16 +82,16 @@ class Tracker {
 
   // Releasing
 
-  static Ticket make_ticket() {
+  static SpareEntry make_spare_entry() {
     Entries one;
     return one.extract(one.insert(Entry{}));
   }
 
   /// Keeps `payload` until the mark is reached.
-  void retire(Ticket ticket, SharedMark mark, std::shared_ptr<const void> payload) noexcept {
-    ticket.value() = {mark->identity(), mark->time(), std::move(mark), std::move(payload)};
+  void retire(SpareEntry spare_entry, SharedMark mark, std::shared_ptr<const void> payload) noexcept {
+    spare_entry.value() = {mark->identity(), mark->time(), std::move(mark), std::move(payload)};
     const std::lock_guard<std::mutex> lock{mutex_};
-    entries_.insert(std::move(ticket));
+    entries_.insert(std::move(spare_entry));
     free_.store(&free_entries, std::memory_order_relaxed);
     pending_.fetch_add(1, std::memory_order_release);
   }

@@ -177,8 +177,10 @@ class OpenRuns {
     TensorUse<Runtime> use;
     const Lock lock{mutex_};
     for_served([&](const Entry& run) {
-      if (!use.capturing && run.capturing && run.capturing->device() == device)
-        use.capturing = run.capturing, use.capturer = run.session;
+      if (!use.capturing && run.capturing && run.capturing->device() == device) {
+        use.capturing = run.capturing;
+        use.capturer = run.session;
+      }
       if (run.streams.size() < 2) return;
       for (const Stream& stream : run.streams) {
         if (stream.device() == device) add_once(use.streams, stream);
