@@ -12,16 +12,17 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A handle to a command, valid for the life of its buffer. A default one belongs to no buffer.
+/// A handle to a command, valid for the life of its buffer. A default-constructed Command belongs to no
+/// buffer.
 class Command {
  public:
-  /// Every buffer refuses it with `foreign_command`.
+  /// Makes a handle that every buffer refuses with `foreign_command`.
   Command() noexcept = default;
 
-  /// Its position in the order of insertion.
+  /// Returns the command's position in the order of insertion.
   [[nodiscard]] std::size_t index() const noexcept { return state_.index; }
 
-  /// Whether both name the same command of the same buffer.
+  /// Returns whether both handles name the same command of the same buffer.
   friend bool operator==(Command a, Command b) noexcept {
     return a.state_.buffer == b.state_.buffer && a.state_.index == b.state_.index;
   }
@@ -37,25 +38,26 @@ class Command {
   } state_;
 };
 
-/// The commands that a new one follows, as a braced list or a vector. It refers to them, so use it only as an
-/// argument. With none the command is a root: there is no implicit order.
+/// The commands that a new command follows, as a braced list or a vector. This object only refers to the
+/// commands, so use it only as an argument. A command with no dependencies is a root: there is no implicit
+/// order.
 class Dependencies {
  public:
-  /// None.
+  /// Names no commands.
   Dependencies() noexcept = default;
-  /// Those in braces, in any order. Repeats do no harm.
+  /// Names the commands in braces, in any order. Repeats do no harm.
   Dependencies(std::initializer_list<Command> commands) noexcept
       : Dependencies(commands.begin(), commands.size()) {}
-  /// Those in the vector.
+  /// Names the commands in the vector.
   Dependencies(const std::vector<Command>& commands) noexcept
       : Dependencies(commands.data(), commands.size()) {}
-  /// Those in an array.
+  /// Names the `count` commands in an array.
   Dependencies(const Command* commands, std::size_t count) noexcept
       : begin_(commands), end_(commands + count) {}
 
-  /// The first, as given.
+  /// Returns a pointer to the first command, in the order given.
   [[nodiscard]] const Command* begin() const noexcept { return begin_; }
-  /// One past the last.
+  /// Returns a pointer one past the last command.
   [[nodiscard]] const Command* end() const noexcept { return end_; }
 
  private:
@@ -79,7 +81,7 @@ enum class CommandKind {
   repeat
 };
 
-/// The name that errors and DOT output use, such as "kernel" or "while".
+/// Returns the name that errors and DOT output use, such as "kernel" or "while".
 constexpr const char* to_string(CommandKind kind) noexcept {
   // clang-format off
   switch (kind) {
@@ -102,46 +104,49 @@ constexpr const char* to_string(CommandKind kind) noexcept {
 
 /// What CommandBuffer::describe tells of a command.
 struct CommandInfo {
-  CommandKind kind = CommandKind::empty;  ///< It never changes.
-  std::string label;                      ///< Empty unless `set_label` gave one.
-  std::vector<Command> dependencies;      ///< In the order of insertion, without repeats.
+  CommandKind kind = CommandKind::empty;  ///< The command's kind, which never changes.
+  std::string label;                      ///< The label from `set_label`, or an empty string.
+  /// The commands that this command follows, in the order of insertion and without repeats.
+  std::vector<Command> dependencies;
 };
 
 /// Commands are added in `create` and changed in `update`. Only a `finalized` buffer can be submitted.
 enum class CommandBufferState { create, finalized, update };
 
-/// A primary buffer is submitted. A nested one is never instantiated, and serves as a command of others.
+/// A primary buffer is submitted. A nested buffer is never instantiated, and serves as a command of other
+/// buffers.
 enum class CommandBufferMode { primary, nested };
 
 /// Whether commands that do not depend on each other may overlap.
 enum class CommandSchedule {
-  concurrent,  ///< They do, unless that would take very many short pieces.
-  serial,      ///< One chain in the order of insertion, which takes the least host time to launch.
+  concurrent,  ///< The commands may overlap, unless that would take very many short pieces.
+  /// The commands run as one chain in the order of insertion, which takes the least host time to launch.
+  serial,
 };
 
 /// How a CommandBuffer is built and run. A nested buffer's commands follow the schedule and the capabilities
 /// of their primary buffer.
 struct CommandBufferOptions {
-  CommandBufferMode mode = CommandBufferMode::primary;     ///< Whether it is submitted or nested.
-  CommandSchedule schedule = CommandSchedule::concurrent;  ///< Whether its commands may overlap.
-  /// What the runtime is trusted with. By default, `graph_capabilities()`. Without `conditionals` the host
+  CommandBufferMode mode = CommandBufferMode::primary;     ///< Whether the buffer is submitted or nested.
+  CommandSchedule schedule = CommandSchedule::concurrent;  ///< Whether the commands may overlap.
+  /// What the runtime is trusted with. The default is `graph_capabilities()`. Without `conditionals` the host
   /// decides each Case and While.
   std::optional<GraphCapabilities> capabilities{};
-  /// How many traces with keys each command keeps. It always keeps its current one.
+  /// How many traces with keys each command keeps. A command always keeps its current trace.
   std::size_t max_traces = 16;
 };
 
 /// Some bytes of memory that a command uses.
 struct BufferUse {
-  const void* address = nullptr;  ///< The first.
-  std::size_t bytes = 0;          ///< How many.
+  const void* address = nullptr;  ///< The address of the first byte.
+  std::size_t bytes = 0;          ///< The number of bytes.
 };
 
 /// A buffer that has moved.
 struct BufferMove {
-  const void* now = nullptr;     ///< Where it is.
-  const void* before = nullptr;  ///< Where it was.
-  std::size_t bytes = 0;         ///< Its size.
+  const void* now = nullptr;     ///< The buffer's new address.
+  const void* before = nullptr;  ///< The buffer's old address.
+  std::size_t bytes = 0;         ///< The buffer's size.
 };
 
 STREAMGUARD_END_NAMESPACE

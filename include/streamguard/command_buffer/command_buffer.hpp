@@ -17,15 +17,16 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A graph built from explicit commands, after XLA's. Its states:
+/// A graph built from explicit commands, after XLA's. The buffer has these states:
 ///
 ///     create --finalize--> finalized --begin_update--> update --finalize, cancel_update--> finalized
 ///
 /// Commands are added in `create`, submitted in `finalized` and restated in `update`. Edges never change
-/// after the first `finalize`. The runtime sees the pointers there, and its errors name the command.
+/// after the first `finalize`. The runtime first sees the commands' pointers in `finalize`, and its errors
+/// name the command.
 ///
-/// A refused call leaves the buffer as it was. It may be destroyed at any time, as a Graph may. The const
-/// members are thread-safe with each other.
+/// A refused call leaves the buffer as it was. The buffer may be destroyed at any time, as a Graph may. The
+/// const members are thread-safe with each other.
 template <class Runtime>
 class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::BufferState<Runtime>>;
@@ -39,13 +40,15 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   /// The bodies of a Case.
   using Branches = std::vector<const CommandBuffer*>;
 
-  static constexpr std::size_t max_commands = Program::max_commands;  ///< Nested commands count too.
-  static constexpr std::size_t max_depth = Program::max_depth;        ///< Of buffers inside each other.
+  /// The most commands that a buffer can hold, nested commands included.
+  static constexpr std::size_t max_commands = Program::max_commands;
+  /// The greatest depth to which buffers can be nested in each other.
+  static constexpr std::size_t max_depth = Program::max_depth;
 
-  /// Whether a priority takes effect. If not, setting one still succeeds.
+  /// Returns whether a priority takes effect. Setting a priority succeeds even where it has no effect.
   static constexpr bool supports_priority() noexcept { return Runtime::Graphs::has_node_priority; }
 
-  /// It shares `queue`, or a new one.
+  /// Creates a buffer that shares `queue`, or that has a new queue if none is given.
   static Result<CommandBuffer> create(DeviceId device, CommandBufferOptions options = {},
                                       const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     auto context = detail::CaptureContext<Runtime>::create(device, queue);
@@ -58,7 +61,7 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
 
   // Adding, in state `create`
 
-  /// Does nothing, and gathers dependencies.
+  /// Adds a command that does no work and only gathers dependencies.
   Result<Command> add_empty(Dependencies after = {}) {
     return add(CommandKind::empty, detail::Nothing{}, after);
   }
@@ -84,36 +87,37 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return add(CommandKind::memset, detail::fill_of(to, pattern, count), after);
   }
 
-  /// Calls `callback(data)` in each launch, on a thread of the runtime. It must not call the runtime.
+  /// Calls `callback(data)` in each launch, on a thread of the runtime. The callback must not call the
+  /// runtime.
   Result<Command> add_host_callback(void (*callback)(void*), void* data, Dependencies after = {}) {
     return add(CommandKind::host_callback, detail::HostCall{callback, data}, after);
   }
 
-  /// Records the event in each launch. It must outlive the buffer's last launch; attaching its owner sees to
-  /// that.
+  /// Records the event in each launch. The event must outlive the buffer's last launch; attaching its owner
+  /// ensures that.
   Result<Command> add_event_record(const Event<Runtime>& event, Dependencies after = {}) {
     const auto work = record_of(event);
     return work ? add(CommandKind::event_record, *work, after) : work.error();
   }
 
-  /// Waits in each launch for the event's latest record. It must outlive the buffer's last launch.
+  /// Waits in each launch for the event's latest record. The event must outlive the buffer's last launch.
   Result<Command> add_event_wait(const Event<Runtime>& event, Dependencies after = {}) {
     const auto work = wait_for(event);
     return work ? add(CommandKind::event_wait, *work, after) : work.error();
   }
 
-  /// Starts the timer in each launch. The buffer keeps what it needs of it. The command's kind is
+  /// Starts the timer in each launch. The buffer keeps what it needs of the timer. The command's kind is
   /// `event_record`.
   Result<Command> add_timer_start(const Timer<Runtime>& timer, Dependencies after = {}) {
     return add_timer(timer, false, after);
   }
 
-  /// Stops the timer in each launch. Make it follow the start.
+  /// Stops the timer in each launch. Make this command follow the command that starts the timer.
   Result<Command> add_timer_stop(const Timer<Runtime>& timer, Dependencies after = {}) {
     return add_timer(timer, true, after);
   }
 
-  /// Copies the commands that `child`, a buffer in nested mode, has now. It need not be finalized.
+  /// Copies the commands that `child`, a buffer in nested mode, has now. `child` need not be finalized.
   Result<Command> add_nested(const CommandBuffer& child, Dependencies after = {}) {
     return state_ ? state_->add_nested(child.state_.get(), after) : closed();
   }
@@ -131,15 +135,16 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return add_traced(nullptr, {}, body, after, options);
   }
 
-  /// The same under a key, for `update_trace`. Its buffers count as declared.
+  /// Captures `body` now and stores the trace under a key, for `update_trace`. The key's buffers count as
+  /// declared.
   template <class Body>
   Result<Command> add_trace(const GraphKey& key, Body&& body, Dependencies after = {},
                             RecordOptions options = {}) {
     return add_traced(&key, {}, body, after, options);
   }
 
-  /// Captures `body` on the caller's own stream, to which its library handles are bound. No other thread may
-  /// use that stream meanwhile.
+  /// Captures `body` on the caller's own stream, to which the caller's library handles are bound. No other
+  /// thread may use that stream meanwhile.
   template <class Body>
   Result<Command> add_trace_on(Stream stream, const std::optional<GraphKey>& key, Body&& body,
                                Dependencies after = {}, RecordOptions options = {}) {
@@ -152,37 +157,39 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return trace ? add(CommandKind::trace, *trace, after) : trace.error();
   }
 
-  /// Runs the branch that `*index` names in each launch, and the last one if it is negative or too large. The
-  /// index lies in device or pinned memory. The branches are copied as by `add_nested`.
+  /// Runs the branch that `*index` names in each launch, and the last branch if the index is negative or too
+  /// large. The index lies in device or pinned memory. The branches are copied as by `add_nested`.
   Result<Command> add_case(const std::int32_t* index, const Branches& branches, Dependencies after = {}) {
     return add_control(CommandKind::case_of, {Form::case_of_index, index, 0, {}}, branches, after);
   }
 
-  /// The same for a bool: false runs the first branch, and true the second.
+  /// Runs the branch that `*predicate` chooses in each launch: false runs the first branch, and true the
+  /// second. The rules of the overload for an index apply.
   template <class Bool, std::enable_if_t<std::is_same_v<Bool, bool>, int> = 0>
   Result<Command> add_case(const Bool* predicate, const Branches& branches, Dependencies after = {}) {
     return add_control(CommandKind::case_of, {Form::case_of_bool, predicate, 0, {}}, branches, after);
   }
 
-  /// Runs `condition`, and then `body` and `condition` in turn for as long as that leaves `*predicate` true.
+  /// Runs `condition`, and then `body` and `condition` in turn for as long as `condition` leaves `*predicate`
+  /// true.
   Result<Command> add_while(const bool* predicate, const CommandBuffer& condition, const CommandBuffer& body,
                             Dependencies after = {}) {
     return add_control(CommandKind::while_loop, {Form::while_loop, predicate, 0, {}}, {&condition, &body},
                        after);
   }
 
-  /// Runs `body` `count` times. That takes no decision, so `submit` does not wait for it.
+  /// Runs `body` `count` times. A repeat takes no decision, so `submit` does not wait for it.
   Result<Command> add_repeat(std::size_t count, const CommandBuffer& body, Dependencies after = {}) {
     return add_control(CommandKind::repeat, {Form::repeat, nullptr, count, {}}, {&body}, after);
   }
 
   // States
 
-  /// Ends `create` or `update`. A buffer with no commands gets an empty one.
+  /// Ends `create` or `update`. A buffer with no commands gets an empty command.
   ///
-  /// An update takes effect as a whole, and queued launches keep their old arguments. If it fails, or if an
-  /// update call refused its new arguments, the buffer is finalized and wholly old, or else refuses to be
-  /// submitted until an update succeeds.
+  /// An update takes effect as a whole, and queued launches keep their old arguments. If the update fails, or
+  /// if an update call refused its new arguments, the buffer is finalized and wholly old, or else refuses to
+  /// be submitted until an update succeeds.
   Status finalize() { return state_ ? hold()->finalize() : closed(); }
 
   /// Goes from `finalized` to `update`.
@@ -191,13 +198,14 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   /// Undoes the changes since `begin_update`.
   Status cancel_update() { return state_ ? hold()->cancel_update() : closed(); }
 
-  /// As Graph::launch. Every root follows the work that is already on the stream. If `is_host_driven()`, this
-  /// blocks until the last decision, and inside a capture it fails with `stream_capturing`.
+  /// Queues the commands as Graph::launch does. Every root follows the work that is already on the stream. If
+  /// `is_host_driven()` is true, this call blocks until the last decision, and inside a capture it fails with
+  /// `stream_capturing`.
   Status submit(Stream stream) const { return state_ ? state_->submit(detail::ref(stream), {}) : closed(); }
 
-  /// The same, but fails with `timed_out` if a decision is still open, or a repeat is not all queued, once
-  /// `timeout` has passed. What was queued by then stays so, the rest never runs, and the buffer can be
-  /// submitted again.
+  /// Submits the buffer as `submit` does, but fails with `timed_out` if a decision is still open, or a repeat
+  /// is not all queued, once `timeout` has passed. What was queued by then stays queued, the rest never runs,
+  /// and the buffer can be submitted again.
   template <class Rep, class Period>
   Status submit_for(Stream stream, std::chrono::duration<Rep, Period> timeout) const {
     return state_ ? state_->submit(detail::ref(stream), detail::Deadline{timeout}) : closed();
@@ -239,32 +247,33 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return restate(command, CommandKind::event_wait, [&] { return wait_for(event); });
   }
 
-  /// `child` must have the same kinds of commands, with the same dependencies, as the one that it replaces.
+  /// Restates an `add_nested`. `child` must have the same kinds of commands, with the same dependencies, as
+  /// the buffer that it replaces.
   Status update_nested(Command command, const CommandBuffer& child) {
     return state_ ? hold()->update_nested(command, child.state_.get()) : closed();
   }
 
-  /// Calls `change(CommandBuffer&)` with the buffer of an `add_child`, in state `update`, so that it can
-  /// restate single commands.
+  /// Calls `change(CommandBuffer&)` with the buffer of an `add_child`, in state `update`, so that the
+  /// callback can restate single commands.
   template <class Change>
   Status update_child(Command command, Change&& change) {
     return state_ ? hold()->update_child(command, lend_to(change)) : closed();
   }
 
-  /// Captures `body` again; its shape may differ.
+  /// Captures `body` again; the shape of the trace may differ.
   template <class Body>
   Status update_trace(Command command, Body&& body, RecordOptions options = {}) {
     return retrace(command, nullptr, {}, body, options);
   }
 
-  /// The same, unless the command has kept a trace with this key: then `body` is not called. It keeps the
-  /// `max_traces` that it has used last.
+  /// Captures `body` again, unless the command has kept a trace with this key: then `body` is not called. The
+  /// command keeps the `max_traces` traces that it has used last.
   template <class Body>
   Status update_trace(Command command, const GraphKey& key, Body&& body, RecordOptions options = {}) {
     return retrace(command, &key, {}, body, options);
   }
 
-  /// The same on the caller's own stream, as in `add_trace_on`.
+  /// Does what `update_trace` does, but captures on the caller's own stream, as `add_trace_on` does.
   template <class Body>
   Status update_trace_on(Command command, Stream stream, const std::optional<GraphKey>& key, Body&& body,
                          RecordOptions options = {}) {
@@ -276,12 +285,12 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return state_ ? hold()->restate_trace(command, nullptr, [&] { return trace_of(graph); }) : closed();
   }
 
-  /// Restates an `add_case`, with as many branches. Each must fit as in `update_nested`.
+  /// Restates an `add_case`, with as many branches. Each branch must fit as in `update_nested`.
   Status update_case(Command command, const std::int32_t* index, const Branches& branches) {
     return update_control(command, CommandKind::case_of, {Form::case_of_index, index, 0, {}}, branches);
   }
 
-  /// The same for a bool.
+  /// Restates an `add_case` that has a bool predicate, under the same rules as for an index.
   template <class Bool, std::enable_if_t<std::is_same_v<Bool, bool>, int> = 0>
   Status update_case(Command command, const Bool* predicate, const Branches& branches) {
     return update_control(command, CommandKind::case_of, {Form::case_of_bool, predicate, 0, {}}, branches);
@@ -300,15 +309,15 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   }
 
   /// Says that the `bytes` at `before` are now at `now`. Every copy, memset, index, predicate and typed
-  /// pointer argument in that range follows, at any depth, with its offset. A command that lies only partly
-  /// in the range is refused. One that has declared a buffer there must be restated afterwards, or `finalize`
-  /// fails.
+  /// pointer argument in that range moves too, at any depth, and keeps its offset. A command that lies only
+  /// partly in the range is refused. A command that has declared a buffer there must be restated afterwards,
+  /// or `finalize` fails.
   Status rebind(const void* now, const void* before, std::size_t bytes) {
     const BufferMove move{now, before, bytes};
     return state_ ? state_->rebind(&move, 1) : closed();
   }
 
-  /// The same for several buffers at once, which may change places.
+  /// Rebinds several buffers at once. The buffers may change places with each other.
   Status rebind(const std::vector<BufferMove>& moves) {
     return state_ ? state_->rebind(moves.data(), moves.size()) : closed();
   }
@@ -322,22 +331,24 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return state_ ? state_->declare(command, buffers) : closed();
   }
 
-  /// For all kernels that have no priority of their own. On a finalized buffer this is a whole update.
+  /// Sets the priority of all kernels that have no priority of their own. On a finalized buffer this call is
+  /// a whole update.
   Status set_priority(Priority priority) {
     return state_ ? hold()->set_priority(std::nullopt, priority) : closed();
   }
 
-  /// For the kernels of one command.
+  /// Sets the priority of the kernels of one command.
   Status set_priority(Command command, Priority priority) {
     return state_ ? hold()->set_priority(command, priority) : closed();
   }
 
-  /// The level in effect, after clamping. None if none was set, or if the runtime ignored it.
+  /// Returns the level in effect, after clamping. The result is empty if no priority was set, or if the
+  /// runtime ignored the priority.
   [[nodiscard]] std::optional<Priority> priority() const noexcept {
     return state_ ? level(state_->program.priority) : std::nullopt;
   }
 
-  /// The same for one command.
+  /// Returns the level in effect for one command: the command's own level, or else the buffer's.
   [[nodiscard]] std::optional<Priority> priority(Command command) const noexcept {
     const auto* entry = state_ ? state_->program.find(command) : nullptr;
     if (!entry) return std::nullopt;
@@ -345,12 +356,13 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return own ? own : priority();
   }
 
-  /// At most 256 bytes of any text, for errors and DOT output.
+  /// Gives the command a label for errors and DOT output. A label is any text of at most 256 bytes.
   Status set_label(Command command, std::string_view label) {
     return state_ ? state_->program.set_label(command, label) : closed();
   }
 
-  /// As Graph::attach. A buffer that this one is later nested in keeps the object too.
+  /// Keeps an object alive as Graph::attach does. A buffer in which this buffer is later nested keeps the
+  /// object too.
   template <class Pointer>
   Status attach(Pointer&& pointer) {
     detail::require_resource<Pointer>();
@@ -359,26 +371,27 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return {};
   }
 
-  /// As it was created.
+  /// Returns the mode with which the buffer was created.
   [[nodiscard]] CommandBufferMode mode() const noexcept {
     return state_ ? state_->options.mode : CommandBufferMode::primary;
   }
 
-  /// Which calls it accepts now.
+  /// Returns the state, which determines the calls that the buffer accepts now.
   [[nodiscard]] CommandBufferState state() const noexcept {
     return state_ ? state_->state : CommandBufferState::create;
   }
 
-  /// Its own commands, without those inside them.
+  /// Returns the number of the buffer's own commands, without the commands nested in them.
   [[nodiscard]] std::size_t size() const noexcept { return state_ ? state_->program.commands.size() : 0; }
 
-  /// Once it is finalized: whether the host decides a Case or a While, so that `submit` blocks. It does where
-  /// the runtime has no nodes for them, or where a body holds a callback, an event or an eager step.
+  /// Returns whether the host decides a Case or a While of the finalized buffer, so that `submit` blocks. The
+  /// host decides where the runtime has no nodes for these commands, or where a body holds a callback, an
+  /// event or an eager step.
   [[nodiscard]] bool is_host_driven() const noexcept {
     return state_ && state_->graph() && state_->graph()->host_decides();
   }
 
-  /// As Graph::check_replay, for its traces.
+  /// Checks the buffer's traces as Graph::check_replay checks a graph.
   Status check_replay() const {
     if (!state_) return closed();
     for (const auto& step : state_->program.steps) {
@@ -389,12 +402,12 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return {};
   }
 
-  /// The queue that keeps what its launches need.
+  /// Returns the queue that keeps what the buffer's launches need.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(state_ ? state_->context->queue : nullptr);
   }
 
-  /// In the order of insertion.
+  /// Returns the buffer's commands in the order of insertion.
   [[nodiscard]] std::vector<Command> commands() const {
     std::vector<Command> all;
     all.reserve(size());
@@ -402,17 +415,17 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return all;
   }
 
-  /// Fails with `foreign_command` for another buffer's.
+  /// Describes a command. Fails with `foreign_command` for a command of another buffer.
   Result<CommandInfo> describe(Command command) const {
     if (!state_) return closed();
     STREAMGUARD_TRY(state_->program.require_own(command));
     return state_->program.describe(static_cast<detail::Index>(command.index()));
   }
 
-  /// The commands and their dependencies as given, for Graphviz.
+  /// Returns the commands and their dependencies as given, for Graphviz.
   [[nodiscard]] std::string to_dot() const { return state_ ? state_->program.to_dot() : detail::to_dot({}); }
 
-  /// The nodes and edges as they really run. It is empty until a primary buffer is finalized.
+  /// Returns the nodes and edges as they really run. The graph is empty until a primary buffer is finalized.
   [[nodiscard]] std::string plan_to_dot() const {
     return state_ && state_->graph() ? state_->graph()->to_dot() : detail::to_dot({});
   }

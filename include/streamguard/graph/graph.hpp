@@ -12,9 +12,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// Recorded work, ready to launch. It comes from a GraphRecorder, which also updates it.
 ///
-/// It may be destroyed at any time, with launches in flight or while any thread captures: its ReleaseQueue
-/// keeps what they need. That waits only if the graph is the queue's last holder. All but `close` is
-/// thread-safe.
+/// A graph may be destroyed at any time, with launches in flight or while any thread captures: its
+/// ReleaseQueue keeps what the launches need. Destruction waits only if the graph is the queue's last holder.
+/// Every member but `close` is thread-safe.
 template <class Runtime>
 class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::Executable<Runtime>>;
@@ -37,14 +37,15 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
   }
 
   /// Fails with `not_replayable` and the reason if a launch may not do what the recorded calls would have
-  /// done, as when a copy reads pageable memory. Such a graph is right only if you see to it, so a cache
-  /// would not keep it.
+  /// done, as when a copy reads pageable memory. Such a graph is right only if you remove the hazard
+  /// yourself, so a cache would not keep it.
   Status check_replay() const {
     return state_ ? state_->with_version([](const Version& version) { return version.recorded->hazard; })
                   : closed();
   }
 
-  /// As it was recorded, in which a child graph and an eager step count as one node. 0 once closed.
+  /// Returns the number of nodes as recorded, where a child graph and an eager step each count as one node.
+  /// Returns 0 once the graph is closed.
   [[nodiscard]] std::size_t node_count() const {
     if (!state_) return 0;
     return state_->with_version([](const Version& version) {
@@ -55,22 +56,22 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
     });
   }
 
-  /// The runtime's graph, for inspection, until the next update. Where the work runs as several graphs, this
-  /// is all of it as one chain, made when it is first asked for. Null once closed, and for a graph with eager
-  /// steps.
+  /// Returns the runtime's graph for inspection, valid until the next update. Where the work runs as several
+  /// graphs, the result is all the work as one chain, made on the first request. Returns null once the graph
+  /// is closed, and for a graph with eager steps.
   [[nodiscard]] typename Runtime::NativeGraph native() const {
     const auto* piece = native_form(false);
     return piece ? piece->graph : nullptr;
   }
 
-  /// That graph, instantiated. A raw launch escapes the lifetime rules, and leaves host callbacks and events
-  /// to the runtime's own nodes.
+  /// Returns the graph of `native()`, instantiated. A raw launch is not covered by the lifetime rules, and
+  /// leaves host callbacks and events to the runtime's own nodes.
   [[nodiscard]] typename Runtime::Graphs::Exec native_executable() const {
     const auto* piece = native_form(true);
     return piece ? piece->exec.get() : nullptr;
   }
 
-  /// The nodes and edges as they really run, for Graphviz.
+  /// Returns the nodes and edges as they really run, for Graphviz.
   [[nodiscard]] std::string to_dot() const {
     if (!state_) return detail::to_dot({});
     return state_->with_version([](const Version& version) {

@@ -11,13 +11,13 @@
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// Runs work eagerly at first, then records it, then replays it. The least recently used key makes room for a
-/// new one. Keys can be forgotten with launches in flight. All but `close` is thread-safe.
+/// new key. Keys can be forgotten with launches in flight. Every member but `close` is thread-safe.
 template <class Runtime>
 class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::CacheState<Runtime>>;
 
  public:
-  /// Its graphs share `queue`, or a new one.
+  /// Creates a cache whose graphs share `queue`, or a new queue if none is given.
   static Result<GraphCache> create(DeviceId device, const GraphCacheOptions& options = {},
                                    const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     STREAMGUARD_TRY(detail::validate(options));
@@ -26,17 +26,18 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     return GraphCache{detail::share_state(new State{*std::move(context), options})};
   }
 
-  /// The queue that it shares with its graphs.
+  /// Returns the queue that the cache shares with its graphs.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(state_ ? state_->context->queue : nullptr);
   }
 
   /// Queues the body's work on `stream` exactly once, and does not wait. The body (see Recording) must use
-  /// the stream that it is given, which is another one while it is recorded. A replay does not call it.
+  /// the stream that it is given, which is another stream while the body is recorded. A replay does not call
+  /// the body.
   ///
-  /// If the recording fails or cannot replay, the body is called a second time, eagerly, as it is for that
-  /// key from then on. If the runtime refuses a replay, that call fails and later ones are eager. Inside a
-  /// caller's capture the body runs inline.
+  /// If the recording fails or cannot replay, the body is called a second time, eagerly, and that key runs
+  /// eagerly from then on. If the runtime refuses a replay, that call fails and later calls are eager. Inside
+  /// a caller's capture the body runs inline.
   template <class Body>
   Status run(const GraphKey& key, BorrowedStream<Runtime> stream, Body&& body) const {
     if (!state_) return closed();
@@ -51,21 +52,21 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     return state_ ? state_->replay(key, detail::ref(stream)) : closed();
   }
 
-  /// Whether the next call with this key would replay.
+  /// Returns whether the next call with this key would replay.
   [[nodiscard]] bool is_recorded(const GraphKey& key) const { return state_ && state_->contains(key); }
 
-  /// Why the key runs eagerly for good, or success if it does not.
+  /// Returns the reason why the key runs eagerly for good, or success if the key does not.
   Status fallback_reason(const GraphKey& key) const { return state_ ? state_->failure(key) : Status{}; }
 
-  /// Forgets the key. False if it was not known.
+  /// Forgets the key. Returns false if the key was not known.
   bool erase(const GraphKey& key) const { return state_ && state_->erase(key); }
 
   /// Forgets every key with this id, and returns how many there were.
   std::size_t erase_id(std::int64_t id) const { return state_ ? state_->erase_id(id) : 0; }
 
   /// Forgets every key that declares any of these bytes or whose graph copies or fills them, and returns how
-  /// many there were. Call it when you free a buffer. A size of 0, here or in a key, counts as the byte at
-  /// that address.
+  /// many there were. Call this function when you free a buffer. A size of 0, here or in a key, counts as the
+  /// byte at that address.
   std::size_t erase_buffer(const void* address, std::size_t bytes) const {
     return state_ ? state_->erase_buffer(detail::Range::of(address, bytes)) : 0;
   }
@@ -75,15 +76,15 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     if (state_) state_->clear();
   }
 
-  /// The switch between graphs and eager runs. Recorded graphs are kept while it is off.
+  /// Switches between graphs and eager runs. Recorded graphs are kept while graphs are off.
   void set_enabled(bool enabled) const {
     if (state_) state_->set_enabled(enabled);
   }
 
-  /// The keys that it knows.
+  /// Returns the number of keys that the cache knows.
   [[nodiscard]] std::size_t size() const { return state_ ? state_->size() : 0; }
 
-  /// What its calls have done so far.
+  /// Returns the counts of what the cache's calls have done so far.
   [[nodiscard]] GraphCacheCounters counters() const {
     return state_ ? state_->counters() : GraphCacheCounters{};
   }

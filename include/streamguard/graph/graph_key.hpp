@@ -20,7 +20,7 @@ class GraphKey {
   /// Keys with one `id` can be forgotten together.
   explicit GraphKey(std::int64_t id = 0) noexcept : id_(id), hash_(static_cast<std::uint64_t>(id)) {}
 
-  /// Memory that the work reads or writes.
+  /// Adds memory that the work reads or writes.
   GraphKey& buffer(const void* address, std::size_t bytes) {
     std::uint64_t* words = state_.extend(2);
     words[0] = reinterpret_cast<std::uintptr_t>(address);
@@ -29,7 +29,7 @@ class GraphKey {
     return *this;
   }
 
-  /// A number or an enumerator that shapes the work. Floating-point values compare by their bits.
+  /// Adds a number or an enumerator that shapes the work. Floating-point values compare by their bits.
   template <class T>
   GraphKey& value(T number) {
     static_assert((std::is_arithmetic_v<T> || std::is_enum_v<T>)&&sizeof(T) <= 8,
@@ -45,17 +45,17 @@ class GraphKey {
     return *this;
   }
 
-  /// As it was given.
+  /// Returns the id that the constructor was given.
   [[nodiscard]] std::int64_t id() const noexcept { return id_; }
 
-  /// Of all that it holds. `std::hash` gives the same.
+  /// Returns a hash of all that the key holds. `std::hash` gives the same value.
   [[nodiscard]] std::size_t hash() const noexcept { return static_cast<std::size_t>(hash_); }
 
-  /// Whether both were built alike.
+  /// Returns whether both keys were built alike.
   friend bool operator==(const GraphKey& a, const GraphKey& b) noexcept {
     return a.hash_ == b.hash_ && a.id_ == b.id_ && a.state_ == b.state_ && a.values_ == b.values_;
   }
-  /// Whether they differ.
+  /// Returns whether the keys differ.
   friend bool operator!=(const GraphKey& a, const GraphKey& b) noexcept { return !(a == b); }
 
  private:

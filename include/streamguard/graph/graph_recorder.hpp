@@ -19,7 +19,7 @@ Result<Graph<Runtime>> make_graph(const SharedQueue<Runtime>& queue, Result<Shar
   return Access::make<Graph<Runtime>>(*std::move(executable));
 }
 
-/// Updates `graph` from `record()`, which may close or move it.
+/// Updates `graph` from `record()`, which may close or move `graph`.
 template <class Runtime, class Record>
 Result<GraphUpdate> update_graph(Graph<Runtime>& graph, DeviceId device, const Record& record) {
   const auto executable = Access::state(graph);
@@ -35,16 +35,18 @@ Result<GraphUpdate> update_graph(Graph<Runtime>& graph, DeviceId device, const R
 
 }  // namespace detail
 
-/// An open capture, for hosts that begin and end it in different hooks. It selects no device in between.
-/// Dropping it aborts the capture. Unless the mode is relaxed, only the thread that began it can end it:
-/// on any other, `end` and `abort` fail with `wrong_thread` and leave it open.
+/// An open capture, for hosts that begin and end it in different hooks. This object selects no device in
+/// between. Dropping the object aborts the capture. Unless the mode is relaxed, only the thread that began
+/// the capture can end it: on any other thread, `end` and `abort` fail with `wrong_thread` and leave the
+/// capture open.
 template <class Runtime>
 class Capture : detail::MoveOnly {
  public:
-  /// False once it has ended or was moved from.
+  /// Returns false once the capture has ended or this object was moved from.
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->session.is_open(); }
 
-  /// The stream, forks, joins and attachments. Aborts if this object was moved from.
+  /// Returns the Recording, which offers the stream, forks, joins and attachments. Aborts if this object was
+  /// moved from.
   [[nodiscard]] Recording<Runtime>& recording() & noexcept {
     if (!state_) detail::abort_on(closed());
     return *state_->recording;
@@ -66,7 +68,7 @@ class Capture : detail::MoveOnly {
                                 [&] { return state->session.end({}); });
   }
 
-  /// Ends the capture and drops its work. Does nothing if it has ended.
+  /// Ends the capture and drops its work. Does nothing if the capture has already ended.
   Status abort() noexcept {
     return state_ ? std::shared_ptr<State> { state_ } -> session.abort() : Status{};
   }
@@ -89,15 +91,15 @@ class Capture : detail::MoveOnly {
   std::shared_ptr<State> state_;
 };
 
-/// Turns stream work into graphs. However a capture ends, it is closed, nothing leaks, the first cause is
-/// returned, and the next recording works. Closing it does not affect its graphs or open captures. All but
-/// `close` is thread-safe, and recordings may nest.
+/// Turns stream work into graphs. However a capture ends, the capture is closed, nothing leaks, the first
+/// cause is returned, and the next recording works. Closing the recorder does not affect its graphs or open
+/// captures. Every member but `close` is thread-safe, and recordings may nest.
 template <class Runtime>
 class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::CaptureContext<Runtime>>;
 
  public:
-  /// The recorder and its graphs share `queue`, or a new one.
+  /// Creates a recorder that shares `queue` with its graphs, or a new queue if none is given.
   static Result<GraphRecorder> create(DeviceId device,
                                       const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     auto context = detail::CaptureContext<Runtime>::create(device, queue);
@@ -105,14 +107,14 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
     return GraphRecorder{*std::move(context)};
   }
 
-  /// The queue that it shares with its graphs.
+  /// Returns the queue that the recorder shares with its graphs.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(state_ ? state_->queue : nullptr);
   }
 
-  /// Captures `body` on a stream of the recorder, with its device selected. The work does not run. See
-  /// Recording for what a body is. An exception passes through. Fails with `not_replayable` if every launch
-  /// would be wrong; Graph::check_replay tells what may be.
+  /// Captures `body` on a stream of the recorder, with the recorder's device selected. The work does not run.
+  /// See Recording for what a body is. An exception passes through. Fails with `not_replayable` if every
+  /// launch would be wrong; Graph::check_replay tells what may be wrong.
   template <class Body>
   Result<Graph<Runtime>> record(Body&& body, RecordOptions options = {}) const {
     const auto context = hold();
@@ -121,8 +123,9 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
                               detail::capture(context, detail::BodyRef<Runtime>{body}, options));
   }
 
-  /// Records `body` and makes `graph` do that from its next launch on. If the recording fails, the graph is
-  /// unchanged. If the runtime then cannot take the recording, it refuses to launch until an update succeeds.
+  /// Records `body` and makes `graph` do the recorded work from its next launch on. If the recording fails,
+  /// the graph is unchanged. If the runtime then cannot take the recording, the graph refuses to launch until
+  /// an update succeeds.
   template <class Body>
   Result<GraphUpdate> update(Graph<Runtime>& graph, Body&& body, RecordOptions options = {}) const {
     if (!state_) return closed();
@@ -131,7 +134,7 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
     });
   }
 
-  /// Begins a capture on a stream of the caller. Refused if the stream is already capturing.
+  /// Begins a capture on a stream of the caller. The call is refused if the stream is already capturing.
   Result<Capture<Runtime>> begin(BorrowedStream<Runtime> stream, RecordOptions options = {}) const {
     if (!state_) return closed();
     detail::report_pending_error<Runtime>("a recording");

@@ -10,10 +10,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// How a body is recorded.
 struct RecordOptions {
   CaptureMode mode = CaptureMode::this_thread;  ///< Whose unsafe calls break the capture.
-  /// Accept a capture with no operations, as a no-op that keeps its place in the order. By default it is an
-  /// error, because the work usually went to another stream.
+  /// Whether a capture with no operations is accepted, as a no-op that keeps its place in the order. By
+  /// default such a capture is an error, because the work usually went to another stream.
   bool allow_empty = false;
-  /// What the runtime is trusted with when it runs this recording. By default, `graph_capabilities()`.
+  /// What the runtime is trusted with when it runs this recording. The default is `graph_capabilities()`.
   std::optional<GraphCapabilities> capabilities{};
 };
 

@@ -12,29 +12,29 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// What a body may do besides launching work. A body takes either this, by reference, or a BorrowedStream,
-/// and returns a Status or nothing. Not thread-safe.
+/// What a body may do besides launching work. A body takes either a Recording, by reference, or a
+/// BorrowedStream, and returns a Status or nothing. The class is not thread-safe.
 ///
-/// A GraphCache also passes one when it runs the body directly. Then, and on a runtime that cannot fork, a
-/// fork is the stream that it came from: the order is kept and the branches do not overlap.
+/// A GraphCache also passes a Recording when it runs the body directly. Then, and on a runtime that cannot
+/// fork, a fork is the stream that it came from: the order is kept and the branches do not overlap.
 template <class Runtime>
 class Recording {
   using Stream = BorrowedStream<Runtime>;
 
  public:
-  /// It is valid only until its body returns, or its Capture goes.
+  /// A Recording is valid only until its body returns, or its Capture is destroyed.
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() = default;
 
-  /// All the work has to go to this stream or to its forks.
+  /// Returns the stream. All the work has to go to this stream or to its forks.
   [[nodiscard]] Stream stream() const noexcept { return detail::view(state_.stream); }
 
-  /// A stream whose work follows what `stream()` has so far. It is joined at the end, and valid until then.
-  /// It may be one that was joined before.
+  /// Returns a stream whose work follows what `stream()` has so far. The fork is joined at the end of the
+  /// recording, and is valid until then. The fork may be a stream that was joined before.
   Result<Stream> fork() { return fork(stream()); }
 
-  /// The same, following what `from` has so far.
+  /// Forks as `fork()` does, but the fork's work follows what `from` has so far.
   Result<Stream> fork(Stream from) {
     if (!state_.forks) return from;
     const auto branch = state_.session->fork(detail::ref(from));
@@ -42,10 +42,10 @@ class Recording {
     return detail::view(*branch);
   }
 
-  /// Later work on `stream()` follows what `branch` has so far. Both stay usable.
+  /// Later work on `stream()` follows what `branch` has so far. Both streams stay usable.
   Status join(Stream branch) { return join(stream(), branch); }
 
-  /// The same for later work on `into`.
+  /// Makes later work on `into` follow what `branch` has so far. Both streams stay usable.
   Status join(Stream into, Stream branch) {
     return state_.forks ? state_.session->join(detail::ref(into), detail::ref(branch)) : Status{};
   }
@@ -67,10 +67,10 @@ class Recording {
   }
 
   /// Marks an operator that cannot be captured. `body(BorrowedStream)` is kept until its work is done, so let
-  /// it capture by value. Each launch calls it on the launching thread once the work before it is queued. It
-  /// follows all forks of this recording, and they follow it. Any other stream must be joined before it, and
-  /// forked again after it. It may wait for its stream. Inside a caller's capture this fails with
-  /// `stream_capturing`.
+  /// the body capture by value. Each launch calls the body on the launching thread once the earlier work is
+  /// queued. The step follows all forks of this recording, and the forks follow the step. Any other stream
+  /// must be joined before the step, and forked again after the step. The body may wait for its stream.
+  /// Inside a caller's capture this call fails with `stream_capturing`.
   template <class Body>
   Status eager(Body&& body) {
     using Stored = std::decay_t<Body>;
@@ -86,7 +86,7 @@ class Recording {
     if constexpr (std::is_trivially_destructible_v<Stored>) {
       Stored stored{std::forward<Body>(body)};
       status = detail::call_eagerly(stored, state_.stream);
-    } else {  // Its work may need what it owns.
+    } else {  // The body's work may need what the body owns.
       const auto stored = detail::share<Stored>(std::forward<Body>(body));
       state_.resources->push_back(stored);
       status = detail::call_eagerly(*stored, state_.stream);
@@ -98,7 +98,7 @@ class Recording {
   /// In each launch, later work on `stream()` waits for the latest record of an event from outside the graph.
   /// The event must outlive the graph's last launch. HIP's own call for this crashes in a capture.
   Status wait_external(const Event<Runtime>& event) { return wait_external(event, stream()); }
-  /// The same for later work on a fork.
+  /// Does the same as `wait_external(event)`, but for later work on the fork `on`.
   Status wait_external(const Event<Runtime>& event, Stream on) {
     return use_event(event, false, on, [&] { return on.wait(event); });
   }
@@ -106,7 +106,7 @@ class Recording {
   /// Each launch records `event` behind the work on `stream()` so far, for the host and for streams outside
   /// the graph. The event must outlive the graph's last launch.
   Status record_external(Event<Runtime>& event) { return record_external(event, stream()); }
-  /// The same behind the work on a fork.
+  /// Does the same as `record_external(event)`, but behind the work on the fork `on`.
   Status record_external(Event<Runtime>& event, Stream on) {
     return use_event(event, true, on, [&] { return event.record(on); });
   }
@@ -117,10 +117,11 @@ class Recording {
   struct State {
     detail::StreamRef<Runtime> stream;
     detail::QueueState<Runtime>& queue;
-    detail::CaptureSession<Runtime>* session;  ///< Null unless the library records the stream.
-    bool forks;                                ///< Whether the body is all of that recording.
-    detail::Resources* resources;              ///< Null unless the body runs eagerly.
-    Status failure{};  ///< Without a session: the first error, which a body may ignore.
+    /// The session, or null unless the library records the stream.
+    detail::CaptureSession<Runtime>* session;
+    bool forks;                    ///< Whether the body is the session's whole recording.
+    detail::Resources* resources;  ///< The objects that the work needs, or null unless the body runs eagerly.
+    Status failure{};  ///< The first error when there is no session. A body may ignore that error.
   };
 
   explicit Recording(detail::CaptureSession<Runtime>& session) noexcept

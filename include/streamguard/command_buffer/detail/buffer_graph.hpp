@@ -16,7 +16,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// What a primary buffer submits, and how it is kept in step with the program.
+/// What a primary buffer submits, and how that graph is kept consistent with the program.
 template <class Runtime>
 class BufferGraph {
  public:
@@ -34,7 +34,7 @@ class BufferGraph {
     executable_->with_version([&](auto& version) { version.attached.push_back(object); });
   }
 
-  /// After an error it is as it was.
+  /// Builds the graph from the program. After an error the graph is unchanged.
   Status build() {
     auto job = make_job(serial_);
     Status status = build(job);
@@ -48,7 +48,8 @@ class BufferGraph {
     return status;
   }
 
-  /// After an error it is wholly old, or refuses to be submitted until this succeeds.
+  /// Applies the update to the graph. After an error the graph is wholly old, or refuses to be submitted
+  /// until a call of this function succeeds.
   Status follow(const ProgramUpdate<Runtime>& update) {
     if (!outdated_ && !update.changes_priority() && (update.changes().empty() || patch(update))) return {};
     outdated_ = true;
@@ -123,7 +124,7 @@ class BufferGraph {
       }
       return total;
     };
-    outdated_ = true;  // In case of an exception halfway.
+    outdated_ = true;  // The flag stays set if an exception interrupts the patch.
     const bool patched =
         executable_->patch(count, std::move(resources), new_traces, [&](Instance<Runtime>* retired) {
           for (const auto& [step, before] : update.changes())
@@ -165,7 +166,7 @@ class BufferGraph {
   const bool serial_;
   const typename Executable<Runtime>::Shared executable_;
   Sites<Runtime> sites_;
-  std::vector<Index> steps_;  ///< For each node that the plan was made from.
+  std::vector<Index> steps_;  ///< The step of each node that the plan was made from.
   bool host_decides_ = false;
   bool outdated_ = false;  ///< A rebuild failed, perhaps after a partial patch, so the next update rebuilds.
 };

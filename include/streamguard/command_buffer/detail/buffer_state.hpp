@@ -15,7 +15,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// A command buffer's state machine. An update changes the program alone and logs what it replaced;
-/// `finalize` then brings the graph along, or undoes the whole update.
+/// `finalize` then applies the update to the graph, or undoes the whole update.
 template <class Runtime>
 class BufferState {
  public:
@@ -23,7 +23,7 @@ class BufferState {
   using Entry = typename Program<Runtime>::Entry;
   using Bodies = std::vector<const BufferState*>;
 
-  /// The options have their capabilities.
+  /// `chosen.capabilities` must be set.
   BufferState(SharedContext<Runtime> shared, const CommandBufferOptions& chosen)
       : context(std::move(shared)), options(chosen) {}
 
@@ -35,7 +35,7 @@ class BufferState {
   [[nodiscard]] DeviceId device() const noexcept { return context->device(); }
   [[nodiscard]] Process process() const noexcept { return context->process(); }
 
-  /// Null unless it is a primary buffer that has been finalized.
+  /// Returns null unless this is a primary buffer that has been finalized.
   [[nodiscard]] const BufferGraph<Runtime>* graph() const noexcept { return graph_.get(); }
 
   Status require(CommandBufferState expected, const char* action) const noexcept {
@@ -58,7 +58,7 @@ class BufferState {
 
   // Adding
 
-  /// Whether `count` commands can be added now, and the steps that they would follow.
+  /// Checks that `count` commands can be added now, and returns the steps that they would follow.
   Result<std::vector<Index>> admit(std::size_t count, Dependencies after) const {
     STREAMGUARD_TRY(require(CommandBufferState::create, "add a command"));
     return program.admit(count, after);
@@ -81,7 +81,7 @@ class BufferState {
     return program.nest(child->program, *std::move(steps));
   }
 
-  /// `build(child)` gets a new nested buffer, which this one keeps for `update_child`.
+  /// `build(child)` gets a new nested buffer, which this buffer keeps for `update_child`.
   template <class Build>
   Result<Command> add_child(const Build& build, Dependencies after) {
     STREAMGUARD_TRY(admit(1, after).error());
@@ -132,7 +132,8 @@ class BufferState {
     return {};
   }
 
-  /// The fast path of an update: whether it is legal and changes nothing.
+  /// Returns whether an update of the command is legal and changes nothing. This is the fast path of an
+  /// update.
   template <class Work>
   [[nodiscard]] bool is_unchanged(Command command, const Work& work) const noexcept {
     const Entry* entry = state == CommandBufferState::update && !update_.awaits_restatements()
@@ -141,7 +142,7 @@ class BufferState {
     return entry && update_.is_unchanged(entry->first, work);
   }
 
-  /// Gives the command the work that `make()`, a Result, holds. That may run a user's code.
+  /// Gives the command the work that `make()`, a Result, holds. `make` may run a user's code.
   template <class Make>
   Status restate(Command command, CommandKind kind, const Make& make) {
     return update(command, kind, [&](const Entry& entry) {
@@ -154,7 +155,7 @@ class BufferState {
     });
   }
 
-  /// With a key that the command has kept, `make` is not called.
+  /// Restates a trace. `make` is not called if the command has kept a trace with this key.
   template <class Make>
   Status restate_trace(Command command, const GraphKey* key, const Make& make) {
     return restate(command, CommandKind::trace, [&]() -> Result<Trace<Runtime>> {
@@ -180,7 +181,8 @@ class BufferState {
                   [&](const Entry& entry) { return assign_nested(entry, child); });
   }
 
-  /// `change(child)` gets the buffer of `add_child` in state `update`, holding what this one does now.
+  /// `change(child)` gets the buffer of `add_child` in state `update`, holding what the command in this
+  /// buffer does now.
   template <class Change>
   Status update_child(Command command, const Change& change) {
     return update(command, CommandKind::nested, [&](const Entry& entry) {
@@ -308,7 +310,7 @@ class BufferState {
   }
 
  private:
-  /// The traces with keys that a command has had, but for its current one. The latest is last.
+  /// The traces with keys that a command has had, except its current trace. The latest trace is last.
   struct KeptTraces {
     std::vector<Trace<Runtime>> traces;
 
@@ -321,7 +323,8 @@ class BufferState {
       return taken;
     }
 
-    /// Those that use moved memory which their key does not name. The key would bring them back as they are.
+    /// Drops the traces that use moved memory which their key does not name. The key would otherwise select
+    /// such a trace again, with its old addresses.
     void forget_stale(const Moves& moves) noexcept {
       const auto is_stale = [&](const Trace<Runtime>& trace) {
         const auto& uses = trace.content->recorded->uses;
@@ -362,7 +365,7 @@ class BufferState {
     return error(Errc::limit_exceeded, "buffers nest at most %zu deep", Program<Runtime>::max_depth);
   }
 
-  /// Checks a Control and its bodies, and gives it their lengths.
+  /// Checks a Control and its bodies, and stores the lengths of the bodies in the Control.
   Status complete(Control& control, const Bodies& bodies,
                   std::vector<const Program<Runtime>*>& programs) const {
     if (bodies.empty()) return {Errc::invalid_argument, "a Case needs a branch"};
@@ -377,8 +380,8 @@ class BufferState {
     return Op::validate(control);
   }
 
-  /// Returns `change(entry)`. If that fails, so does `finalize`, unless the command is then updated after
-  /// all.
+  /// Returns `change(entry)`. If the change fails, so does `finalize`, unless the command is later updated
+  /// successfully.
   template <class Change>
   Status update(Command command, CommandKind kind, const Change& change) {
     STREAMGUARD_TRY(require(CommandBufferState::update, "update a command"));
@@ -406,7 +409,8 @@ class BufferState {
     return {};
   }
 
-  /// The parent's copy is what counts, since it may have been rebound, or its update undone.
+  /// Copies this buffer's steps back from the parent. The parent's copy is the valid one, since it may have
+  /// been rebound, or the parent's update may have been undone.
   void take_steps(const Program<Runtime>& parent, Index first) {
     for (Index i = 0; i < program.steps.size(); ++i) {
       const Op& theirs = parent.steps[first + i].operation;
@@ -453,8 +457,9 @@ class BufferState {
   }
 
   ProgramUpdate<Runtime> update_{program};
-  std::unordered_map<Index, KeptTraces> traces_;                      ///< By command.
-  std::unordered_map<Index, std::shared_ptr<BufferState>> children_;  ///< By command.
+  std::unordered_map<Index, KeptTraces> traces_;  ///< The kept traces of each command.
+  /// The buffer of each `add_child` command.
+  std::unordered_map<Index, std::shared_ptr<BufferState>> children_;
   std::unique_ptr<BufferGraph<Runtime>> graph_;
 };
 

@@ -15,10 +15,10 @@ namespace detail {
 
 // Note [Deciding on the host]
 // The graph that computes a selector ends by copying it to a pinned word, which the host has filled with a
-// pattern, and the host watches that word. The runtime chooses a copy node or a kernel for that. A copy need
-// not be atomic, so the value counts as there once each of its bytes has changed. One that shares a byte with
-// the pattern is known only when the stream is idle. On HIP an event follows the copy, since without its
-// fence the GPU may hold the write back.
+// pattern, and the host watches that word. The runtime chooses a copy node or a kernel for the copy. A copy
+// need not be atomic, so the value counts as arrived once each of its bytes has changed. A value that shares
+// a byte with the pattern is known only when the stream is idle. On HIP an event follows the copy, since
+// without the event's fence the GPU may hold the write back.
 
 /// A Case or a loop as a step of a plan, with a prebuilt Instance for each body.
 template <class Runtime>
@@ -29,8 +29,10 @@ class HostControl final : public HostStep<Runtime> {
         form_(control.form),
         count_(control.count) {}
 
-  Instance<Runtime> head;                 ///< It ends with the copy. For a While it holds the condition.
-  std::vector<Instance<Runtime>> bodies;  ///< That of a While ends with the condition and the copy.
+  /// The graph that runs first and ends with the copy. For a While it also holds the condition.
+  Instance<Runtime> head;
+  /// The graph of each body. The body of a While ends with the condition and the copy.
+  std::vector<Instance<Runtime>> bodies;
 
   /// The device must be current.
   Status create() noexcept {
@@ -39,12 +41,12 @@ class HostControl final : public HostStep<Runtime> {
     return repeats || Runtime::Graphs::readbacks_need_fence ? event_.create(Runtime::create_event) : Status{};
   }
 
-  /// Where the copy of a Case or a While has to go.
+  /// Returns the address to which the copy of a Case or a While has to go.
   [[nodiscard]] void* watched_word() const noexcept { return const_cast<std::uint32_t*>(&word_->selector); }
 
   Status run(Launch<Runtime>& launch) override {
     if (form_ == Control::Form::repeat) return repeat(launch);
-    // A launch that failed or timed out may have left a copy on its way. This stream follows it.
+    // A launch that failed or timed out may have left a copy unfinished. This stream follows that copy.
     if (expecting_) STREAMGUARD_TRY(await(launch));
     std::uint32_t value = 0;
     STREAMGUARD_TRY(decide(head, launch, value));
@@ -58,8 +60,8 @@ class HostControl final : public HostStep<Runtime> {
   }
 
  private:
-  /// With a deadline the host keeps only so far ahead of the stream, since a full queue would block it inside
-  /// the runtime.
+  /// With a deadline the host keeps only a limited distance ahead of the stream, since a full queue would
+  /// block the host inside the runtime.
   Status repeat(Launch<Runtime>& launch) {
     constexpr std::size_t nodes_between_waits = 1024;
     constexpr std::size_t nodes_for_a_launch = 8;
@@ -75,8 +77,8 @@ class HostControl final : public HostStep<Runtime> {
     return {};
   }
 
-  /// Waits for the work from before the previous call, which may have been another repeat's or another
-  /// launch's.
+  /// Waits for the work that was queued before the previous call of this function. That call may have come
+  /// from another repeat or another launch.
   Status let_stream_catch_up(Launch<Runtime>& launch) {
     if (!launch.repeat_event && event_recorded_) launch.repeat_event = event_.get();
     if (launch.repeat_event) {
@@ -129,7 +131,8 @@ class HostControl final : public HostStep<Runtime> {
 
   /// Waits until the value has arrived, or the stream is idle.
   Status await(const Launch<Runtime>& launch) {
-    constexpr int loads_in_a_poll = 65536;  // They take tens of microseconds, in which a short body ends.
+    // These loads take tens of microseconds, in which a short body ends.
+    constexpr int loads_in_a_poll = 65536;
     constexpr unsigned polls_for_a_query = 4;
     unsigned polls = 0;
     STREAMGUARD_TRY(
@@ -145,7 +148,7 @@ class HostControl final : public HostStep<Runtime> {
   const Control::Form form_;
   const std::size_t count_;
   PinnedWord<Runtime> word_;
-  EventHandle<Runtime> event_;  ///< It fences the copy, or tells how far a repeat has come.
+  EventHandle<Runtime> event_;  ///< The event that fences the copy, or tells how far a repeat has come.
   std::uint32_t pattern_ = 0;
   bool expecting_ = false;
   bool event_recorded_ = false;

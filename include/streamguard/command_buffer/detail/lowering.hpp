@@ -27,10 +27,10 @@ struct LoweringJob {
   bool host_decides = false;
   bool device_decides = false;
   bool command_named = false;
-  bool has_callback = false;  ///< Among the steps that have been lowered so far.
+  bool has_callback = false;  ///< Whether any step that has been lowered so far is a host callback.
 };
 
-/// A GraphDef of some steps of a program. The device must be current, and the thread in relaxed mode.
+/// A GraphDef of some steps of a program. The device must be current, and the thread must be in relaxed mode.
 template <class Runtime>
 class Lowering final : public GraphDef<Runtime> {
  public:
@@ -40,8 +40,8 @@ class Lowering final : public GraphDef<Runtime> {
   using Op = Operation<Runtime>;
 
   enum class Target {
-    plan,   ///< It may have steps on the host, and calls in place of nodes.
-    graph,  ///< It is the body of a conditional node, or goes into a capture. Loops are unrolled.
+    plan,   ///< The result may have steps on the host, and calls in place of nodes.
+    graph,  ///< The result is the body of a conditional node, or goes into a capture. Loops are unrolled.
   };
 
   Lowering(LoweringJob<Runtime>& job, Target target) : job_(job), target_(target) {
@@ -50,13 +50,13 @@ class Lowering final : public GraphDef<Runtime> {
     this->node_priorities = job.prioritized;
   }
 
-  /// Adds the steps from `begin` up to `end`, behind all that it has.
+  /// Adds the steps from `begin` up to `end`, behind all the nodes added so far.
   Status append(Index begin, Index end) { return append(begin, end, gather(0)); }
 
-  /// More steps than any program has before it is unrolled.
+  /// A size of more steps than any program has before it is unrolled.
   static constexpr std::size_t too_large = 4 * Program<Runtime>::max_commands;
 
-  /// The size of these steps when unrolled, or `too_large` if they cannot be one graph.
+  /// Returns the size of these steps when unrolled, or `too_large` if they cannot be one graph.
   static std::size_t size_as_graph(const LoweringJob<Runtime>& job, Index begin, Index end,
                                    bool in_conditional) {
     std::size_t size = 0;
@@ -74,7 +74,7 @@ class Lowering final : public GraphDef<Runtime> {
     return (std::min)(size, too_large);
   }
 
-  /// Lays it out, and adds its sites to the job.
+  /// Lays the graph out in `instance`, and adds the graph's sites to the job.
   Status make(Instance<Runtime>& instance) {
     finish();
     STREAMGUARD_TRY(Layout<Runtime>::make(*this, instance));
@@ -93,7 +93,8 @@ class Lowering final : public GraphDef<Runtime> {
     return {};
   }
 
-  /// Makes its nodes, as they are, in a graph that exists. `last` follows them all.
+  /// Makes this graph's nodes, as they are, in an existing graph. `last` is set to a node that follows all
+  /// the others.
   Status emit(const Place& at, Node& last) {
     gather(0);
     finish();
@@ -115,7 +116,7 @@ class Lowering final : public GraphDef<Runtime> {
     return {};
   }
 
-  /// Gives it a node if it has none, and measures it.
+  /// Adds an empty node if the graph has no node, and measures the graph.
   void finish() {
     if (steps_.empty()) add(NodeKind::empty, no_index, {});
     this->measure();
@@ -127,7 +128,7 @@ class Lowering final : public GraphDef<Runtime> {
                        [](Shape::Node node) { return node.kind == NodeKind::conditional; });
   }
 
-  /// For each node, the step that it was made for, if any.
+  /// Returns, for each node, the step that the node was made for, or `no_index`.
   [[nodiscard]] const std::vector<Index>& steps() const noexcept { return steps_; }
 
   Status make_node(Index index, Node& node, const Place& at) const override {
@@ -213,7 +214,8 @@ class Lowering final : public GraphDef<Runtime> {
     return nodes.empty() ? no_index : nodes.front();
   }
 
-  /// A node that follows all from `first` on. The edges among those are the last ones.
+  /// Returns a node that follows all the nodes from `first` on. The edges among those nodes are the last
+  /// edges of the shape.
   Index gather(Index first) {
     std::vector<bool> followed(steps_.size() - first);
     const auto& edges = this->shape.edges;
@@ -230,7 +232,7 @@ class Lowering final : public GraphDef<Runtime> {
   Status append(Index begin, Index end, Index start) {
     const auto& steps = job_.program.steps;
     std::vector<bool> followed(end - begin);
-    // Only a boundary asks, and a pass over a large program misses the cache at every step.
+    // Only a boundary reads `followed`, and a pass over a large program misses the cache at every step.
     for (Index i = begin; job_.program.depth > 0 && i < end; ++i) {
       for (const Index earlier : steps[i].after) {
         if (earlier >= begin) followed[earlier - begin] = true;
@@ -266,7 +268,7 @@ class Lowering final : public GraphDef<Runtime> {
     return {};
   }
 
-  /// A copy node reads pageable memory when its graph is launched, and not when its turn comes.
+  /// A copy node reads pageable memory when its graph is launched, and not when the launch reaches the node.
   template <class Step>
   Status await_callbacks(const Step& step, std::vector<Index>& after) {
     if (!job_.has_callback || after.empty() || !Sites<Runtime>::reads_pageable(step.operation)) return {};
@@ -351,7 +353,7 @@ class Lowering final : public GraphDef<Runtime> {
     return {};
   }
 
-  /// The steps of one of the bodies that run. That of a While ends with its condition.
+  /// Appends the steps of one of the bodies that run. The body of a While ends with the condition.
   Status append_body(Index head, const Control& control, std::size_t body, Index& next) {
     if (control.form != Control::Form::while_loop) {
       next += control.lengths[body];
@@ -438,9 +440,10 @@ class Lowering final : public GraphDef<Runtime> {
   LoweringJob<Runtime>& job_;
   const Target target_;
   std::vector<Index> steps_;
-  /// Until it is laid out, `piece` is the index of the node, or of the conditional node that holds the site.
+  /// Until the graph is laid out, a site's `piece` is the index of the node, or of the conditional node that
+  /// holds the site.
   mutable std::vector<Site<Runtime>> sites_;
-  void* word_ = nullptr;  ///< Where its last node copies a selector to.
+  void* word_ = nullptr;  ///< The address to which the last node copies a selector.
   std::size_t inner_nodes_ = 0;
 };
 

@@ -21,9 +21,10 @@ struct Nothing {
   friend bool operator==(Nothing, Nothing) noexcept { return true; }
 };
 
-/// The entry or the exit of a nested buffer. It becomes a node only if it has several edges to gather.
+/// The entry or the exit of a nested buffer. The boundary becomes a node only if it has several edges to
+/// gather.
 struct NestBoundary {
-  std::shared_ptr<const Resources> attached;  ///< The nested buffer's.
+  std::shared_ptr<const Resources> attached;  ///< The objects attached to the nested buffer.
 
   static NestBoundary keeping(const Resources& resources) {
     return {std::shared_ptr<const Resources>{resources.empty() ? nullptr : new Resources{resources}}};
@@ -39,7 +40,7 @@ struct NestBoundary {
 template <class Runtime, bool Records>
 struct EventUse {
   typename Runtime::Event event;
-  SharedMark<Runtime> mark{};  ///< It is null for a timer.
+  SharedMark<Runtime> mark{};  ///< The mark is null for a timer.
 
   friend bool operator==(const EventUse& a, const EventUse& b) noexcept {
     return a.event == b.event && a.mark == b.mark;
@@ -50,22 +51,22 @@ template <class Runtime>
 struct Trace {
   struct Content {
     SharedWork<Runtime> recorded;
-    Resources resources;  ///< The recording's, and what was attached to its Graph.
+    Resources resources;  ///< The recording's resources, and what was attached to its Graph.
     std::optional<GraphKey> key;
   };
   std::shared_ptr<const Content> content;
   friend bool operator==(const Trace& a, const Trace& b) noexcept { return a.content == b.content; }
 };
 
-/// The head of a Case or a loop. The steps of its bodies follow it, and those of a While are the condition
-/// and the body.
+/// The head of a Case or a loop. The steps of its bodies follow the head. The bodies of a While are the
+/// condition and the loop body.
 struct Control {
   enum class Form { case_of_index, case_of_bool, while_loop, repeat };
 
   Form form;
   const void* selector;
-  std::size_t count;           ///< Of a repeat.
-  std::vector<Index> lengths;  ///< Of each body, in steps.
+  std::size_t count;           ///< The number of iterations of a repeat.
+  std::vector<Index> lengths;  ///< The length of each body, in steps.
 
   [[nodiscard]] std::size_t selector_bytes() const noexcept {
     if (form == Form::repeat) return 0;
@@ -89,7 +90,7 @@ inline bool operator==(const HostCall& a, const HostCall& b) noexcept {
   return a.function == b.function && a.data == b.data;
 }
 
-// The runtimes refuse these as nodes, so empty nodes keep their place in the order.
+// The runtimes refuse such copies and fills as nodes, so empty nodes keep their place in the order.
 inline bool does_nothing(const Copy& copy) noexcept { return copy.bytes == 0 || copy.to == copy.from; }
 inline bool does_nothing(const Memset& memset) noexcept { return memset.count == 0; }
 
@@ -100,8 +101,9 @@ struct Operation {
 
   OneOf<Nothing, NestBoundary, KernelState, Copy, Memset, HostCall, Record, Wait, Trace<Runtime>, Control>
       work;
-  std::optional<int> priority{};                         ///< Set only where the runtime can apply it.
-  std::shared_ptr<const std::vector<Range>> declared{};  ///< The buffers that the user says it uses, or null.
+  std::optional<int> priority{};  ///< The priority, which is set only where the runtime can apply it.
+  /// The buffers that the user has declared for this operation, or null.
+  std::shared_ptr<const std::vector<Range>> declared{};
 
   template <class Work>
   [[nodiscard]] const Work* as() const noexcept {
@@ -112,14 +114,14 @@ struct Operation {
     return work.visit([](const auto& each) { return kind_of(each); });
   }
 
-  /// The objects that it keeps alive, or null.
+  /// Returns the objects that the operation keeps alive, or null.
   [[nodiscard]] const Resources* resources() const noexcept {
     if (const auto* boundary = as<NestBoundary>()) return boundary->attached.get();
     const auto* trace = as<Trace<Runtime>>();
     return trace && !trace->content->resources.empty() ? &trace->content->resources : nullptr;
   }
 
-  /// Adds the Events that it records or waits for.
+  /// Adds the Events that the operation records or waits for.
   void list_events(OutsideEvents<Runtime>& events) const {
     if (const auto* use = as<Record>(); use && use->mark) events.push_back({use->event, use->mark, true});
     if (const auto* use = as<Wait>()) events.push_back({use->event, use->mark, false});
@@ -129,7 +131,7 @@ struct Operation {
     }
   }
 
-  /// Null unless it is a trace.
+  /// Returns the recording of a trace, or null for any other operation.
   [[nodiscard]] const RecordedWork<Runtime>* recorded() const noexcept {
     const auto* trace = as<Trace<Runtime>>();
     return trace ? trace->content->recorded.get() : nullptr;

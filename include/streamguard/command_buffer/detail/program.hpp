@@ -30,24 +30,24 @@ struct Program {
 
   struct Step {
     Operation<Runtime> operation;
-    std::vector<Index> after;  ///< Sorted, without repeats.
+    std::vector<Index> after;  ///< The steps that this step follows, sorted and without repeats.
     Index command;
   };
 
   struct Entry {
     CommandKind kind;
-    Index first;  ///< Its steps. Other commands follow the last.
+    Index first;  ///< The command's steps run from `first` to `last`. Other commands follow `last`.
     Index last;
   };
 
   std::vector<Step> steps;
   std::vector<Entry> commands;
-  std::vector<std::string> labels;  ///< By command, as far as any has one.
-  std::optional<int> priority;      ///< Of the steps that have none.
+  std::vector<std::string> labels;  ///< The label of each command, up to the last command that has a label.
+  std::optional<int> priority;      ///< The priority of the steps that have none of their own.
   Resources attached;
-  std::size_t total = 0;  ///< Commands, the nested ones included.
+  std::size_t total = 0;  ///< The number of commands, nested commands included.
   std::size_t depth = 0;
-  /// The address alone would let a new buffer accept a destroyed one's handles.
+  /// The buffer's identity. The address alone would let a new buffer accept a destroyed buffer's handles.
   const std::uint64_t id =
       (reinterpret_cast<std::uintptr_t>(this) * 0x9e3779b97f4a7c15U +
        static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())) |
@@ -55,7 +55,7 @@ struct Program {
 
   [[nodiscard]] Command handle(Index command) const noexcept { return Access::make<Command>(id, command); }
 
-  /// Null for another buffer's handle.
+  /// Returns null for another buffer's handle.
   [[nodiscard]] const Entry* find(Command command) const noexcept {
     const auto& state = Access::state(command);
     return state.buffer == id && state.index < commands.size() ? &commands[state.index] : nullptr;
@@ -81,7 +81,7 @@ struct Program {
     return after;
   }
 
-  // After an exception, adding has changed nothing.
+  // A function that adds a command changes nothing if it throws.
 
   Command add(CommandKind kind, Operation<Runtime> operation, std::vector<Index> after) {
     make_room(commands);
@@ -112,15 +112,16 @@ struct Program {
     });
   }
 
-  /// In commands. A condition is built twice: ahead of the loop, and at the end of its body.
+  /// Returns the size of a Case or a loop, in commands. A condition is built twice: ahead of the loop, and at
+  /// the end of the loop's body.
   static std::size_t size_of(const Control& control, const std::vector<const Program*>& bodies) noexcept {
     std::size_t size = 1 + (control.form == Control::Form::while_loop ? bodies.front()->total : 0);
     for (const Program* body : bodies) size += (std::max)(body->total, std::size_t{1});
     return size;
   }
 
-  /// Whether `child` has the kinds and edges of the buffer whose `length` steps follow the boundary at
-  /// `entry`.
+  /// Returns whether `child` has the kinds and edges of the buffer whose `length` steps follow the boundary
+  /// at `entry`.
   [[nodiscard]] bool has_shape_at(Index entry, std::size_t length, const Program& child) const {
     if (child.steps.size() != length) return false;
     for (Index i = 0; i < length; ++i) {
@@ -134,7 +135,7 @@ struct Program {
     return true;
   }
 
-  /// What the steps keep alive.
+  /// Returns the objects that the steps keep alive.
   [[nodiscard]] Resources resources() const {
     Resources all;
     for (const Step& step : steps) {
@@ -217,14 +218,15 @@ struct Program {
     return handle(static_cast<Index>(commands.size() - 1));
   }
 
-  /// A step as a parent takes it over, with this buffer's priority.
+  /// Returns a step's operation as a parent copies it: with this buffer's priority, unless the step has its
+  /// own.
   [[nodiscard]] Operation<Runtime> resolved(Index step) const {
     Operation<Runtime> operation = steps[step].operation;
     if (!operation.priority) operation.priority = priority;
     return operation;
   }
 
-  /// A step's dependencies once this buffer is nested behind the boundary at `entry`.
+  /// Returns a step's dependencies once this buffer is nested behind the boundary at `entry`.
   [[nodiscard]] std::vector<Index> placed_after(Index step, Index entry) const {
     std::vector<Index> after = steps[step].after;
     for (Index& earlier : after) earlier += entry + 1;
@@ -232,7 +234,7 @@ struct Program {
     return after;
   }
 
-  /// Whether `placed_after` would give `placed`. Allocates nothing.
+  /// Returns whether `placed_after` would give `placed`. Allocates nothing.
   [[nodiscard]] bool is_placed_after(Index step, Index entry,
                                      const std::vector<Index>& placed) const noexcept {
     const std::vector<Index>& after = steps[step].after;

@@ -21,10 +21,10 @@ class ProgramUpdate {
 
   explicit ProgramUpdate(Program<Runtime>& program) noexcept : program_(program) {}
 
-  /// Each changed step, with its operation from before.
+  /// Returns each changed step, with its operation from before the update.
   [[nodiscard]] const std::vector<std::pair<Index, Op>>& changes() const noexcept { return undo_; }
   [[nodiscard]] bool changes_priority() const noexcept { return program_.priority != old_priority_; }
-  /// Whether a restatement matters even if it changes nothing.
+  /// Returns whether a restatement matters even if it changes nothing.
   [[nodiscard]] bool awaits_restatements() const noexcept { return refused_ || !stale_.empty(); }
   [[nodiscard]] const StaleUses<Runtime>& stale() const noexcept { return stale_; }
 
@@ -33,7 +33,7 @@ class ProgramUpdate {
     open_ = true;
   }
 
-  /// The step's operation, for changing.
+  /// Returns the step's operation for the caller to change.
   Op& edit(Index step) {
     Op& operation = program_.steps[step].operation;
     if (open_ && logged_.empty()) logged_.resize(program_.steps.size());
@@ -58,8 +58,8 @@ class ProgramUpdate {
     stale_.restated(step);
   }
 
-  /// Makes the steps behind the boundary at `entry` those of `child`, which has their shape. A priority that
-  /// was set on the holding command, `outer`, stays unless the child's steps have their own.
+  /// Replaces the steps behind the boundary at `entry` with the steps of `child`, which has the same shape. A
+  /// priority that was set on the holding command, `outer`, stays unless the child's steps have their own.
   void assign_copy(Index entry, const Program<Runtime>& child, std::optional<int> outer) {
     if (!program_.steps[entry].operation.template as<NestBoundary>()->keeps(child.attached)) {
       edit(entry).work = NestBoundary::keeping(child.attached);
@@ -81,7 +81,7 @@ class ProgramUpdate {
     }
   }
 
-  /// Moves all that it can. A command that it cannot move counts as refused.
+  /// Moves every use that can be moved. A command that cannot be moved counts as refused.
   Status rebind(Moves moves) {
     Status first;
     rebound_ = true;
@@ -97,7 +97,8 @@ class ProgramUpdate {
     return first;
   }
 
-  /// The update then fails, unless the command is accepted later. With `no_index` it fails in any case.
+  /// Notes a refusal. The update then fails, unless the command is accepted later. With `no_index` the update
+  /// fails in any case.
   void refuse(Index command, const Status& why) noexcept {
     if (!open_) return;
     refused_ = true;
@@ -114,7 +115,7 @@ class ProgramUpdate {
     refused_ = !refusals_.empty() || !failure_.ok();
   }
 
-  /// Whether the update may take effect.
+  /// Checks whether the update may take effect.
   Status check() const {
     STREAMGUARD_TRY(failure_);
     if (!refusals_.empty()) {
@@ -123,7 +124,7 @@ class ProgramUpdate {
       return program_.name_command_in(first->first, first->second);
     }
     STREAMGUARD_TRY(stale_.check(program_));
-    // Only now, since buffers that change places overlap on the way.
+    // The operations are validated only now, since buffers that change places overlap between the rebinds.
     for (std::size_t i = 0; rebound_ && i < undo_.size(); ++i) {
       const auto& step = program_.steps[undo_[i].first];
       const Status valid = step.operation.validate();
@@ -140,7 +141,7 @@ class ProgramUpdate {
     program_.priority = old_priority_;
   }
 
-  /// Runs users' destructors.
+  /// Ends the update, which runs users' destructors.
   void end() noexcept {
     for (const auto& change : undo_) logged_[change.first] = false;
     if (!refusals_.empty()) refusals_.clear();  // Clearing takes time for every bucket.
@@ -150,7 +151,7 @@ class ProgramUpdate {
     auto replaced = std::move(undo_);
     undo_.clear();
     replaced.clear();
-    if (undo_.empty()) undo_.swap(replaced);  // For its capacity.
+    if (undo_.empty()) undo_.swap(replaced);  // The swap keeps the vector's capacity.
   }
 
  private:
@@ -158,7 +159,7 @@ class ProgramUpdate {
   Uses<Runtime> uses_;
   std::vector<std::pair<Index, Op>> undo_;
   std::vector<bool> logged_;
-  /// By command. A std::map crashes clang 15 here when it compiles HIP as C++20.
+  /// The refusal of each command. A std::map crashes clang 15 here when it compiles HIP as C++20.
   std::unordered_map<Index, Status> refusals_;
   StaleUses<Runtime> stale_;
   Status failure_;

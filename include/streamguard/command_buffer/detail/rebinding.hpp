@@ -21,7 +21,8 @@ class Moves {
     std::uintptr_t now;
   };
 
-  std::vector<Move> all;  ///< Sorted. None is empty or stays where it is.
+  /// The moves, sorted by old address. No move is empty or has the same old and new address.
+  std::vector<Move> all;
 
   Status read(const BufferMove* given, std::size_t count) {
     for (const BufferMove* move = given; move != given + count; ++move) {
@@ -42,14 +43,14 @@ class Moves {
     return error(Errc::invalid_argument, "the memory at %p is moved twice", twice[1].before.address());
   }
 
-  /// Null if none of the range moves.
+  /// Returns a move that overlaps the range, or null if no part of the range moves.
   [[nodiscard]] const Move* find(Range range) const noexcept {
     const auto move = std::partition_point(
         all.begin(), all.end(), [&](const Move& each) { return each.before.end() <= range.start; });
     return move != all.end() && move->before.overlaps(range) ? &*move : nullptr;
   }
 
-  /// Fails if only a part of the range moves, and leaves it alone.
+  /// Moves the range. If only a part of the range moves, the call fails and leaves the range unchanged.
   Status apply(Range& range) const noexcept {
     const Move* move = find(range);
     if (move && !move->before.contains(range)) {
@@ -62,7 +63,7 @@ class Moves {
   }
 };
 
-/// Which memory the steps of a program use, and how one step follows it when it moves.
+/// Which memory the steps of a program use, and how one step is changed when that memory moves.
 template <class Runtime>
 class Uses {
  public:
@@ -75,7 +76,7 @@ class Uses {
     outdated_.push_back(step);
   }
 
-  /// Only the first call looks at every step.
+  /// Returns the steps that use moved memory. Only the first call looks at every step.
   std::vector<Index> steps_using(const Program<Runtime>& program, const Moves& moves) {
     ScopeExit on_exception{[this] { *this = {}; }};
     if (listed_.empty()) {
@@ -96,7 +97,7 @@ class Uses {
     return steps;
   }
 
-  /// Moves what it can, and adds the declared uses that it cannot move to `stale`, as they were.
+  /// Moves the uses that can be moved, and adds the old ranges of the other declared uses to `stale`.
   static Status rebind(Op& operation, const Moves& moves, std::vector<Range>& stale) {
     Status status;
     const auto move = [&](const void* address, std::size_t bytes) {
@@ -109,9 +110,9 @@ class Uses {
       for (Range& range : declared) {
         const Range before = range;
         if (!moves.find(before)) continue;
-        static_cast<void>(moves.apply(range));  // If only a part moves, it is stale all the same.
-        // A kernel is in step if its typed pointers are all that name the buffer, or if it was restated
-        // first.
+        static_cast<void>(moves.apply(range));  // A range that moves only in part is stale too.
+        // A kernel is up to date if its typed pointers are all that name the buffer, or if the kernel was
+        // restated first.
         if (hides(operation, before) || !(mentions(operation, before) || mentions(operation, range)))
           stale.push_back(before);
       }
@@ -137,14 +138,15 @@ class Uses {
     return status;
   }
 
-  /// Whether its arguments hold an address in `range` other than as a typed pointer.
+  /// Returns whether the operation's arguments hold an address in `range` other than as a typed pointer.
   static bool hides(const Op& operation, Range range) noexcept {
     bool found = false;
     for_each_word(operation, false, [&](Range word) { found = found || range.contains(word); });
     return found;
   }
 
-  /// Calls `visit(range)` for all that a step may use and `rebind` does not change in its work.
+  /// Calls `visit(range)` for all the memory that a step may use and `rebind` does not change in the step's
+  /// work.
   template <class Visit>
   static void for_each_fixed(const Op& operation, const Visit& visit) {
     if (operation.declared) std::for_each(operation.declared->begin(), operation.declared->end(), visit);
@@ -156,8 +158,8 @@ class Uses {
   /// An empty copy or fill still has an address.
   static constexpr std::size_t extent(std::size_t bytes) noexcept { return bytes > 0 ? bytes : 1; }
 
-  /// Takes a callback's data, or any 8 bytes of a kernel's arguments, for an address. That only ever leads to
-  /// a refusal.
+  /// Takes a callback's data, or any 8 bytes of a kernel's arguments, for an address. A wrong guess only ever
+  /// leads to a refusal.
   template <class Visit>
   static void for_each_word(const Op& operation, bool with_pointers, const Visit& visit) {
     if (const auto* call = operation.template as<HostCall>()) visit(Range::of(call->data, 1));
@@ -215,7 +217,7 @@ class Uses {
   }
 
   RangeIndex<Index> index_;
-  std::vector<std::vector<Range>> listed_;  ///< By step.
+  std::vector<std::vector<Range>> listed_;  ///< The ranges in `index_` for each step.
   std::vector<bool> is_outdated_;
   std::vector<Index> outdated_;
   std::vector<Range> scratch_;

@@ -13,22 +13,23 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Where a step of a program went. One in a condition or an unrolled loop has several sites.
+/// Where a step of a program went. A step in a condition or an unrolled loop has several sites.
 template <class Runtime>
 struct Site {
   Index step = 0;
   Index piece = no_index;
   Instance<Runtime>* instance = nullptr;
-  typename Runtime::Node node = nullptr;  ///< Null for a trace that is the whole piece.
-  /// For a Control: the handle of its conditional node, or the pinned word that the host reads.
+  typename Runtime::Node node = nullptr;  ///< The node, or null for a trace that is the whole piece.
+  /// For a Control, this is the handle of its conditional node, or the pinned word that the host reads.
   std::uint64_t target = 0;
-  bool native = false;     ///< Which of those.
-  bool on_device = false;  ///< Of a copy: both ends were the device's own memory. They may be freed by now.
-  bool after_callback = false;  ///< A host callback may write what it reads.
+  bool native = false;  ///< Whether `target` is the handle of a conditional node.
+  /// Whether both ends of a copy were the device's own memory. That memory may be freed by now.
+  bool on_device = false;
+  bool after_callback = false;  ///< Whether a host callback may write what the step reads.
 };
 
 /// Changes the executable graphs of a buffer in place, where that was shown to take effect. The device must
-/// be current, and the thread in relaxed mode.
+/// be current, and the thread must be in relaxed mode.
 template <class Runtime>
 class Sites {
  public:
@@ -46,7 +47,8 @@ class Sites {
     for (std::size_t i = 0; i < steps; ++i) first_[i + 1] += first_[i];
   }
 
-  /// For choosing a faster way. An error is reported, and gives pageable memory, which rules that way out.
+  /// Locates an address so that the caller can choose a faster method. After an error, which is reported, the
+  /// result is pageable memory, which rules that method out.
   static MemoryPlace place_of(const void* address) noexcept {
     MemoryPlace place;
     const Status status = Runtime::locate(address, place);
@@ -81,7 +83,7 @@ class Sites {
                  control.selector);
   }
 
-  /// In node updates, or none if the buffer has to be rebuilt.
+  /// Returns the cost of a change in node updates, or nothing if the buffer has to be rebuilt.
   [[nodiscard]] std::optional<std::size_t> cost(Index step, const Op& before, const Op& after,
                                                 bool prioritized) const {
     if (before.priority != after.priority || before.node_kind() != after.node_kind()) return std::nullopt;
@@ -137,7 +139,7 @@ class Sites {
                               const Outline<Runtime>* after) const {
     if (!before || !after) return false;
     if (site.node) return granted_.child_updates && can_update(*before, *after);
-    // A piece of its own can become any graph that needs no other plan.
+    // A trace that is a whole piece can be replaced by any graph that needs no other plan.
     const GraphProfile& profile = after->shape.profile;
     return Layout<Runtime>::stands(profile, granted_) && !profile.has(NodeKind::event_record) &&
            !profile.has(NodeKind::host);

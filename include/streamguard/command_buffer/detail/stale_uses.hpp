@@ -12,8 +12,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The uses of moved memory that the rebinds of one update could not follow. Each is settled once its step
-/// has been restated, and shows no use of memory that was left empty.
+/// The uses of moved memory that the rebinds of one update could not follow. Each use is settled once its
+/// step has been restated, and shows no use of memory that was left empty.
 template <class Runtime>
 class StaleUses {
  public:
@@ -23,18 +23,19 @@ class StaleUses {
 
   void add(Index step, Range range) { uses_.insert({step, {range, false}}); }
 
-  /// Call it after `add`. Rebinds ahead of the first stale use do not matter.
+  /// Notes a rebind. Call this after `add`. Rebinds ahead of the first stale use do not matter.
   void moved(Moves moves) {
     if (!empty()) rebinds_.push_back(std::move(moves));
   }
 
-  /// The step has new work.
+  /// Notes that the step has new work.
   void restated(Index step) noexcept {
     if (empty()) return;
     for (auto [use, end] = uses_.equal_range(step); use != end; ++use) use->second.restated = true;
   }
 
-  /// The step was restated as it was. That is all that its user can do if the address is not part of it.
+  /// Notes that the step was restated unchanged. The user can do no more than that if the address is not part
+  /// of the step.
   void confirmed(Index step, const Op& operation) noexcept {
     const auto* kernel = operation.template as<KernelState>();
     if (empty() || (kernel ? kernel->form == KernelState::Form::held : !operation.template as<HostCall>()))
@@ -44,7 +45,7 @@ class StaleUses {
     }
   }
 
-  /// Whether a trace uses moved memory that its key does not name, so that no key tells old from new.
+  /// Returns whether a trace uses moved memory that its key does not name, so that no key tells old from new.
   [[nodiscard]] bool escapes_key(Index step, const std::optional<GraphKey>& key) const noexcept {
     if (empty()) return false;
     const auto [begin, end] = uses_.equal_range(step);
@@ -88,7 +89,7 @@ class StaleUses {
     bool restated;
   };
 
-  /// Whether a buffer has left the range, and none has taken its place since.
+  /// Returns whether a buffer has left the range, and no buffer has taken its place since.
   [[nodiscard]] bool is_vacant(Range range) const noexcept {
     const auto fills = [&](const Moves::Move& move) {
       return Range{move.now, move.before.bytes}.contains(range);
@@ -100,7 +101,7 @@ class StaleUses {
     return false;
   }
 
-  std::unordered_multimap<Index, Use> uses_;  ///< By step.
+  std::unordered_multimap<Index, Use> uses_;  ///< The uses of each step.
   std::vector<Moves> rebinds_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Calling the code that users pass in.
+// Helpers that call the code that users pass in.
 
 #include <type_traits>
 #include <utility>
@@ -25,7 +25,7 @@ Status call_with(Body& body, Argument&& argument) {
   }
 }
 
-/// Calls the body of an eager step, and checks its launches. The last-error slot is empty.
+/// Calls the body of an eager step, and checks its launches. The last-error slot must be empty beforehand.
 template <class Runtime, class Body>
 Status call_eagerly(Body& body, StreamRef<Runtime> stream) {
   const ScopedDevice<Runtime> guard{stream.device};

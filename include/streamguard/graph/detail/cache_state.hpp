@@ -19,8 +19,8 @@ inline Status validate(const GraphCacheOptions& options) noexcept {
 template <class Runtime>
 class RecordingTurn;
 
-/// The keys and graphs of a GraphCache or of a provider, and every call with a key but the one that records
-/// it, which is a RecordingTurn. Thread-safe.
+/// The keys and graphs of a GraphCache or of a provider, and every call with a key except the call that
+/// records the key, which is a RecordingTurn. The class is thread-safe.
 template <class Runtime>
 class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
  public:
@@ -39,8 +39,8 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
   [[nodiscard]] DeviceId device() const noexcept { return context->device(); }
   [[nodiscard]] Process process() const noexcept { return context->process(); }
 
-  /// Replays the key or runs the body directly. If the key is to be recorded instead, it runs nothing and
-  /// sets `turn`.
+  /// Replays the key or runs the body directly. If the key is to be recorded instead, the call runs nothing
+  /// and sets `turn`.
   Status run_or_take_turn(const GraphKey& key, Ref stream, BodyRef<Runtime> body, SharedTurn& turn) {
     StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(stream, device(), "the graph cache", {"run work on"}));
@@ -50,7 +50,8 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     return this->shared_from_this()->run_miss(key, stream, body, turn);
   }
 
-  /// For a caller with no body, whose own work on the stream is recorded. Null if that is to run eagerly.
+  /// Takes a turn for a caller with no body, whose own work on the stream is recorded. Returns null if that
+  /// work is to run eagerly.
   Result<SharedTurn> take_turn(const GraphKey& key, Ref stream) {
     CaptureState state{};
     STREAMGUARD_TRY(stream.capture_state(state));
@@ -70,7 +71,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
                  static_cast<long long>(key.id()));
   }
 
-  /// Launches the key's graph, which the caller holds. The call has been `counted`.
+  /// Launches the key's graph, which the caller holds. The call has already been counted in `counted`.
   Status launch(const GraphKey& key, Executable<Runtime>& graph, Ref stream,
                 typename Table::Counter counted) {
     StreamEntry<Runtime> entry;
@@ -78,14 +79,14 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     return entry.capturing() ? graph.add_to_capture(stream) : queue_graph(key, graph, stream, counted);
   }
 
-  /// `attached` is kept until the work is done.
+  /// Runs the body eagerly, and keeps `attached` until the work is done.
   Status run_eagerly(Ref stream, BodyRef<Runtime> body, Resources attached = {}) {
     report<Runtime>(collect(context->queue));
     return run_directly(*context->queue, stream, false, body, std::move(attached));
   }
 
-  // Dropping a graph runs users' destructors, so those of the following that may do so hold a share. See Note
-  // [Closing].
+  // Dropping a graph runs users' destructors, so each function below that may drop a graph holds a share of
+  // this object. See Note [Closing].
 
   [[nodiscard]] bool contains(const GraphKey& key) const { return table_.contains(key); }
   Status failure(const GraphKey& key) const { return table_.failure(key); }
@@ -138,7 +139,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     return warm_up_for_verifier(key, stream, body, static_cast<const Contents*>(step.note.get()));
   }
 
-  /// Runs eagerly, and notes for the Verifier what that changed.
+  /// Runs the body eagerly, and notes for the Verifier what the run changed.
   Status warm_up_for_verifier(const GraphKey& key, Ref stream, BodyRef<Runtime> body,
                               const Contents* earlier) {
     Verifier<Runtime> verifier{key, stream};

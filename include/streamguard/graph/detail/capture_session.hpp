@@ -15,8 +15,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// One recording from its beginning to its end, however that comes. Each eager step ends a capture and begins
-/// another.
+/// One recording from its beginning to its end, however the recording ends. Each eager step ends a capture
+/// and begins another capture.
 template <class Runtime>
 class CaptureSession {
  public:
@@ -56,7 +56,7 @@ class CaptureSession {
     return error(Errc::invalid_argument, "stream %p is not part of this recording", member.address());
   }
 
-  /// On `given`, or else on a stream of the context.
+  /// Begins the capture on `given`, or else on a stream of the context.
   Status begin(std::optional<Ref> given) {
     const auto granted = options_.capabilities ? *options_.capabilities : graph_capabilities<Runtime>();
     if (!granted) return granted.error();
@@ -88,7 +88,8 @@ class CaptureSession {
     });
   }
 
-  /// Runs a helper's calls. They would erase the last error, and a body may ignore their result.
+  /// Runs a helper's calls and notes the first error, because those calls would erase the last error and a
+  /// body may ignore their result.
   template <class Work>
   Status step(const Work& work) {
     STREAMGUARD_TRY(require_open());
@@ -98,8 +99,8 @@ class CaptureSession {
     return status;
   }
 
-  /// The streams capture again afterwards even if this fails, since the body would otherwise run its work at
-  /// once.
+  /// The streams capture again afterwards even if this call fails, since the body would otherwise run its
+  /// work at once.
   Status add_host_step(std::shared_ptr<HostStep<Runtime>> host_step) {
     return step([&] {
       STREAMGUARD_TRY(require_own_thread());
@@ -112,8 +113,8 @@ class CaptureSession {
     });
   }
 
-  /// `body` is the outcome of the user's code. With Sync::yes it waits for what the runtime ran in place of
-  /// recording it.
+  /// Ends the recording. `body` is the outcome of the user's code. With Sync::yes the call waits for what the
+  /// runtime ran in place of recording it.
   Result<SharedWork<Runtime>> end(Status body, Sync uncaptured_work = Sync::no) {
     STREAMGUARD_TRY(require_own_thread());
     keep_first(failure_, std::move(body));
@@ -131,7 +132,7 @@ class CaptureSession {
     return SharedWork<Runtime>{std::move(recorded_)};
   }
 
-  /// Ends the capture and drops its work. That the work was faulty is then no error.
+  /// Ends the capture and drops its work. A fault in the dropped work is not an error.
   Status abort() noexcept {
     if (!is_open()) return {};
     STREAMGUARD_TRY(require_own_thread());
@@ -147,7 +148,7 @@ class CaptureSession {
   }
 
  private:
-  /// It is interrupted between two captures, and stays so if the second cannot begin.
+  /// The session is `interrupted` between two captures, and stays so if the second capture cannot begin.
   enum class Phase { unstarted, capturing, interrupted, ended };
 
   Status begin_capture() noexcept {
@@ -213,7 +214,7 @@ class CaptureSession {
                  stream().address());
   }
 
-  /// For a capture that this thread cannot end.
+  /// Gives up a capture that this thread cannot end.
   void abandon() noexcept {
     listing_.close();
     static_cast<void>(open_.end());
@@ -227,7 +228,7 @@ class CaptureSession {
   OpenRecording<Runtime> open_{context_->device()};
   typename RecordingFinder<Runtime>::Listing listing_;
   Counted<RecordedWork<Runtime>> recorded_ = Counted<RecordedWork<Runtime>>::make();
-  Status failure_;  ///< The first cause.
+  Status failure_;  ///< The first error of the recording.
   Phase phase_ = Phase::unstarted;
   bool streams_need_check_ = false;
 };

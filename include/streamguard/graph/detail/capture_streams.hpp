@@ -33,7 +33,7 @@ class CaptureStreams {
   }
 
   /// Where the runtime cannot fork, `from` serves as its own branch, which keeps every ordering. A branch
-  /// whose work `from` has joined is used again, since that adds no edge.
+  /// whose work `from` has joined is used again, since reusing it adds no edge.
   Status fork(Ref from, Ref& stream) {
     stream = from;
     if (!Runtime::forks_leave_capture()) return {};
@@ -67,7 +67,8 @@ class CaptureStreams {
     return {};
   }
 
-  /// Before the capture ends. `require_member(stream)` tells whether a branch is still in it.
+  /// Joins every branch into the origin before the capture ends. `require_member(stream)` tells whether a
+  /// branch is still in the capture.
   template <class Check>
   Status join_all(const Check& require_member) const noexcept {
     for (const Branch& branch : branches_) {
@@ -77,7 +78,8 @@ class CaptureStreams {
     return {};
   }
 
-  /// After another capture has begun on the origin, so that the body can go on using its forks.
+  /// Forks every branch again after another capture has begun on the origin, so that the body can go on using
+  /// its forks.
   Status fork_all() noexcept {
     for (Branch& branch : branches_) {
       STREAMGUARD_TRY(fork_capture(branch.stream, origin_));
@@ -86,7 +88,7 @@ class CaptureStreams {
     return {};
   }
 
-  /// After the capture: waits for whatever the runtime ran at once in place of recording it.
+  /// Waits, after the capture, for whatever the runtime ran at once in place of recording it.
   Status sync() const noexcept {
     STREAMGUARD_TRY(view(origin_).sync());
     for (const Branch& branch : branches_) STREAMGUARD_TRY(view(branch.stream).sync());
@@ -95,8 +97,8 @@ class CaptureStreams {
 
   void give_back() noexcept { leases_.clear(); }
 
-  /// After a capture that failed with `cause`: replaces the owned streams that it left unusable, and names a
-  /// borrowed one.
+  /// Gives the streams back after a capture that failed with `cause`. Replaces the owned streams that the
+  /// capture left unusable, and names an unusable borrowed stream in the error.
   Status give_back_checked(const Status& cause) noexcept {
     CaptureState state{};
     for (const auto& slot : std::exchange(leases_, {})) {
@@ -113,7 +115,8 @@ class CaptureStreams {
     return {named.code(), named.text(), cause.native()};
   }
 
-  /// For a capture that cannot be ended. Its streams are still in it, so nobody else may have them.
+  /// Gives up the streams of a capture that cannot be ended. The streams are still in that capture, so nobody
+  /// else may have them.
   void abandon() noexcept {
     for (auto& slot : leases_) slot.abandon();
   }

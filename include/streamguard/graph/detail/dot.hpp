@@ -1,6 +1,7 @@
 #pragma once
 
-// Graphviz output. It is written here because HIP has none before 5.5, and none that takes labels.
+// Graphviz output. The library writes the output itself because HIP has none before 5.5, and none that takes
+// labels.
 
 #include <string>
 #include <string_view>

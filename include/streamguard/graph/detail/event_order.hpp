@@ -11,8 +11,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Orders the nodes of one capture that use the same outside event. Eager calls take effect in the order in
-/// which they are made, but nodes on different forks would take effect in any, and a wait would then see the
-/// wrong record.
+/// which they are made, but nodes on different forks would take effect in any order, and a wait would then
+/// see the wrong record.
 template <class Runtime>
 class EventOrder {
  public:
@@ -26,7 +26,7 @@ class EventOrder {
     Node node = nullptr;
   };
 
-  /// Calls `add(node, place)` with a place that is also behind the uses which this one has to follow.
+  /// Calls `add(node, place)` with a place that is also behind the uses which `use` has to follow.
   template <class Add>
   Status add_node(Use use, Node& node, const Place& at, const Add& add) {
     std::vector<Use>& earlier = uses_.insert({use.event, {}}).first->second;
@@ -47,7 +47,7 @@ class EventOrder {
   void clear() noexcept { uses_.clear(); }
 
  private:
-  /// For each event, its latest record and the waits since then.
+  /// The latest record of each event, and the waits since that record.
   std::unordered_map<typename Runtime::Event, std::vector<Use>> uses_;
 };
 

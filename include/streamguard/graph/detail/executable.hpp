@@ -18,8 +18,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// An Instance with the rules for launching, changing and dropping it while launches are in flight, for
-/// Graph, GraphCache and CommandBuffer. Thread-safe. Every launch writes to it, so it shares no cache line
-/// with another thread's graph.
+/// Graph, GraphCache and CommandBuffer. The class is thread-safe. Every launch writes to the object, so it
+/// shares no cache line with another thread's graph.
 template <class Runtime>
 class alignas(cache_line) Executable {
  public:
@@ -31,12 +31,13 @@ class alignas(cache_line) Executable {
   struct Version {
     Resources attached;            ///< What stays through updates. Only the last version has any.
     Resources resources;           ///< What the commands of a buffer need.
-    SharedWork<Runtime> recorded;  ///< Null for a buffer.
+    SharedWork<Runtime> recorded;  ///< The recording, or null for a command buffer.
     Instance<Runtime> instance;
-    Instance<Runtime> whole;  ///< All of it as one graph, once `native_form` was asked for that.
+    /// All the work as one graph, once `native_form` has been asked for that graph.
+    Instance<Runtime> whole;
   };
 
-  /// It has no work until `replace` or `update` succeeds.
+  /// Creates an executable that has no work until `replace` or `update` succeeds.
   static Shared create(SharedQueue<Runtime> queue) {
     Shared made =
         share_on_own_line(std::unique_ptr<Executable, DeleteUnlessForked>{new Executable{std::move(queue)}});
@@ -53,7 +54,7 @@ class alignas(cache_line) Executable {
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
 
-  /// Frees everything now if no launch is unfinished, and otherwise leaves it to the queue.
+  /// Frees everything now if no launch is unfinished, and otherwise leaves everything to the queue.
   ~Executable() {
     report<Runtime>(clean_up_on<Runtime>(device(), [&] { return retire(); }));
     report<Runtime>(collect(queue_));
@@ -70,10 +71,11 @@ class alignas(cache_line) Executable {
     return use(*version_);
   }
 
-  /// Takes no lock, so nobody may be able to update it.
+  /// Takes no lock, so the caller must make sure that nobody can update the executable meanwhile.
   [[nodiscard]] bool has_host_steps() const noexcept { return !version_->instance.steps.empty(); }
 
-  /// Whether other work can take this graph over without keeping objects alive or waiting for another stream.
+  /// Returns whether other work can take this graph over without keeping objects alive or waiting for another
+  /// stream.
   [[nodiscard]] bool is_reusable_on(StreamRef<Runtime> stream) const {
     const std::unique_lock<std::recursive_mutex> lock{mutex_, std::try_to_lock};
     return lock && !keeps_objects() && order_.is_confined_to(stream);
@@ -81,7 +83,8 @@ class alignas(cache_line) Executable {
 
   /// What a launch leaves with its caller.
   struct Launched {
-    Shared self;           ///< A step on the host is a user's code. See Note [Closing].
+    /// A share of the executable, because a step on the host runs a user's code. See Note [Closing].
+    Shared self;
     bool refused = false;  ///< Whether the runtime failed the launch itself.
   };
 
@@ -105,7 +108,7 @@ class alignas(cache_line) Executable {
     return status;
   }
 
-  /// The first half of that, for a caller that has to know of a refusal before anything is freed.
+  /// Queues the work and frees nothing, for a caller that has to know of a refusal before anything is freed.
   STREAMGUARD_INLINE Status queue_work(StreamRef<Runtime> stream, Deadline deadline, Launched& launched) {
     std::unique_lock<std::recursive_mutex> lock{mutex_, std::defer_lock};
     STREAMGUARD_TRY(take(lock, deadline));
@@ -142,8 +145,8 @@ class alignas(cache_line) Executable {
     return {Errc::invalid_state, "the last update failed; the graph cannot run until an update succeeds"};
   }
 
-  /// Takes on `next`, in place if that is valid; queued launches keep what they had. After an error the graph
-  /// refuses to launch until an update succeeds.
+  /// Replaces the work with `next`, in place if that is valid; queued launches keep what they had. After an
+  /// error the graph refuses to launch until an update succeeds.
   Result<GraphUpdate> update(SharedWork<Runtime> next) {
     auto how = GraphUpdate::in_place;
     STREAMGUARD_TRY(change([&](VersionSwap& old) {
@@ -169,9 +172,10 @@ class alignas(cache_line) Executable {
     });
   }
 
-  /// Changes `count()` nodes, if that gives a number, through `apply(retired)`. If there are new resources
-  /// they replace the buffer's. Pieces that it moves to `retired`, which needs `retires`, are freed when
-  /// their launches are done. False if the caller has to `replace` instead.
+  /// Changes `count()` nodes through `apply(retired)`, if `count()` gives a number. New resources, if given,
+  /// replace the buffer's resources. `apply` may move pieces to `retired` only if `retires` is set, and those
+  /// pieces are freed when their launches are done. Returns false if the caller has to call `replace`
+  /// instead.
   template <class Count, class Apply>
   bool patch(const Count& count, std::optional<Resources> resources, bool retires, const Apply& apply) {
     bool patched = false;
@@ -190,7 +194,7 @@ class alignas(cache_line) Executable {
       patched = true;
       return Status{};
     });
-    // Freed here, the old pieces spare the next launch a call that can wait.
+    // Freeing the old pieces here spares the next launch a call that can wait.
     if (retires) report<Runtime>(collect(queue_));
     return status.ok() && patched;
   }
@@ -212,8 +216,8 @@ class alignas(cache_line) Executable {
     std::shared_ptr<std::unique_ptr<Version>> box = share<std::unique_ptr<Version>>();
   };
 
-  /// Brings a new version in and takes the old one out, to be freed behind `mark` if that gets set. Declare
-  /// it before the lock, since freeing runs users' destructors.
+  /// Brings a new version in and takes the old version out, to be freed behind `mark` if `mark` gets set.
+  /// Declare this object before the lock, since freeing runs users' destructors.
   struct VersionSwap {
     explicit VersionSwap(Tracker<Runtime>& into) : tracker(into) {}
     VersionSwap(const VersionSwap&) = delete;
@@ -267,7 +271,8 @@ class alignas(cache_line) Executable {
            updates_ + count <= Graphs::update_budget(version_->instance.tasks.profile.nodes);
   }
 
-  /// Moves the executable graphs over to the pieces of the new version, which then takes the old one's place.
+  /// Moves the executable graphs over to the pieces of the new version, which then takes the old version's
+  /// place.
   bool update_in_place(VersionSwap& old) {
     Version& fresh = *old.version;
     auto& now = version_->instance.pieces;
@@ -340,9 +345,9 @@ class alignas(cache_line) Executable {
   std::weak_ptr<Executable> self_;
   mutable std::recursive_mutex mutex_;
   std::unique_ptr<Version> version_ = std::make_unique<Version>();
-  DeferredFree last_free_;  ///< It serves the last version.
+  DeferredFree last_free_;  ///< The deferred free for the last version.
   LaunchOrder<Runtime> order_;
-  std::size_t updates_ = 0;  ///< Node updates since instantiation.
+  std::size_t updates_ = 0;  ///< The number of node updates since instantiation.
   State state_ = State::broken;
 };
 

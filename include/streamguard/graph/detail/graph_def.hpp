@@ -11,8 +11,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The work that a recording or a command buffer wants run, before anything is decided about how. Its nodes
-/// are in a dependency order. A derived class makes those that are neither a child nor a host step.
+/// The work that a recording or a command buffer wants run, before anything is decided about how to run it.
+/// Its nodes are in a dependency order. A derived class makes the nodes that are neither a child nor a host
+/// step.
 template <class Runtime>
 class GraphDef {
  public:
@@ -21,11 +22,11 @@ class GraphDef {
   using Part = typename RecordedWork<Runtime>::Part;
 
   Shape shape;
-  std::vector<Part> parts;  ///< One for each node that is a child or a host step.
-  /// The calls that replace some of its own nodes. See Note [Calls in place of nodes].
+  std::vector<Part> parts;  ///< One part for each node that is a child or a host step.
+  /// The calls that replace some of the graph's own nodes. See Note [Calls in place of nodes].
   std::unordered_map<Index, StreamCall<Runtime>> calls;
-  std::vector<SharedMark<Runtime>>
-      recorded_events;  ///< These are the Events that it records, inside a child too.
+  /// The Events that the graph records, inside a child too.
+  std::vector<SharedMark<Runtime>> recorded_events;
   GraphCapabilities capabilities;
   bool serial = false;
   bool node_priorities = false;
@@ -39,7 +40,7 @@ class GraphDef {
   GraphDef& operator=(const GraphDef&) = delete;
   virtual ~GraphDef() = default;
 
-  /// Whether a call has to replace any node, inside a child too.
+  /// Returns whether a call has to replace any node, inside a child too.
   [[nodiscard]] bool needs_calls() const {
     return !calls.empty() || std::any_of(parts.begin(), parts.end(), [this](const Part& part) {
       return part.source && part.source->needs_calls(part.source->outline, capabilities);
@@ -50,7 +51,7 @@ class GraphDef {
     return Runtime::Graphs::add_empty(node, at);
   }
 
-  /// Called with the outcome of making a node, or a child that holds some of it.
+  /// Receives the outcome of making a node, or a child that holds some of the node's work.
   virtual Status finish_node(Index /*index*/, Node /*node*/, Status made) const { return made; }
 
  protected:
@@ -71,7 +72,7 @@ class GraphDef {
                     after);
   }
 
-  /// Returns the last.
+  /// Adds the parts as a chain, and returns the last node.
   Index add_parts(const RecordedWork<Runtime>& recorded, std::vector<Index> after) {
     for (const Part& part : recorded.parts) after = {add_part(part, after)};
     return after.front();

@@ -25,8 +25,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A cache's bookkeeping: which keys are known, and what the next call with each does. Thread-safe, and no
-/// graph is destroyed under its lock. A test counts what it visits through a Key that derives from GraphKey.
+/// A cache's bookkeeping: which keys are known, and what the next call with each key does. The class is
+/// thread-safe, and no graph is destroyed under its lock. A test counts what the table visits through a Key
+/// that derives from GraphKey.
 template <class Graph, class Key = GraphKey>
 class GraphTable {
   enum class Phase { warming, recording, ready, failed };
@@ -37,8 +38,8 @@ class GraphTable {
   using Counter = std::uint64_t GraphCacheCounters::*;
   using Note = std::shared_ptr<const void>;
 
-  /// The right to record a key. If it is dropped unconcluded, the next call with the key tries again. The key
-  /// may be evicted or erased meanwhile.
+  /// The right to record a key. If the turn is dropped unconcluded, the next call with the key tries again.
+  /// The key may be evicted or erased meanwhile.
   class Turn {
    public:
     Turn(GraphTable& table, Key recorded) noexcept : key(std::move(recorded)), table_(&table) {}
@@ -53,11 +54,12 @@ class GraphTable {
     ~Turn() { postpone(); }
 
     Key key;
-    Shared graph;             ///< At first an evicted one that the recording may update, or null.
+    /// The key's graph. At first this is an evicted graph that the recording may update, or null.
+    Shared graph;
     Note note;                ///< What `set_note` was given.
-    std::size_t attempt = 1;  ///< How many turns the key has had, with this one.
+    std::size_t attempt = 1;  ///< How many turns the key has had, including this turn.
 
-    /// Lets `erase_buffer` find the key by these too, in place of what an earlier turn listed.
+    /// Lets `erase_buffer` find the key by these ranges too, in place of what an earlier turn listed.
     void list_uses(const std::vector<Range>& uses) {
       std::vector<Range> undeclared;
       for (const Range use : uses) {
@@ -97,7 +99,7 @@ class GraphTable {
    private:
     friend GraphTable;
 
-    /// Null if the key was forgotten since the turn began.
+    /// Returns null if the key was forgotten since the turn began.
     [[nodiscard]] Entry* find_entry() const noexcept {
       Entry* entry = table_->find(key);
       return entry && entry->turn_number == number_ ? entry : nullptr;
@@ -123,13 +125,13 @@ class GraphTable {
     Shared graph{};
     std::optional<Turn> turn{};
     bool warms_up = false;
-    Note note{};  ///< If it does: what `set_note` was given.
+    Note note{};  ///< For a warm-up call, this is what `set_note` was given.
   };
 
   GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
       : capacity_(capacity), warmups_(warmups), enabled_(enabled) {}
 
-  /// The key's graph, if it has one. Counts a hit. See Note [Hits share nothing].
+  /// Returns the key's graph and counts a hit, if the key has a graph. See Note [Hits share nothing].
   Shared hit(const Key& key) {
     const Reader local{lock_};
     const auto found = enabled_ ? index_.find(&key) : index_.end();
@@ -139,7 +141,7 @@ class GraphTable {
     return found->second->graph;
   }
 
-  /// Counts a call that ran no graph of the cache, in place of whatever it was counted as.
+  /// Counts a call that ran no graph of the cache, in place of whatever the call was counted as.
   void count_bypass(Counter counted = nullptr) noexcept {
     if (!counted) {
       const Reader local{lock_};
@@ -182,7 +184,7 @@ class GraphTable {
     return step;
   }
 
-  /// Leaves something for the key's next warm-up call, or its turn. After a `failure` it stays eager.
+  /// Leaves a note for the key's next warm-up call, or its turn. After a `failure` the key stays eager.
   void set_note(const Key& key, Note note, const Status& failure) noexcept {
     const auto lock = write();
     Entry* entry = find(key);
@@ -192,7 +194,7 @@ class GraphTable {
     if (!failure.ok()) entry->phase = Phase::failed;
   }
 
-  /// The runtime refused to launch `graph`, which the caller holds, so its key is eager from now on.
+  /// Makes the key eager from now on, because the runtime refused to launch `graph`, which the caller holds.
   void refuse(const Key& key, const Graph& graph, const Status& reason, Counter counted) noexcept {
     const auto lock = write();
     --(counters_.*counted);
@@ -266,7 +268,7 @@ class GraphTable {
   struct alignas(cache_line) Entry {
     explicit Entry(Key identity) noexcept : key(std::move(identity)) {}
     Shared graph;
-    std::atomic<std::uint64_t> last_hit{0};  ///< 0 unless it is on a stripe's list.
+    std::atomic<std::uint64_t> last_hit{0};  ///< The value is 0 unless the entry is on a stripe's list.
     Entry* next_hit = nullptr;
     Phase phase = Phase::warming;
     Key key;
@@ -274,7 +276,7 @@ class GraphTable {
     std::uint64_t turn_number = 0;
     Status failure;
     Note note;
-    std::vector<Range> uses;  ///< What its graph is known to touch outside the key's buffers.
+    std::vector<Range> uses;  ///< The memory that the graph is known to touch outside the key's buffers.
   };
   using Entries = std::list<Entry>;
 
@@ -303,8 +305,8 @@ class GraphTable {
     }
   }
 
-  /// Counts a call while graphs are off, or with a key that has failed. Like a hit, it holds up no other
-  /// thread.
+  /// Counts a call while graphs are off, or with a key that has failed. Like a hit, such a call blocks no
+  /// other thread.
   bool stays_eager(const Key& key) {
     const Reader local{lock_};
     if (!enabled_) {
@@ -337,7 +339,8 @@ class GraphTable {
     return lock;
   }
 
-  // Not noexcept, so that the standard library keeps each hash in its node and need not visit other keys.
+  // The hash function is not noexcept, so that the standard library keeps each hash in its node and need not
+  // visit other keys.
   struct ByValue {
     std::size_t operator()(const Key* key) const { return key->hash(); }
     bool operator()(const Key* a, const Key* b) const { return *a == *b; }
@@ -405,11 +408,11 @@ class GraphTable {
   const std::size_t warmups_;
   mutable Lock lock_;
   bool enabled_;
-  Entries entries_;  ///< Most recently used first.
+  Entries entries_;  ///< The entries, with the most recently used first.
   std::unordered_map<const Key*, typename Entries::iterator, ByValue, ByValue> index_;
   std::set<std::pair<std::int64_t, const Entry*>> by_id_;
   RangeIndex<const Entry*> by_buffer_;
-  std::vector<Entry*> recent_;  ///< With room for every entry, so that `write` allocates nothing.
+  std::vector<Entry*> recent_;  ///< This vector has room for every entry, so that `write` allocates nothing.
   GraphCacheCounters counters_;
   std::uint64_t turns_ = 0;
 };

@@ -17,10 +17,10 @@ struct Launch {
   StreamRef<Runtime> stream;
   const QueueState<Runtime>& queue;
   Deadline deadline;
-  /// With a deadline, repeats record this event now and then, and count the nodes that they queue behind it.
+  /// With a deadline, repeats record this event periodically, and count the nodes that they queue behind it.
   typename Runtime::Event repeat_event = nullptr;
   std::size_t repeated_nodes = 0;
-  bool in_step = false;  ///< After an error, this tells whether a step on the host gave it.
+  bool in_step = false;  ///< Whether a step on the host caused the error of a failed launch.
 };
 
 /// What the host does between two stages of a launch.
@@ -32,7 +32,7 @@ class HostStep {
   HostStep& operator=(const HostStep&) = delete;
   virtual ~HostStep() = default;
 
-  /// All earlier work is queued on the stream.
+  /// Runs the step. All earlier work has been queued on the stream.
   virtual Status run(Launch<Runtime>& launch) = 0;
 };
 

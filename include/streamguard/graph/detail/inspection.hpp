@@ -21,7 +21,7 @@ class Inspection {
  public:
   using Crossings = std::vector<typename OpenRecording<Runtime>::Crossing>;
 
-  /// Adds the graph to `recorded`, with the first hazard that it has. Fails if every launch would be wrong.
+  /// Adds the graph to `recorded`, with the graph's first hazard. Fails if every launch would be wrong.
   static Status add(GraphHandle<Runtime> graph, OpenRecording<Runtime>& recording,
                     RecordedWork<Runtime>& recorded) {
     auto source = Counted<NativeSource<Runtime>>::make(std::move(graph));
@@ -74,7 +74,7 @@ class Inspection {
     return {};
   }
 
-  /// For a graph that cannot be cut, so that no call can replace a node.
+  /// Keeps every node of a graph that cannot be cut, in which no call can replace a node.
   Status keep_all_nodes() {
     source_.calls.clear();
     hand_out(source_.events);
@@ -97,7 +97,7 @@ class Inspection {
                  false);
   }
 
-  /// A copy or a fill comes out the same on the wrong device, where a kernel does not.
+  /// A copy or a fill gives the same result on the wrong device, but a kernel does not.
   Status check_crossings(const Outline<Runtime>& outline, const Crossings& crossings) {
     if (crossings.empty()) return {};
     std::unordered_map<Node, Index> index;
@@ -201,7 +201,7 @@ class Inspection {
                  true);
   }
 
-  /// A symbol, an array and the graph's own allocations, which do not exist yet, are on its device.
+  /// A symbol, an array and the graph's own allocations, which do not exist yet, are on the graph's device.
   Status locate(const void* address, MemoryPlace& place) const noexcept {
     const auto holds = [address](const Allocation& block) {
       return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(block.address) <

@@ -17,7 +17,7 @@ template <class Runtime>
 using ExecHandle = UniqueHandle<Runtime, typename Runtime::Graphs::Exec, &Runtime::Graphs::destroy_exec>;
 
 /// A plan with a graph for each piece: the one thing that a Graph, a GraphCache and a CommandBuffer launch.
-/// It knows nothing of earlier launches or of lifetimes. The device must be current.
+/// An instance knows nothing of earlier launches or of lifetimes. The device must be current.
 template <class Runtime>
 struct Instance {
   using Graphs = typename Runtime::Graphs;
@@ -26,11 +26,11 @@ struct Instance {
 
   /// A graph or a call. The members are in reverse order of destruction.
   struct Piece {
-    GraphOwner<Runtime> owner;  ///< Of `graph`.
+    GraphOwner<Runtime> owner;  ///< The owner of `graph`.
     typename Runtime::NativeGraph graph = nullptr;
     GraphProfile profile{};
-    /// The owner of what `exec` was instantiated from, once an update has replaced it. Without that,
-    /// compute-sanitizer crashes in later launches.
+    /// The owner of what `exec` was instantiated from, once an update has replaced that graph. Without this
+    /// owner, compute-sanitizer crashes in later launches.
     GraphOwner<Runtime> original{};
     ExecHandle<Runtime> exec{};
     StreamCall<Runtime> call{};
@@ -46,8 +46,8 @@ struct Instance {
     }
   };
 
-  /// Where a node of the GraphDef went. It has no piece if it was left out or taken apart, and no node if it
-  /// is a child that became the whole piece.
+  /// Where a node of the GraphDef went. The location has no piece if the node was left out or taken apart,
+  /// and no node if the node is a child that became the whole piece.
   struct Location {
     Index piece = no_index;
     typename Runtime::Node node = nullptr;
@@ -55,15 +55,15 @@ struct Instance {
 
   Plan plan;
   std::vector<Piece> pieces;
-  std::vector<std::shared_ptr<HostStep<Runtime>>> steps;  ///< Those of the stages that have one.
+  std::vector<std::shared_ptr<HostStep<Runtime>>> steps;  ///< The host steps of the stages that have one.
   std::vector<Location> locations;
-  Shape tasks;                 ///< With the edges that the plan was made from.
-  std::vector<Index> origins;  ///< For each task, the node of the GraphDef that it is, or is part of.
-  std::vector<SharedMark<Runtime>>
-      recorded_events;  ///< They keep the side streams that they are recorded on.
+  Shape tasks;                 ///< The tasks, with the edges that the plan was made from.
+  std::vector<Index> origins;  ///< The node of the GraphDef that each task is, or is part of.
+  /// The Events that the work records. They keep the side streams that they are recorded on.
+  std::vector<SharedMark<Runtime>> recorded_events;
   bool node_priorities = false;
 
-  /// The executable graph that is the whole launch, or null.
+  /// Returns the executable graph that is the whole launch, or null.
   [[nodiscard]] Exec sole_exec() const noexcept {
     return pieces.size() == 1 && steps.empty() ? pieces.front().exec.get() : nullptr;
   }

@@ -9,10 +9,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Orders the launches of one graph with each other, whatever their streams, so that one mark stands for them
-/// all. One user at a time, with the device current.
+/// all. Only one caller may use the object at a time, and the device must be current.
 ///
-/// Each launch is marked, unless it is one executable graph of a runtime that orders those itself. The end of
-/// such launches is marked only when it is needed.
+/// Each launch is marked, unless it is one executable graph of a runtime that orders such launches itself.
+/// The end of such launches is marked only when the mark is needed.
 template <class Runtime>
 class LaunchOrder {
  public:
@@ -22,7 +22,7 @@ class LaunchOrder {
 
   explicit LaunchOrder(Tracker<Runtime>& tracker) noexcept : marker_(tracker) {}
 
-  /// Whether a launch on this stream would wait for no other.
+  /// Returns whether a launch on this stream would wait for no other stream.
   [[nodiscard]] bool is_confined_to(StreamRef<Runtime> stream) const noexcept {
     return !launched_ || last_stream_ == stream.handle;
   }
@@ -51,7 +51,7 @@ class LaunchOrder {
       return {};
     }
 
-    /// Marks the end of the work, of which some may be queued even if that has `failed`.
+    /// Marks the end of the work. Some of the work may be queued even if the launch has `failed`.
     STREAMGUARD_INLINE Status end(bool failed) noexcept {
       if (std::exchange(needs_mark_, false)) return order_.marker_.mark(stream_);
       if (!failed) order_.unmarked_ = ordered_by_runtime_;
@@ -65,11 +65,12 @@ class LaunchOrder {
     bool needs_mark_ = false;
   };
 
-  /// A mark behind every launch so far, or null if there was none. Call this before their graph is replaced.
+  /// Sets `mark` to a mark behind every launch so far, or to null if there was no launch. Call this before
+  /// the launched graph is replaced.
   Status mark_end(DeviceId device, SharedMark& mark) {
     if constexpr (Graphs::orders_launches) {
       if (unmarked_) {
-        // The stream that the launches went to may be gone. This one is not waited for when it goes.
+        // The stream that the launches went to may be gone. Destroying `follower` does not wait for its work.
         const auto follower = OwnedStream<Runtime>::create(device);
         if (!follower) return follower.error();
         STREAMGUARD_TRY(marker_.prepare(ref(follower->borrow())));
@@ -85,7 +86,8 @@ class LaunchOrder {
  private:
   Marker<Runtime> marker_;
   Exec unmarked_ = nullptr;  ///< The graph whose launches come after the mark, if there are any.
-  typename Runtime::Stream last_stream_ = nullptr;  ///< Compared, never used: it may be gone.
+  /// This handle is only compared and never used, since the stream may be gone.
+  typename Runtime::Stream last_stream_ = nullptr;
   bool launched_ = false;
 };
 

@@ -16,9 +16,9 @@ namespace detail {
 /// capabilities. The device must be current.
 ///
 /// If the runtime can run the work as it stands, each stage is one graph. Otherwise children with branches or
-/// children of their own are taken apart, and all is planned as chains. A child that is a chain stays whole:
-/// inside a piece if the runtime has `children`, and as a piece of its own if not. A call that replaces a
-/// node is a piece of its own, so a child with such a node is taken apart too.
+/// children of their own are taken apart, and all the work is planned as chains. A child that is a chain
+/// stays whole: inside a piece if the runtime has `children`, and as a piece of its own otherwise. A call
+/// that replaces a node is a piece of its own, so a child with such a node is taken apart too.
 template <class Runtime>
 class Layout {
  public:
@@ -30,13 +30,14 @@ class Layout {
     return layout.build();
   }
 
-  /// One graph with the edges and children as they are, which is only for nesting. The def has no host step.
+  /// Makes one graph with the edges and children as they are, which is only for nesting. `def` must have no
+  /// host step.
   static Status make_whole(const GraphDef<Runtime>& def, Instance<Runtime>& instance) {
     Layout layout{def, instance, true};
     return layout.build();
   }
 
-  /// Whether the runtime can run such a graph as it is.
+  /// Returns whether the runtime can run such a graph as it is.
   static bool stands(const GraphProfile& profile, const GraphCapabilities& granted) noexcept {
     return (profile.is_chain() || (granted.branches && Graphs::can_branch(profile))) &&
            (!profile.has(NodeKind::child) || granted.children);
@@ -45,16 +46,17 @@ class Layout {
  private:
   /// What a task is made from.
   struct Origin {
-    Index source = no_index;                    ///< In `sources_`. None for a node that the def makes.
-    Index node = no_index;                      ///< In that source. None if the task is all of it.
-    const StreamCall<Runtime>* call = nullptr;  ///< If this is set, the others are not.
+    Index source = no_index;  ///< The index in `sources_`, or `no_index` for a node that the def makes.
+    Index node = no_index;    ///< The index in that source, or `no_index` if the task is the whole source.
+    const StreamCall<Runtime>* call = nullptr;  ///< If this is set, the other members are not.
   };
 
   struct Source {
     const Outline<Runtime>* outline;
     SharedSource<Runtime> owner;
-    std::vector<std::vector<Index>> runs{};  ///< Of its nodes, if it is taken apart. Each lies in one piece.
-    std::vector<GraphHandle<Runtime>> chains{};  ///< One for each run.
+    /// The runs of the source's nodes, if the source is taken apart. Each run lies in one piece.
+    std::vector<std::vector<Index>> runs{};
+    std::vector<GraphHandle<Runtime>> chains{};  ///< One chain for each run.
     std::size_t used = 0;
   };
 
@@ -121,7 +123,7 @@ class Layout {
     return static_cast<Index>(tasks_.size() - 1);
   }
 
-  /// Its group is one that no source and no other call has.
+  /// Adds a task for the call, in a group that no source and no other call has.
   void add_call(const StreamCall<Runtime>& call, Index def_node) {
     const Index group = no_index - static_cast<Index>(tasks_.size());
     add_task({call.kind, 1, group, call.kind == NodeKind::event_record}, {no_index, no_index, &call},
@@ -152,7 +154,7 @@ class Layout {
       return {};
     }
 
-    // Between two empty tasks, so that the edges of the parent have one place to meet.
+    // The child's tasks lie between two empty tasks, so that the parent's edges have one entry and one exit.
     const Index entry = add_task({}, {}, def_node);
     std::vector<Span> spans;
     auto child = outline.children.begin();
@@ -185,7 +187,7 @@ class Layout {
 
   // Pieces
 
-  /// Whether the task at `i` of a piece is in one run of a source's nodes with the task before it.
+  /// Returns whether the task at `i` of a piece is in one run of a source's nodes with the task before it.
   [[nodiscard]] bool continues_run(const std::vector<Index>& piece, std::size_t i) const noexcept {
     return i > 0 && origins_[piece[i]].node != no_index &&
            origins_[piece[i - 1]].source == origins_[piece[i]].source;
@@ -208,7 +210,7 @@ class Layout {
     return {};
   }
 
-  /// The graph of a whole source, or of its next run.
+  /// Sets `child` to the graph of a whole source, or of the source's next run.
   Status take_child(Origin origin, typename Instance<Runtime>::Piece& child) {
     Source& source = sources_[origin.source];
     if (origin.node == no_index) {
@@ -238,7 +240,7 @@ class Layout {
     locate(tasks.front(), nullptr);
     if (first.node != no_index || sources_[first.source].outline == &sources_[first.source].owner->outline)
       return {};
-    // A graph that belongs to a node is not one to instantiate.
+    // A graph that belongs to a node must not be instantiated, so the piece gets a clone.
     auto clone = Counted<GraphHandle<Runtime>>::make();
     STREAMGUARD_TRY(sources_[first.source].outline->clone(*clone));
     piece.graph = clone->get();
@@ -294,7 +296,7 @@ class Layout {
     return def_.finish_node(def_node, node, std::move(status));
   }
 
-  /// Notes where a node of the def went, if the task is all of it.
+  /// Notes where a node of the def went, if the task is the whole node.
   void locate(Index task, Node node) noexcept {
     const std::vector<Index>& origins = instance_.origins;
     if (task > 0 && origins[task - 1] == origins[task]) return;
@@ -307,7 +309,7 @@ class Layout {
   std::vector<Task> tasks_;
   std::vector<Origin> origins_;
   std::vector<Source> sources_;
-  std::vector<Edge> by_end_;  ///< Each edge backwards, sorted.
+  std::vector<Edge> by_end_;  ///< The edges as (to, from) pairs, sorted.
   std::size_t next_edge_ = 0;
 };
 

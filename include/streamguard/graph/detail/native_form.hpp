@@ -18,7 +18,8 @@ template <class Runtime>
 Status make_native_form(const NativeSource<Runtime>& source, const GraphCapabilities& granted,
                         Instance<Runtime>& whole) {
   using Graphs = typename Runtime::Graphs;
-  // Without the capability, up to this many children were shown to run, and any number inside one more child.
+  // Without the capability `children`, up to this many children were shown to run. Any number of children
+  // were shown to run inside one more child.
   constexpr std::size_t few_children = 7;
   auto graph = Counted<GraphHandle<Runtime>>::make();
   Outline<Runtime> chain;
@@ -38,7 +39,8 @@ Status make_native_form(const NativeSource<Runtime>& source, const GraphCapabili
   return {};
 }
 
-/// The tasks and the edges that really run. `label(node)` is the user's text for a node of the GraphDef.
+/// Returns the tasks and the edges that really run, for Graphviz. `label(node)` is the user's text for a node
+/// of the GraphDef.
 template <class Runtime, class Label>
 std::string plan_to_dot(const Instance<Runtime>& instance, const Label& label) {
   DotWriter dot;

@@ -18,18 +18,19 @@ struct NativeSource {
   GraphHandle<Runtime> handle;
   Outline<Runtime> outline{};
   OutsideEvents<Runtime> events{};
-  /// The calls that may have to replace some of its nodes, its children's too. See Note [Calls in place of
-  /// nodes].
+  /// The calls that may have to replace some nodes of the graph or of its children. See
+  /// Note [Calls in place of nodes].
   std::unordered_map<typename Runtime::Node, StreamCall<Runtime>> calls{};
 
-  /// Null if the node can stay.
+  /// Returns the call that replaces the node, or null if the node can stay.
   [[nodiscard]] const StreamCall<Runtime>* call_for(typename Runtime::Node node,
                                                     const GraphCapabilities& granted) const {
     const auto found = calls.find(node);
     return found != calls.end() && found->second.is_needed(granted) ? &found->second : nullptr;
   }
 
-  /// Whether a call has to replace a node of `part`, which is its outline or a child in that.
+  /// Returns whether a call has to replace a node of `part`, which is this source's outline or a child in
+  /// that outline.
   [[nodiscard]] bool needs_calls(const Outline<Runtime>& part, const GraphCapabilities& granted) const {
     const auto is_replaced = [&](typename Runtime::Node node) { return call_for(node, granted) != nullptr; };
     const auto has_replaced = [&](const Outline<Runtime>& child) { return needs_calls(child, granted); };
@@ -37,7 +38,8 @@ struct NativeSource {
                               std::any_of(part.children.begin(), part.children.end(), has_replaced));
   }
 
-  /// Whether no clone of it can be cut. It is then a chain, unless the runtime can run its branches.
+  /// Returns whether no clone of the graph can be cut. Such a graph is a chain, unless the runtime can run
+  /// its branches.
   [[nodiscard]] bool is_indivisible() const noexcept {
     return !outline.shape.profile.can_nest() || !Runtime::Graphs::can_edit_clones();
   }
@@ -46,7 +48,7 @@ struct NativeSource {
 template <class Runtime>
 using SharedSource = Counted<const NativeSource<Runtime>>;
 
-/// Keeps a graph alive: one by itself, or one inside a recording. See Note [Unloadable plugins].
+/// Keeps a graph alive: a separate graph, or a graph inside a recording. See Note [Unloadable plugins].
 template <class Runtime>
 class GraphOwner {
  public:

@@ -1,7 +1,7 @@
 #pragma once
 
-// Making a graph part of a capture that is open on a stream, where a raw HIP launch would run it at once. The
-// device must be current.
+// These functions make a graph part of a capture that is open on a stream, where a raw HIP launch would run
+// the graph at once. The device must be current.
 
 #include <vector>
 
@@ -18,7 +18,7 @@ inline Status require_nestable(const GraphProfile& profile) noexcept {
                profile.has(NodeKind::allocation) ? "stream-ordered allocations" : "conditional nodes");
 }
 
-/// Adds a chain of nodes that do what those of `outline` do. `last` is the end of that chain.
+/// Adds a chain of nodes that do what the nodes of `outline` do. `last` is the end of that chain.
 template <class Runtime>
 Status copy_nodes(const Outline<Runtime>& outline, typename Runtime::Graphs::Reader& reader,
                   typename Runtime::Node& last, typename Runtime::Graphs::Place at) {
@@ -40,8 +40,8 @@ struct GraphNeeds {
   OutsideEvents<Runtime> events;
 };
 
-/// Tells whoever builds `graph` of the events that its nodes use. Returns whether that is a recording of the
-/// library.
+/// Tells whoever builds `graph` of the events that its nodes use. Returns whether `graph` is a recording of
+/// the library.
 template <class Runtime>
 bool announce(const OutsideEvents<Runtime>& events, typename Runtime::NativeGraph graph,
               const RecordingFinder<Runtime>& finder) {
@@ -55,7 +55,7 @@ bool announce(const OutsideEvents<Runtime>& events, typename Runtime::NativeGrap
 }
 
 /// Adds the graph to a capture that the caller will instantiate: as a child if the runtime can be trusted
-/// with that, and otherwise node by node. A refusal leaves the capture as it was.
+/// with a child, and otherwise node by node. A refusal leaves the capture as it was.
 template <class Runtime>
 Status add_to_foreign_capture(const Outline<Runtime>& given, const GraphCapabilities& granted,
                               typename Runtime::Node& node, const typename Runtime::Graphs::Place& at) {
@@ -77,8 +77,8 @@ Status add_to_foreign_capture(const Outline<Runtime>& given, const GraphCapabili
   return copy_nodes(outline, reader, node, at);
 }
 
-/// Makes the graph the stream's next captured operation. A recording of the library takes it as a child,
-/// since that is planned before it runs.
+/// Makes the graph the stream's next captured operation. A recording of the library takes the graph as a
+/// child, since such a recording is planned before it runs.
 template <class Runtime>
 Status nest(const Outline<Runtime>& outline, const GraphNeeds<Runtime>& needs,
             const GraphCapabilities& granted, StreamRef<Runtime> stream,

@@ -1,7 +1,7 @@
 #pragma once
 
-// Reading one of the runtime's graphs, and editing it without knowing what its nodes do. The device must be
-// current.
+// This file reads one of the runtime's graphs, and edits it without knowing what its nodes do. The device
+// must be current.
 
 #include <cstddef>
 #include <memory>
@@ -28,14 +28,14 @@ struct Outline {
   Native graph = nullptr;
   std::vector<Node> nodes;
   Shape shape;
-  std::vector<Outline> children;  ///< One for each node of that kind.
+  std::vector<Outline> children;  ///< One outline for each child node.
 
   friend bool operator==(const Outline& a, const Outline& b) {
     return a.shape == b.shape && a.children == b.children;
   }
 
-  /// A graph with no nodes gets an empty one, since as a child it would crash HIP 5. This recurses into
-  /// children, never along edges.
+  /// Reads the graph. A graph with no nodes gets an empty node, since as a child it would crash HIP 5. The
+  /// function recurses into children, never along edges.
   Status read(Native native) {
     STREAMGUARD_TRY(read_own_nodes(native));
     children.clear();
@@ -61,7 +61,7 @@ struct Outline {
     return {};
   }
 
-  /// Rewires the graph and its children into chains, and reads it again.
+  /// Rewires the graph and its children into chains, and reads the graph again.
   Status make_chain() {
     if (shape.profile.is_chain()) return {};
     for (Outline& child : children) {
@@ -130,7 +130,8 @@ struct Outline {
   }
 
   Status rewire(const std::vector<Node>& chain) const {
-    // Last edges first, since HIP 5 revisits everything downstream of an edge that it removes.
+    // The last edges are removed first, since HIP 5 revisits everything downstream of an edge that it
+    // removes.
     std::vector<Edge> edges = shape.edges;
     std::sort(edges.begin(), edges.end(), [](Edge a, Edge b) { return a.second > b.second; });
     std::vector<Node> from;
@@ -142,8 +143,8 @@ struct Outline {
     return Graphs::rewire(graph, from, to, chain);
   }
 
-  /// Cuts `chain`, whose nodes are `order`, into `count` chains of the given sizes. Cloning the whole for
-  /// each of them would take quadratic time.
+  /// Cuts `chain`, whose nodes are `order`, into `count` chains of the given sizes. Cloning the whole chain
+  /// for each part would take quadratic time.
   static Status halve(GraphHandle<Runtime> chain, const Node* order, const std::size_t* sizes,
                       std::size_t count, std::vector<GraphHandle<Runtime>>& chains) {
     if (count == 1) {

@@ -15,11 +15,12 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Fills as host calls that own nothing, since a node may be copied into a capture that the library cannot
-/// follow. A call's data is its pattern and the number of its region. Regions are kept for ever, once each.
+/// Fills in the form of host calls that own nothing, since a node may be copied into a capture that the
+/// library cannot follow. A call's data is its pattern and the number of its region. Each region is stored
+/// once and kept for ever.
 class HostFills {
  public:
-  /// The fill is not empty.
+  /// The fill must not be empty.
   STREAMGUARD_LOCAL static HostCall call_for(const Memset& fill) {
     Table& all = table();
     const Region region{reinterpret_cast<std::uintptr_t>(fill.to), fill.element_bytes, fill.count};
@@ -31,7 +32,7 @@ class HostFills {
   }
 
  private:
-  using Region = std::array<std::uintptr_t, 3>;  ///< Its address, the size of an element, and their count.
+  using Region = std::array<std::uintptr_t, 3>;  ///< A region's address, element size and element count.
 
   struct Table {
     std::mutex mutex;
@@ -39,7 +40,7 @@ class HostFills {
     std::map<Region, std::uint64_t> numbers;
   };
 
-  /// Never destroyed, since a launch may outlast `main`.
+  /// Returns the table, which is never destroyed, since a launch may outlast `main`.
   STREAMGUARD_LOCAL static Table& table() {
     static auto* const all = new Table;
     return *all;
@@ -58,15 +59,15 @@ class HostFills {
   }
 };
 
-/// Makes a host node of each fill that the runtime would lose, in a graph that it will run as it is. See Note
-/// [Calls in place of nodes]. The device must be current.
+/// Makes a host node of each fill that the runtime would lose, in a graph that the runtime will run
+/// unchanged. See Note [Calls in place of nodes]. The device must be current.
 template <class Runtime>
 class PinnedFills {
  public:
   using Graphs = typename Runtime::Graphs;
   using Node = typename Runtime::Node;
 
-  /// It then reads the outline again.
+  /// Replaces the fills, and reads the outline again if any fill was replaced.
   static Status replace_all(Outline<Runtime>& outline) {
     if (!Graphs::loses_pinned_fills() || !outline.shape.profile.has(NodeKind::memset)) return {};
     bool changed = false;

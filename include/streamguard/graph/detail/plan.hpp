@@ -16,29 +16,31 @@ namespace detail {
 /// A node as the planner sees it.
 struct Task {
   NodeKind kind = NodeKind::empty;
-  Index weight = 1;            ///< The nodes that it stands for.
+  Index weight = 1;            ///< The number of nodes that the task stands for.
   Index group = 0;             ///< Only tasks of one group can share a piece.
   bool records_event = false;  ///< Such a task is placed early, so that it follows only what it depends on.
 };
 
 enum class Schedule {
-  native,      ///< The runtime keeps the edges.
-  concurrent,  ///< Chains on a few lanes, or one chain where that would take very many short pieces.
-  serial,      ///< One chain, in the order of the tasks.
+  native,  ///< The runtime keeps the edges.
+  /// The tasks run as chains on a few lanes, or as one chain where lanes would take very many short pieces.
+  concurrent,
+  serial,  ///< The tasks run as one chain, in their own order.
 };
 
-/// A series of stages, each of which follows all of the one before. In a stage, pieces run on lanes: lane 0
+/// A series of stages, each of which follows all of the stage before. In a stage, pieces run on lanes: lane 0
 /// is the stream of the launch, and the others are side streams. Each piece becomes one executable graph, or
 /// one call.
 struct Plan {
   static constexpr Index max_lanes = 4;
 
   struct Piece {
-    std::vector<Index> tasks;  ///< A chain, unless the schedule is native.
+    std::vector<Index> tasks;  ///< The tasks, which form a chain unless the schedule is native.
     Index lane = 0;
-    std::vector<Index> after{};  ///< Earlier pieces on other lanes.
-    bool after_start = false;    ///< Whether it waits for the start of its stage, which is event 0.
-    Index event = no_index;      ///< The event of its stage that it records, if anything waits for it.
+    std::vector<Index> after{};  ///< The earlier pieces on other lanes that this piece waits for.
+    bool after_start = false;    ///< Whether the piece waits for the start of its stage, which is event 0.
+    /// The event of the stage that the piece records, if anything waits for the piece.
+    Index event = no_index;
   };
 
   struct Stage {
@@ -50,11 +52,11 @@ struct Plan {
     Index step = no_index;      ///< The task that the host then runs.
   };
 
-  std::vector<Piece> pieces;  ///< In the order in which they are launched.
+  std::vector<Piece> pieces;  ///< The pieces, in the order in which they are launched.
   std::vector<Stage> stages;
   Schedule schedule = Schedule::serial;
 
-  /// The order that it imposes, given the edges that it was made from.
+  /// Returns the order that the plan imposes, given the edges that the plan was made from.
   [[nodiscard]] std::vector<Edge> running_edges(const std::vector<Edge>& given) const {
     if (schedule == Schedule::native) return given;
     std::vector<Edge> edges;
@@ -79,8 +81,8 @@ struct Plan {
   }
 };
 
-/// Deals the tasks of one stage out to lanes. A task goes to a lane whose work it follows anyway, if there is
-/// one, and takes the tasks that come straight after it along. Empty tasks take no place.
+/// Assigns the tasks of one stage to lanes. A task goes to a lane whose work it follows anyway, if there is
+/// such a lane, and the tasks that come straight after it go to the same lane. Empty tasks get no lane.
 class LaneAssignment {
  public:
   /// How many tasks of each lane are known to be done.
@@ -89,12 +91,12 @@ class LaneAssignment {
   struct Placed {
     Index task;
     Index lane;
-    Progress waits;        ///< 0 for a lane that it need not wait for.
-    bool precedes_record;  ///< Whether it records an event, or a task that follows it does.
+    Progress waits;  ///< The progress that the task waits for, with 0 for a lane that it need not wait for.
+    bool precedes_record;  ///< Whether the task, or a task that follows it, records an event.
   };
 
-  std::vector<Placed> placed;  ///< In a dependency order.
-  Progress final_waits{};      ///< Those of lane 0 at the end.
+  std::vector<Placed> placed;  ///< The placed tasks, in a dependency order.
+  Progress final_waits{};      ///< The waits of lane 0 at the end.
 
   /// `first_edge` is as `first_edges` gives it. The stage is the tasks from `begin` up to `end`.
   LaneAssignment(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
@@ -132,15 +134,15 @@ class LaneAssignment {
 
  private:
   struct Lane {
-    std::vector<Progress> known;  ///< After each of its tasks.
+    std::vector<Progress> known;  ///< The progress that is known after each task of the lane.
     std::size_t weight = 0;
 
     [[nodiscard]] Progress latest() const noexcept { return known.empty() ? Progress{} : known.back(); }
   };
 
-  /// A dependency order that begins with all that the first record of an event follows, then the second, and
-  /// so on. Other work therefore never stands ahead of a record, on its lane or on a hardware queue that
-  /// lanes share.
+  /// Returns a dependency order that begins with all that the first record of an event follows, then all that
+  /// the second record follows, and so on. Other work therefore never comes ahead of a record, on its lane or
+  /// on a hardware queue that lanes share.
   std::vector<Index> placing_order(const std::vector<Task>& tasks, const std::vector<Edge>& edges,
                                    const std::vector<Index>& first_edge, Index begin, Index end) {
     std::vector<Index> order(end - begin);
@@ -167,7 +169,8 @@ class LaneAssignment {
     for (Index lane = 0; lane < Plan::max_lanes; ++lane) into[lane] = (std::max)(into[lane], more[lane]);
   }
 
-  /// Without those that the lane has had, or that another one implies.
+  /// Returns the waits for `needs`, without the waits that the lane has already made or that another wait
+  /// implies.
   [[nodiscard]] Progress waits_of(Index lane, const Progress& needs) const noexcept {
     Progress known = lanes_[lane].latest();
     for (Index other = 0; other < Plan::max_lanes; ++other) {
@@ -182,7 +185,8 @@ class LaneAssignment {
     return waits;
   }
 
-  /// The least unrelated work to stand behind, and then the fewest waits.
+  /// Returns the lane with the least unrelated work ahead of the task and, among equals, with the fewest
+  /// waits.
   [[nodiscard]] Index choose(const Progress& needs) const noexcept {
     const auto cost = [&](Index lane) {
       const Progress waits = waits_of(lane, needs);
@@ -206,8 +210,8 @@ class LaneAssignment {
   }
 
   std::vector<Progress> needs_;
-  std::vector<Index>
-      next_record_;  ///< For each task, this is the first record of an event that is it or follows it.
+  /// The first task that records an event, for each task, among that task and the tasks that follow it.
+  std::vector<Index> next_record_;
   const Index begin_;
   std::array<Lane, Plan::max_lanes> lanes_{};
 };
@@ -259,7 +263,7 @@ class Planner {
   }
 
   void add_lanes(const LaneAssignment& assigned) {
-    std::array<std::vector<bool>, Plan::max_lanes> awaited;  // For each task of each lane.
+    std::array<std::vector<bool>, Plan::max_lanes> awaited;  // Each lane has one flag for each of its tasks.
     const auto note = [&](const Progress& waits) {
       for (Index lane = 0; lane < Plan::max_lanes; ++lane) {
         if (waits[lane] > 0) awaited[lane][waits[lane] - 1] = true;
@@ -296,7 +300,8 @@ class Planner {
 
   void add_pieces(const LaneAssignment& assigned, const std::vector<bool>& cut_before) {
     Plan::Stage& stage = plan_.stages.back();
-    std::array<std::vector<Index>, Plan::max_lanes> piece_of;  // For each task of each lane.
+    // Each lane has one piece index for each of its tasks.
+    std::array<std::vector<Index>, Plan::max_lanes> piece_of;
     const auto pieces_at = [&](const Progress& waits) {
       std::vector<Index> found;
       for (Index lane = 0; lane < Plan::max_lanes; ++lane) {

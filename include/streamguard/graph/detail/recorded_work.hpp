@@ -21,14 +21,16 @@ struct RecordedWork {
     std::shared_ptr<HostStep<Runtime>> step;
   };
 
-  Resources resources;  // First, so that they outlive the graphs.
+  Resources resources;  // The resources come first, so that they outlive the graphs.
   std::vector<Part> parts;
   GraphCapabilities capabilities;
-  std::vector<Range> uses;  ///< What its copies and fills touch. Kernels do not tell.
-  Status hazard;            ///< Why a replay may not do what the recorded calls would have done.
-  bool safe_once = true;    ///< Whether one launch, straight after the recording, does.
+  /// The memory that the copies and fills touch. The memory that kernels use is not known.
+  std::vector<Range> uses;
+  Status hazard;  ///< Why a replay may not do what the recorded calls would have done.
+  /// Whether one launch, straight after the recording, does what the recorded calls would have done.
+  bool safe_once = true;
 
-  /// Null if it has steps on the host.
+  /// Returns the recording's only graph, or null if the recording has steps on the host.
   [[nodiscard]] const Outline<Runtime>* whole() const noexcept {
     return parts.size() == 1 && parts.front().source ? &parts.front().source->outline : nullptr;
   }
@@ -42,7 +44,7 @@ struct RecordedWork {
     return all;
   }
 
-  /// Whether both become the same plan, with pieces of the same shapes.
+  /// Returns whether both recordings become the same plan, with pieces of the same shapes.
   [[nodiscard]] bool has_shape_of(const RecordedWork& other) const {
     const auto alike = [](const Part& a, const Part& b) {
       return a.source && b.source ? a.source->outline == b.source->outline : !a.source == !b.source;

@@ -10,11 +10,12 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The one call that records a cache's key, up to the first launch. It has two forms. `run` records a body,
-/// which it can call again if that fails. From `begin` to `end` it records whatever its holder queues, which
-/// cannot be repeated, so what was captured is launched unless that could be wrong.
+/// The one call that records a cache's key, up to the first launch. A turn has two forms. `run` records a
+/// body, which it can call again if the recording fails. From `begin` to `end` the turn records whatever its
+/// holder queues, which cannot be repeated, so what was captured is launched unless the launch could be
+/// wrong.
 ///
-/// If it is dropped before the key has a graph or has failed, the key's next call takes another turn.
+/// If the turn is dropped before the key has a graph or has failed, the key's next call takes another turn.
 template <class Runtime>
 class RecordingTurn {
  public:
@@ -26,15 +27,16 @@ class RecordingTurn {
 
   [[nodiscard]] Process process() const noexcept { return cache_->process(); }
 
-  /// The work that was on the stream before it was recorded in place, or null if it was not.
+  /// Returns the work that was on the stream before the stream was recorded in place, or null if the stream
+  /// was not recorded in place.
   [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return claim_.earlier_work(); }
-  /// Whether the capture has left the caller's stream beyond repair, so that the work has not run.
+  /// Returns whether the capture has left the caller's stream beyond repair, so that the work has not run.
   [[nodiscard]] bool left_stream_unusable() const noexcept { return stream_unusable_; }
 
   // With a body
 
-  /// Queues the body's work once. With `claims` it records the caller's stream itself, and otherwise a
-  /// private one.
+  /// Queues the body's work once. With `claims` the turn records the caller's stream itself, and otherwise a
+  /// private stream.
   Status run(BodyRef<Runtime> body, StreamClaims<Runtime>* claims) {
     std::optional<Verifier<Runtime>> verifier;
     if (cache_->options.verify) {
@@ -53,7 +55,7 @@ class RecordingTurn {
     bool body_failed = false;
     const Result<GraphUpdate> built = build(record(body, body_failed));
     if (built && !verifier) return keep_and_launch(*built);
-    // Whatever the body did went elsewhere and has run, so another call would repeat it.
+    // The body's work went to another stream and has run, so another call would repeat that work.
     if (built.error().code() == Errc::capture_empty && !body_failed)
       return attached_.empty() ? Status{} : queue()->release_or_wait(stream_, attached_);
     if (stream_unusable_) return built.error();
@@ -62,14 +64,15 @@ class RecordingTurn {
     return run_eagerly(stream_, body);
   }
 
-  /// Runs the body on `stream`, with whatever it has handed to the failed recording.
+  /// Runs the body on `stream`, with whatever the body has handed to the failed recording.
   Status run_eagerly(Ref stream, BodyRef<Runtime> body) {
     return cache_->run_eagerly(stream, body, std::move(attached_));
   }
 
   // Without a body
 
-  /// Begins to record the caller's stream. If it does not, nothing is lost: the work runs eagerly.
+  /// Begins to record the caller's stream. If the recording does not begin, nothing is lost: the work runs
+  /// eagerly.
   bool begin(StreamClaims<Runtime>& claims) {
     Status status =
         cache_->options.verify
@@ -82,19 +85,19 @@ class RecordingTurn {
     return status.ok();
   }
 
-  /// It exists once `begin` has succeeded.
+  /// Returns the session, which exists once `begin` has succeeded.
   [[nodiscard]] CaptureSession<Runtime>& session() noexcept { return *session_; }
 
-  /// Some of the work may be missing, so the rest runs once and the key's next call records again.
+  /// Notes that some of the work may be missing, so the rest runs once and the key's next call records again.
   void cut_short() noexcept { complete_ = false; }
-  /// The same, and the key stays eager.
+  /// Does what `cut_short` does, and also makes the key stay eager.
   void give_up(const Status& reason) noexcept {
     key_.fail(reason);
     cut_short();
   }
 
-  /// Ends the capture and launches it. `failure` is the holder's own. On the wrong thread the session stays
-  /// open.
+  /// Ends the capture and launches it. `failure` is the holder's own error. On the wrong thread the session
+  /// stays open.
   Status end(const Status& failure) noexcept {
     Result<SharedWork<Runtime>> recorded = end_session(failure);
     if (session_->is_open()) return recorded.error();
@@ -147,7 +150,8 @@ class RecordingTurn {
       });
     }
     if (status.ok()) return how;
-    // A race inside the runtime and the host's memory say nothing about the work, unless they keep coming.
+    // A race inside the runtime and a lack of host memory say nothing about the work, unless these errors
+    // keep recurring.
     constexpr std::size_t max_attempts = 4;
     const bool transient = key_.attempt < max_attempts && status.native() == 0 &&
                            (status.code() == Errc::unavailable || status.code() == Errc::out_of_memory);
@@ -165,7 +169,7 @@ class RecordingTurn {
     return cache_->launch(key_.key, *key_.graph, stream_, &GraphCacheCounters::records);
   }
 
-  /// Concludes the key's turn. True if the buffers then hold the effect of one run.
+  /// Concludes the key's turn. Returns true if the buffers then hold the effect of one run.
   bool verify(GraphUpdate built, Verifier<Runtime>& verifier, BodyRef<Runtime> body) {
     bool done = false;
     ScopeExit on_exception{[&] { report<Runtime>(verifier.undo()); }};

@@ -1,4 +1,4 @@
-// Calling a body with its Recording: in a capture of its own, or directly.
+// Helpers that call a body with its Recording, in a capture of its own, or directly.
 #pragma once
 
 #include <memory>
@@ -23,7 +23,7 @@ Status call_body(Body& body, Recording<Runtime>& recording) {
   }
 }
 
-/// A reference to any body, so that the code around one is compiled once.
+/// A reference to any body, so that the code around a body is compiled once.
 template <class Runtime>
 class BodyRef {
  public:
@@ -55,7 +55,8 @@ Result<SharedWork<Runtime>> capture(SharedContext<Runtime> context, BodyRef<Runt
   return session.end(body(recording));
 }
 
-/// Runs `body` on `stream` itself: eagerly, or as part of the capture that it is in, which may be `session`.
+/// Runs `body` on `stream` itself: eagerly, or as part of the capture that the stream is in, which may be
+/// `session`.
 template <class Runtime, class Body>
 Status run_directly(QueueState<Runtime>& queue, StreamRef<Runtime> stream, bool capturing, Body& body,
                     Resources resources = {}, CaptureSession<Runtime>* session = nullptr) {

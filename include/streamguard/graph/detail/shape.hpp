@@ -14,11 +14,11 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 using Index = std::uint32_t;
-using Edge = std::pair<Index, Index>;  ///< From, to.
+using Edge = std::pair<Index, Index>;  ///< The node that an edge leaves, and the node that it enters.
 
 constexpr Index no_index = ~Index{0};
 
-/// For edges that are sorted: those that leave node `i` are from `first[i]` up to `first[i + 1]`.
+/// Returns `first` for sorted edges: the edges that leave node `i` are from `first[i]` up to `first[i + 1]`.
 inline std::vector<Index> first_edges(std::size_t nodes, const std::vector<Edge>& edges) {
   std::vector<Index> first(nodes + 1);
   for (const Edge& edge : edges) ++first[edge.first + 1];
@@ -35,12 +35,13 @@ struct Shape {
   };
 
   std::vector<Node> nodes;
-  std::vector<Edge> edges;  ///< Once measured, they are sorted and each leads to a later node.
+  std::vector<Edge> edges;  ///< After `measure`, the edges are sorted and each edge leads to a later node.
   GraphProfile profile;
 
   friend bool operator==(const Shape& a, const Shape& b) { return a.nodes == b.nodes && a.edges == b.edges; }
 
-  /// Puts the nodes in a dependency order that is otherwise their own, and returns where each came from.
+  /// Puts the nodes in a dependency order that otherwise keeps their present order, and returns the old index
+  /// of each node.
   std::vector<Index> sort_nodes() {
     std::sort(edges.begin(), edges.end());
     const std::vector<Index> first = first_edges(nodes.size(), edges);

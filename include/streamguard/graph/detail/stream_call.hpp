@@ -16,20 +16,22 @@ namespace detail {
 //   A fill of pinned memory, where the runtime makes that when the graph is instantiated and in no launch.
 //   A wait for an Event, which would read the event's stream. See Note [Knowing when work is done].
 // Each call cuts a chain in two, which takes another executable graph. The node that records an Event is
-// sound, and only lacks the count. So a call replaces it where it is the last node, and elsewhere the event
-// is handed out. A graph that the runtime runs as it is keeps these nodes, or is refused.
+// sound, and only fails to raise the Event's count in pinned memory. So a call replaces that node where it is
+// the last node, and elsewhere the event is handed out. A graph that the runtime runs as it is keeps these
+// nodes, or is refused.
 
 /// Work of a graph that is queued by a call on a stream.
 template <class Runtime>
 struct StreamCall {
-  NodeKind kind = NodeKind::empty;  ///< That of the node which it replaces, or `empty` if there is no call.
+  /// The kind of the node that the call replaces, or `empty` if there is no call.
+  NodeKind kind = NodeKind::empty;
   HostCall callback{};
   Memset fill{};
   SharedMark<Runtime> event{};
 
   explicit operator bool() const noexcept { return kind != NodeKind::empty; }
 
-  /// Whether it has to replace its node.
+  /// Returns whether the call has to replace its node.
   [[nodiscard]] bool is_needed(const GraphCapabilities& granted) const noexcept {
     if (kind == NodeKind::host) return !granted.host_nodes;
     return kind == NodeKind::memset || (event && !Runtime::events_outlive_streams);
@@ -56,7 +58,7 @@ struct StreamCall {
   }
 };
 
-/// Whether the runtime would lose a node that makes this fill. The device must be current.
+/// Sets `lost` to whether the runtime would lose a node that makes this fill. The device must be current.
 template <class Runtime>
 Status is_lost_fill(const Memset& fill, bool& lost) noexcept {
   MemoryPlace place;

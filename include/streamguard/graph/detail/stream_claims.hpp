@@ -14,8 +14,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The streams that a provider's runs are recording in place, and what that means for its other threads: they
-/// must not add work to such a stream, and cannot wait for it directly. Thread-safe.
+/// The streams that a provider's runs are recording in place, and what that means for the provider's other
+/// threads: those threads must not add work to such a stream, and cannot wait for it directly. The class is
+/// thread-safe.
 template <class Runtime>
 class StreamClaims {
   struct Entry {
@@ -27,7 +28,7 @@ class StreamClaims {
  public:
   using Ref = StreamRef<Runtime>;
 
-  /// Lists a stream from before its capture begins until after that has ended.
+  /// Lists a stream from before its capture begins until after the capture has ended.
   class Claim {
    public:
     Claim() = default;
@@ -35,8 +36,8 @@ class StreamClaims {
     Claim& operator=(const Claim&) = delete;
     ~Claim() { end(); }
 
-    /// False while another thread waits for the stream: a capture that began between its check and its wait
-    /// would be invalidated.
+    /// Returns whether the stream is claimed. No claim is granted while another thread waits for the stream:
+    /// a capture that began between that thread's check and its wait would be invalidated.
     explicit operator bool() const noexcept { return owner_ != nullptr; }
 
     [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return earlier_work_.get(); }
@@ -68,7 +69,7 @@ class StreamClaims {
       *link = next_;
     }
 
-    /// Null unless another thread records the stream already.
+    /// Returns null unless another thread is already recording the stream.
     [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return earlier_work_.get(); }
 
    private:
@@ -97,7 +98,8 @@ class StreamClaims {
     return {};
   }
 
-  /// For a run that is about to begin. Its work would become part of the other run's graph.
+  /// Refuses a run that is about to begin on a stream that another thread is recording. The new run's work
+  /// would become part of the other run's graph.
   STREAMGUARD_INLINE Status require_free(Ref stream) {
     return size_.load(std::memory_order_relaxed) == 0 ? Status{} : require_not_recorded(stream);
   }

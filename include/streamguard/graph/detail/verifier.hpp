@@ -15,19 +15,19 @@ namespace detail {
 /// Compares a replay with an eager run, over the buffers of a key. Every member waits for the stream.
 ///
 /// Warm-up has left its results in the outputs, so a replay that lacks the work which writes them would look
-/// right. Therefore the buffers that warm-up changed are also tried as they were before that.
+/// right. Therefore the buffers that warm-up changed are also tried as they were before warm-up.
 template <class Runtime>
 class Verifier {
  public:
-  /// For each buffer of the key. An empty one is left alone.
+  /// The bytes of each buffer of the key. A buffer whose entry is empty is left alone.
   using Contents = std::vector<std::vector<unsigned char>>;
 
   Verifier(const GraphKey& key, StreamRef<Runtime> stream) : stream_(stream) {
     for_each_buffer(key, [&](Range range) { buffers_.push_back(range.start == 0 ? Range{} : range); });
   }
 
-  /// Notes what the buffers hold now. It takes all the memory that `undo` and `compare` need, so that they
-  /// cannot run out of it with the buffers half changed.
+  /// Notes what the buffers hold now. This call takes all the memory that `undo` and `compare` need, so that
+  /// they cannot run out of memory with the buffers half changed.
   Status begin() noexcept {
     if (std::all_of(buffers_.begin(), buffers_.end(), [](Range range) { return range.bytes == 0; })) {
       return {Errc::not_replayable, "it cannot be verified, since its key declares no buffer"};
@@ -37,8 +37,9 @@ class Verifier {
     return status.ok() ? status : annotate(status, "its buffers cannot be read for verifying");
   }
 
-  /// After a warm-up call: each buffer as it was before the first call that changed it, unless it has come
-  /// back to that. `earlier` is the result of the call before, or null. Nothing else may follow.
+  /// Sets `originals`, after a warm-up call, to each buffer as it was before the first call that changed it,
+  /// unless the buffer has returned to those contents. `earlier` is the result for the previous warm-up call,
+  /// or null. No other member may be called afterwards.
   Status take_originals(const Contents* earlier, Contents& originals) {
     STREAMGUARD_TRY(read(now_));
     originals = std::move(start_);
@@ -51,11 +52,11 @@ class Verifier {
     return {};
   }
 
-  /// Puts back what was noted.
+  /// Restores the contents that `begin` noted.
   Status undo() noexcept { return write(start_); }
 
-  /// Fails with the reason why the replay cannot be trusted. Either way, `undo` and one eager run are left to
-  /// do, unless `done` gets set: then the buffers hold the effect of one eager run.
+  /// Fails with the reason why the replay cannot be trusted. Whether or not the call fails, `undo` and one
+  /// eager run are left to do, unless `done` gets set: then the buffers hold the effect of one eager run.
   template <class Replay, class Eager>
   Status compare(const Contents* originals, const Replay& replay, const Eager& eager, bool& done) {
     const auto trial = [&](const Contents* older) {
@@ -119,7 +120,8 @@ class Verifier {
     return {};
   }
 
-  /// Only those that differ, since others may be reading an input, and it may be read-only.
+  /// Writes only the buffers that differ, since other work may be reading an input, and an input may be
+  /// read-only.
   Status write(const Contents& contents) noexcept {
     STREAMGUARD_TRY(read(now_));
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
