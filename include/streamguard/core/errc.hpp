@@ -13,7 +13,7 @@ enum class Errc {
   no_such_device,        ///< The id names no device of this machine.
   wrong_device,          ///< Two objects that must share a device do not.
   invalid_stream,        ///< The runtime does not know the handle: destroyed, or never a stream.
-  owner_gone,            ///< The owner of a WeakStream has closed or released it.
+  owner_gone,            ///< The owner of a WeakStream has closed or released the stream.
   pool_exhausted,        ///< Every stream that the pool may hold is in use.
   out_of_memory,         ///< The runtime could not allocate.
   unavailable,           ///< No driver or no GPU, or the runtime is shutting down.
@@ -32,8 +32,8 @@ enum class Errc {
   not_found,             ///< No graph has that key or id.
   forked,                ///< The object belongs to the parent process.
   runtime_error,         ///< Any other failure of the runtime; see Status::native().
-  timed_out,             ///< The work was not done by the deadline. It goes on, and the object stays usable.
-  not_replayable,        ///< A replay of the recording would not do what the recorded calls did.
+  timed_out,       ///< The work was not done by the deadline. The work goes on, and the object stays usable.
+  not_replayable,  ///< A replay of the recording would not do what the recorded calls did.
 };
 
 /// The enumerator's name.

@@ -17,8 +17,8 @@ struct OwnerOfViews {};
 
 }  // namespace detail
 
-/// A value or the error that took its place. Using the value of an error prints it and aborts, in every
-/// build.
+/// A value or the error that took its place. Using the value of an error prints the error and aborts, in
+/// every build.
 template <class T>
 class STREAMGUARD_MUST_USE Result {
  public:
@@ -31,14 +31,16 @@ class STREAMGUARD_MUST_USE Result {
   template <class... Args>
   explicit Result(std::in_place_t, Args&&... args) : value_(std::in_place, std::forward<Args>(args)...) {}
 
-  /// Holds an error. Success, which would leave it with neither, becomes `invalid_argument`.
+  /// Holds an error. Success, which would leave the Result with neither a value nor an error, becomes
+  /// `invalid_argument`.
   Result(Status error) noexcept : error_(std::move(error)) {
     if (error_.ok()) error_ = Status{Errc::invalid_argument, "a Result needs a value or an error"};
   }
 
-  /// Whether it holds a value.
+  /// Whether the Result holds a value.
   [[nodiscard]] bool has_value() const noexcept { return value_.has_value(); }
-  /// The same. It does not compile for a `Result<bool>`, where it would be mistaken for the value.
+  /// Returns `has_value()`. The conversion does not compile for a `Result<bool>`, where it would be mistaken
+  /// for the value.
   explicit operator bool() const noexcept {
     static_assert(!std::is_same_v<T, bool>,
                   "streamguard: a Result<bool> is ambiguous here; write has_value() or *result");
@@ -49,12 +51,12 @@ class STREAMGUARD_MUST_USE Result {
   Status error() const noexcept { return error_; }
   explicit operator Status() const noexcept { return error_; }
 
-  /// The value. Aborts if there is none.
+  /// Returns the value, or aborts if there is none.
   T& value() & noexcept { return checked(*this); }
   const T& value() const& noexcept { return checked(*this); }
   T&& value() && noexcept { return std::move(checked(*this)); }
 
-  /// As `value()`.
+  /// Does what `value()` does.
   T& operator*() & noexcept { return checked(*this); }
   const T& operator*() const& noexcept { return checked(*this); }
   T&& operator*() && noexcept { return std::move(checked(*this)); }
@@ -63,14 +65,14 @@ class STREAMGUARD_MUST_USE Result {
   T* operator->() & noexcept { return &checked(*this); }
   const T* operator->() const& noexcept { return &checked(*this); }
   T* operator->() && noexcept {
-    // The pointer would hide that the owner is a temporary, and with that the owner's own refusal.
+    // The pointer would hide that the owner is a temporary, and so would bypass the owner's own refusal.
     static_assert(!std::is_base_of_v<detail::OwnerOfViews, T>,
                   "streamguard: a view of a temporary owner would dangle; give the Result a name first");
     return &checked(*this);
   }
 
 #if defined(__cpp_exceptions)
-  /// The value. If there is none, throws as Status::or_throw does.
+  /// Returns the value. If there is no value, the call throws as Status::or_throw does.
   template <class Exception = std::runtime_error, class... Leading>
   T& or_throw(Leading&&... leading) & {
     error_.or_throw<Exception>(std::forward<Leading>(leading)...);
@@ -101,13 +103,13 @@ class STREAMGUARD_MUST_USE Result {
 
 namespace detail {
 
-/// The value that STREAMGUARD_TRY_ASSIGN gives its target. A named Result keeps its own.
+/// The value that STREAMGUARD_TRY_ASSIGN gives its target. A named Result keeps its own value.
 template <class T>
 const T& take_value(const Result<T>& result) noexcept {
   return *result;
 }
 
-/// A Run, which users cannot move, hands its state over to the new one through a constructor of its own.
+/// A Run, which users cannot move, hands its state over to the new Run through a constructor of its own.
 template <class T>
 decltype(auto) take_value(Result<T>&& result) noexcept {
   if constexpr (std::is_move_constructible_v<T>) {

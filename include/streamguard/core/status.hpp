@@ -30,7 +30,7 @@ class STREAMGUARD_MUST_USE Status {
   /// Copies the text. If the host is out of memory, the copy has only the codes.
   Status(const Status& other) noexcept
       : code_(other.code_), native_(other.native_), text_(other.text_ ? duplicate(other.text_) : nullptr) {}
-  /// The other one keeps its codes and loses its text.
+  /// `other` keeps its codes and loses its text.
   Status(Status&& other) noexcept
       : code_(other.code_), native_(other.native_), text_(std::exchange(other.text_, nullptr)) {}
   Status& operator=(Status other) noexcept {
@@ -58,7 +58,8 @@ class STREAMGUARD_MUST_USE Status {
     return result;
   }
 
-  /// The text without the category. It lives as long as this object, and `Result::error()` gives a temporary.
+  /// The text without the category. The text lives as long as this object, and `Result::error()` gives a
+  /// temporary.
   [[nodiscard]] const char* text() const noexcept { return text_ ? text_ : ""; }
 
   /// A host's own status: `Host{}` for success, and otherwise `Host(leading..., message())`. For example,
@@ -72,7 +73,8 @@ class STREAMGUARD_MUST_USE Status {
   void or_abort() const noexcept;
 
 #if defined(__cpp_exceptions)
-  /// Throws `Exception(leading..., message())` if this is an error. It exists only where exceptions do.
+  /// Throws `Exception(leading..., message())` if this is an error. This function exists only where
+  /// exceptions do.
   template <class Exception = std::runtime_error, class... Leading>
   void or_throw(Leading&&... leading) const {
     if (!ok()) throw Exception(std::forward<Leading>(leading)..., message());
@@ -80,7 +82,7 @@ class STREAMGUARD_MUST_USE Status {
 #endif
 
  private:
-  // Out of memory, the error keeps its codes and loses only its text.
+  // If the host is out of memory, the error keeps its codes and loses only its text.
   STREAMGUARD_COLD static char* duplicate(std::string_view text) noexcept {
     auto* copy = static_cast<char*>(std::calloc(text.size() + 1, 1));
     if (copy && !text.empty()) std::memcpy(copy, text.data(), text.size());
@@ -105,7 +107,7 @@ STREAMGUARD_COLD STREAMGUARD_PRINTF(2, 3) inline Status error(Errc code, const c
   return {code, text};
 }
 
-/// The same error with its context in front: "<context>: <text>".
+/// Returns the same error with its context in front: "<context>: <text>".
 STREAMGUARD_COLD STREAMGUARD_PRINTF(2, 3) inline Status
     annotate(const Status& cause, const char* format, ...) noexcept {
   char text[max_error_text];
@@ -118,7 +120,7 @@ STREAMGUARD_COLD STREAMGUARD_PRINTF(2, 3) inline Status
   return {cause.code(), text, cause.native()};
 }
 
-/// The error of a runtime call, with the handle that it was given, if any.
+/// The error of a runtime call, with the handle that the call was given, if any.
 STREAMGUARD_COLD inline Status call_error(Errc code, int native, const char* native_name, const char* call,
                                           const void* handle) noexcept {
   const Status named = handle ? error(code, "%s(%p) returned %s (%d)", call, handle, native_name, native)
@@ -146,7 +148,8 @@ STREAMGUARD_INLINE void keep_first(Status& first, Status next) noexcept {
 
 // Note [Out of host memory]
 // A call that allocates lets std::bad_alloc pass, and leaves its object as it was: it allocates first, and
-// changes things afterwards. Where nothing may be thrown, `without_throwing` makes that an error.
+// changes things afterwards. Where nothing may be thrown, `without_throwing` turns the exception into an
+// error.
 template <class Work>
 Status without_throwing(const Work& work) noexcept {
 #if defined(__cpp_exceptions)

@@ -8,15 +8,15 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A device's ordinal. It is checked where it is used, not here.
+/// A device's ordinal. The ordinal is checked where it is used, not here.
 class DeviceId {
  public:
   /// The runtime's number for the device, from 0.
   constexpr explicit DeviceId(int value) noexcept : value_(value) {}
-  /// That number.
+  /// The runtime's number for the device.
   [[nodiscard]] constexpr int value() const noexcept { return value_; }
 
-  /// Whether both name one device.
+  /// Whether both ids name one device.
   friend constexpr bool operator==(DeviceId a, DeviceId b) noexcept { return a.value_ == b.value_; }
   friend constexpr bool operator!=(DeviceId a, DeviceId b) noexcept { return a.value_ != b.value_; }
 
@@ -31,13 +31,13 @@ enum class Priority : int { high = INT_MIN, normal = 0, low = INT_MAX };
 /// Whether the host waits for the work.
 enum class Sync : bool { no = false, yes = true };
 
-/// A blocking stream is ordered with its device's null stream; a non-blocking one is not.
+/// A blocking stream is ordered with its device's null stream; a non-blocking stream is not.
 enum class StreamFlags { non_blocking, blocking };
 
 /// How a stream is created.
 struct StreamOptions {
-  StreamFlags flags = StreamFlags::non_blocking;  ///< Whether it is ordered with the null stream.
-  Priority priority = Priority::normal;           ///< How urgent its work is.
+  StreamFlags flags = StreamFlags::non_blocking;  ///< Whether the stream is ordered with the null stream.
+  Priority priority = Priority::normal;           ///< How urgent the stream's work is.
 };
 
 /// Whose unsafe calls (allocation, synchronous copies) break a capture: this thread's, any thread's, or
@@ -61,7 +61,7 @@ enum class CaptureState {
   none,
   active,
   invalidated,
-  /// The null stream, while a blocking stream captures. Any use of it would break that capture.
+  /// The null stream, while a blocking stream captures. Any use of the null stream would break that capture.
   blocked,
 };
 
@@ -84,8 +84,9 @@ struct Memset {
 /// Where an address lies.
 struct MemoryPlace {
   enum class Kind { pageable, pinned, managed, device } kind = Kind::pageable;
-  int device = -1;          ///< Of device memory.
-  void* on_host = nullptr;  ///< Of pinned memory on HIP, where a device may know it by another address.
+  int device = -1;  ///< The device that owns device memory.
+  /// The host's address of pinned memory on HIP, where a device may know the memory by another address.
+  void* on_host = nullptr;
 
   [[nodiscard]] bool is_on(DeviceId id) const noexcept {
     return kind == Kind::device && device == id.value();

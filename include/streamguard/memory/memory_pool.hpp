@@ -13,25 +13,25 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// Device or pinned memory, allocated and freed in stream order. A freed block of device memory serves its
 /// stream again at once, and another stream once the work before the free is done. Pinned memory always waits
-/// for that, since the host uses it at once. A stream may be destroyed at any time.
+/// for that work, since the host uses it at once. A stream may be destroyed at any time.
 ///
-/// A block that a capture allocates, frees or declares belongs to that graph for as long as it can run. The
-/// pool knows how long that is if the library records the capture. For any other it keeps the block until
-/// `release_captures`.
+/// A block that a capture allocates, frees or declares belongs to that graph for as long as the graph can
+/// run. The pool knows how long that is if the library records the capture. For any other capture the pool
+/// keeps the block until `release_captures`.
 ///
-/// A call that takes a stream may find an earlier launch's failure pending. It then returns `launch_failed`,
-/// and does nothing else. Only `free` goes on, and reports the failure.
+/// A call that takes a stream may find an earlier launch's failure pending. The call then returns
+/// `launch_failed`, and does nothing else. Only `free` goes on, and reports the failure.
 ///
-/// Copies share one pool, as do its buffers and graphs. The last of them frees all its memory, which waits
-/// for the whole device. All but `close` is thread-safe.
+/// Copies share one pool, as do its buffers and graphs. The last of these holders frees all the pool's
+/// memory, which waits for the whole device. All members but `close` are thread-safe.
 template <class Runtime>
 class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   using Base = detail::Handle<detail::PoolState<Runtime>>;
   using Stream = BorrowedStream<Runtime>;
 
  public:
-  /// Reserves nothing yet. `queue` ties it to the recordings of that queue, whichever thread or plugin begins
-  /// them. It does not keep that alive.
+  /// Reserves nothing yet. `queue` ties the pool to the recordings of that queue, whichever thread or plugin
+  /// begins them. The pool does not keep the queue alive.
   static Result<MemoryPool> create(DeviceId device, const MemoryPoolOptions& options = {},
                                    const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     STREAMGUARD_TRY_ASSIGN(const auto finder, detail::finder_for<Runtime>(device, queue));
@@ -45,9 +45,9 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
     return MemoryPool{detail::share_state(new State{device, options, finder})};
   }
 
-  /// A block for work that is queued on `stream` from now on, aligned to 256 bytes. No bytes give a null
-  /// pointer. It waits only when memory runs out: then it frees what is idle, which waits for the whole
-  /// device, and tries again before it fails with `out_of_memory`.
+  /// Allocates a block for work that is queued on `stream` from now on, aligned to 256 bytes. A size of zero
+  /// gives a null pointer. The call waits only when memory runs out: then it frees what is idle, which waits
+  /// for the whole device, and tries again before it fails with `out_of_memory`.
   Result<void*> allocate(Stream stream, std::size_t bytes) const {
     void* block = nullptr;
     if (!state_) return closed();
@@ -56,13 +56,13 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   }
 
   /// Gives a block back behind the work that is on `stream` now. Never waits. A null pointer is ignored, and
-  /// one that is no live block of this pool fails with `invalid_argument`.
+  /// a pointer that is not a live block of this pool fails with `invalid_argument`.
   Status free(Stream stream, void* block) const {
     if (!state_) return closed();
     return block ? state_->free(detail::ref(stream), block) : Status{};
   }
 
-  /// As `allocate`, with an owner.
+  /// Does what `allocate` does, and returns an owner of the block.
   Result<PoolBuffer<Runtime>> make_buffer(Stream stream, std::size_t bytes) const {
     const auto block = allocate(stream, bytes);
     if (!block) return block.error();
@@ -70,22 +70,23 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
                                                      state_->origin_on(detail::ref(stream)));
   }
 
-  /// Declares that work on a second stream uses the block, whether that is queued before or after this call.
-  /// Once freed, the block is held until that stream has passed the pool's next call on it.
+  /// Declares that work on a second stream uses the block, whether that work is queued before or after this
+  /// call. Once freed, the block is held until that stream has passed the pool's next call on it.
   Status use_on(Stream stream, const void* block) const {
     if (!state_) return closed();
     return block ? state_->use_on(detail::ref(stream), block) : Status{};
   }
 
-  /// Lets other streams have all that waits for `stream`, once its work so far is done. Call it before you
-  /// destroy a stream, or its last frees may lie idle until `trim` or until memory runs out. Never waits.
+  /// Lets other streams have all that waits for `stream`, once that stream's work so far is done. Call this
+  /// function before you destroy a stream, or its last frees may lie idle until `trim` or until memory runs
+  /// out. Never waits.
   Status publish_frees(Stream stream) const {
     return state_ ? state_->publish_frees(detail::ref(stream)) : closed();
   }
 
-  /// For a pinned pool: queues a copy from any host memory without blocking. The source is read before this
-  /// returns. A replay could not read it again, so in a capture this fails with `not_replayable`, and so does
-  /// the recording.
+  /// Queues a copy from any host memory without blocking. The pool must be a pinned pool. The source is read
+  /// before the call returns. A replay could not read the source again, so in a capture the call fails with
+  /// `not_replayable`, and so does the recording.
   Status upload(Stream stream, void* to, const void* from, std::size_t bytes) const {
     if (!state_) return closed();
     if (state_->kind != MemoryKind::pinned)
@@ -101,11 +102,12 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
     return staged->free(stream);
   }
 
-  /// Gives idle memory back until at most `bytes` are reserved, or none is idle. If there is any to give
-  /// back, that waits for the whole device.
+  /// Gives idle memory back until at most `bytes` are reserved, or none is idle. If there is memory to give
+  /// back, the call waits for the whole device.
   Status trim(std::size_t bytes = 0) const { return state_ ? state_->trim(bytes) : closed(); }
 
-  /// Trims to the release threshold. It does nothing below that, so call it wherever you wait anyway.
+  /// Trims to the release threshold. The call does nothing below the threshold, so call it wherever you wait
+  /// anyway.
   Status release_excess() const { return state_ ? state_->trim(state_->release_threshold) : closed(); }
 
   /// Says that the graphs of all the captures that the pool could not follow will never run again.
@@ -113,7 +115,7 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
     if (state_) state_->release_captures();
   }
 
-  /// All zero once it is closed.
+  /// Returns the pool's statistics, which are all zero once the pool is closed.
   [[nodiscard]] MemoryPoolStats stats() const noexcept {
     return state_ ? state_->stats() : MemoryPoolStats{};
   }

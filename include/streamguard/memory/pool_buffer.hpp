@@ -8,21 +8,21 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A block of a MemoryPool with an owner. It keeps the pool's memory alive.
+/// A block of a MemoryPool with an owner. The buffer keeps the pool's memory alive.
 template <class Runtime>
 class PoolBuffer {
  public:
   /// Holds nothing.
   PoolBuffer() noexcept = default;
 
-  /// Leaves the other one empty.
+  /// Leaves `other` empty.
   PoolBuffer(PoolBuffer&& other) noexcept
       : pool_(std::move(other.pool_)),
         data_(std::exchange(other.data_, nullptr)),
         size_(std::exchange(other.size_, 0)),
         origin_(other.origin_) {}
 
-  /// Frees what this one held, as its destructor would.
+  /// Frees what this buffer held, as its destructor would.
   PoolBuffer& operator=(PoolBuffer&& other) noexcept {
     PoolBuffer taken{std::move(other)};
     std::swap(pool_, taken.pool_);
@@ -33,7 +33,7 @@ class PoolBuffer {
   }
 
   /// Frees the block in the order of the stream that it was allocated on, without touching that stream, which
-  /// may be gone. Other streams get it only after the pool's next call on that one; see
+  /// may be gone. Other streams get the block only after the pool's next call on that stream; see
   /// MemoryPool::publish_frees. An open recording that may use the block keeps it for its graph.
   ~PoolBuffer() {
     if (!data_ || pool_->process().forked()) return;
@@ -42,16 +42,17 @@ class PoolBuffer {
     }));
   }
 
-  /// Null if it is empty.
+  /// Returns the block's address, or null if the buffer is empty.
   template <class T = void>
   [[nodiscard]] T* data() const noexcept {
     return static_cast<T*>(data_);
   }
 
-  /// In bytes, as it was asked for.
+  /// The size in bytes that was asked for.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
-  /// Frees the block in the order of `stream`, and leaves this empty. After an error it still has the block.
+  /// Frees the block in the order of `stream`, and leaves this buffer empty. After an error the buffer still
+  /// has the block.
   Status free(BorrowedStream<Runtime> stream) {
     if (data_) STREAMGUARD_TRY(pool_->free(detail::ref(stream), data_));
     static_cast<void>(release());

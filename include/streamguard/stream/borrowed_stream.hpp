@@ -22,16 +22,16 @@ template <class Runtime>
 Status sync_until(BorrowedStream<Runtime> stream, Deadline deadline) noexcept;
 }
 
-/// A stream that somebody else owns, and its device. It never destroys the stream and waits only in `sync`.
-/// It comes from an owner's `borrow()` or from a StreamValidator. Every member is thread-safe.
+/// A stream that somebody else owns, and its device. The view never destroys the stream and waits only in
+/// `sync`. A view comes from an owner's `borrow()` or from a StreamValidator. Every member is thread-safe.
 template <class Runtime>
 class BorrowedStream {
  public:
   /// The runtime's handle of a stream.
   using Native = typename Runtime::Stream;
 
-  /// The null stream of a device. The library selects that device at each use; a raw call with `get()`
-  /// means the current one.
+  /// The null stream of a device. The library selects that device at each use; a raw call with `get()` means
+  /// the current device.
   static BorrowedStream null(DeviceId device) noexcept {
     return special(detail::SpecialStream::null, device);
   }
@@ -52,7 +52,8 @@ class BorrowedStream {
   /// The stream's device. Makes no runtime call.
   [[nodiscard]] DeviceId device() const noexcept { return state_.device; }
 
-  /// Blocks until the queued work is done. Refused while the stream captures; other captures are unharmed.
+  /// Blocks until the queued work is done. The call is refused while the stream captures; other captures are
+  /// unharmed.
   Status sync() const noexcept {
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"wait for"}.outside_capture()));
@@ -66,7 +67,7 @@ class BorrowedStream {
     return detail::sync_until(*this, detail::Deadline{timeout});
   }
 
-  /// Whether the queued work is done. Refused while the stream captures.
+  /// Returns whether the queued work is done. The call is refused while the stream captures.
   Result<bool> query() const noexcept {
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"query"}.outside_capture()));
@@ -75,7 +76,8 @@ class BorrowedStream {
     return done;
   }
 
-  /// True also for a capture that has failed and not yet ended.
+  /// Returns whether the stream captures. The result is true also for a capture that has failed and not yet
+  /// ended.
   Result<bool> is_capturing() const noexcept {
     detail::CaptureState state{};
     STREAMGUARD_TRY(state_.require_open());
@@ -92,7 +94,7 @@ class BorrowedStream {
     return static_cast<Priority>(level);
   }
 
-  /// Later work on this stream waits for the event's latest record. The host does not. An event from
+  /// Later work on this stream waits for the event's latest record. The host does not wait. An event from
   /// outside a capture is refused while this stream captures.
   Status wait(const Event<Runtime>& event) const noexcept {
     return detail::Access::state(event).precede(state_);
@@ -117,8 +119,8 @@ class BorrowedStream {
     return count == 0 ? Status{} : Runtime::fill_async(work, get());
   }
 
-  /// Calls `callback()` once, on a thread of the runtime, when the stream gets there. The callback must not
-  /// throw or call the runtime. Refused while the stream captures.
+  /// Calls `callback()` once, on a thread of the runtime, when the stream reaches this point. The callback
+  /// must not throw or call the runtime. The call is refused while the stream captures.
   template <class Callback>
   Status add_callback(Callback&& callback) const {
     using Stored = std::decay_t<Callback>;
@@ -133,7 +135,7 @@ class BorrowedStream {
     });
   }
 
-  /// Whether both name one stream of one device.
+  /// Whether both views name one stream of one device.
   friend bool operator==(BorrowedStream a, BorrowedStream b) noexcept {
     return a.get() == b.get() && a.device() == b.device();
   }
@@ -176,8 +178,8 @@ Status name_if_late(Status status, StreamRef<Runtime> stream) noexcept {
   return annotate(status, "stream %p on device %d", stream.address(), stream.device.value());
 }
 
-/// Each query of HIP's null stream queues a packet behind the blocking streams. Polling it would fill its
-/// queue if one of those hangs, and then block. So one event is polled.
+/// Each query of HIP's null stream queues a packet behind the blocking streams. Polling the null stream would
+/// fill its queue if a blocking stream hangs, and would then block. So this function polls one event instead.
 template <class Runtime>
 Status poll_behind(StreamRef<Runtime> stream, Deadline deadline) noexcept {
   StreamEntry<Runtime> entry;
@@ -190,7 +192,7 @@ Status poll_behind(StreamRef<Runtime> stream, Deadline deadline) noexcept {
   });
 }
 
-/// Every look asks about capture again, since another thread may begin one during a long wait.
+/// Every poll asks about capture again, since another thread may begin a capture during a long wait.
 template <class Runtime>
 Status sync_until(BorrowedStream<Runtime> stream, Deadline deadline) noexcept {
   if (deadline.endless()) return stream.sync();
@@ -204,7 +206,8 @@ Status sync_until(BorrowedStream<Runtime> stream, Deadline deadline) noexcept {
   return name_if_late(deadline.poll("its work", look), ref(stream));
 }
 
-/// What an owner lends once it owns nothing. The null stream is a real stream, so it cannot mean that.
+/// Returns the view that an owner lends once it owns nothing. The null stream is a real stream, so it cannot
+/// stand for a closed owner.
 template <class Runtime>
 BorrowedStream<Runtime> closed_view(DeviceId device) noexcept {
   return view<Runtime>({stream_of<typename Runtime::Stream>(SpecialStream::closed), device});

@@ -8,12 +8,12 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A point in a stream's work, without timing. It stays valid when that stream is destroyed or begins to
-/// capture. The const members are thread-safe with each other.
+/// A point in a stream's work, without timing. The event stays valid when that stream is destroyed or begins
+/// to capture. The const members are thread-safe with each other.
 template <class Runtime>
 class Event : detail::OwnerOfViews {
  public:
-  /// An event that was never recorded, which counts as reached. Safe under capture.
+  /// Creates an event that was never recorded, which counts as reached. The call is safe under capture.
   static Result<Event> create(DeviceId device) noexcept {
     detail::SharedMark<Runtime> mark;
     STREAMGUARD_TRY(detail::without_throwing([&] {
@@ -23,26 +23,26 @@ class Event : detail::OwnerOfViews {
     return Event{{device, std::move(mark)}};
   }
 
-  /// Leaves the other one closed.
+  /// Leaves the source of the move closed.
   Event(Event&&) noexcept = default;
-  /// Closes this one first, and leaves the other one closed.
+  /// Closes this event first, and leaves `other` closed.
   Event& operator=(Event&& other) noexcept {
     Event taken{std::move(other)};
     state_.swap(taken.state_);
     return *this;
   }
-  /// As `close`, and reports its error.
+  /// Does what `close` does, and reports the error.
   ~Event() = default;
 
-  /// False once it is closed or moved from.
+  /// Returns false once the event is closed or moved from.
   explicit operator bool() const noexcept { return state_.is_open(); }
-  /// The handle, for raw calls. Null once it is closed. On HIP a raw call reads the stream that the event was
-  /// last recorded on, and a stream's wait for the event costs more from now on.
+  /// Returns the handle for raw calls, or null once the event is closed. On HIP a raw call reads the stream
+  /// that the event was last recorded on, and a stream's wait for the event costs more from now on.
   [[nodiscard]] typename Runtime::Event get() const& noexcept {
     return *this ? state_.mark()->hand_out_event() : nullptr;
   }
   void get() const&& = delete;
-  /// The device on whose streams it can be recorded.
+  /// The device on whose streams the event can be recorded.
   [[nodiscard]] DeviceId device() const noexcept { return state_.device(); }
 
   /// Marks the work queued so far on a stream of the event's device. Inside a capture, a later wait covers
@@ -53,13 +53,13 @@ class Event : detail::OwnerOfViews {
 
   /// Blocks until the marked work is done. Harms no capture.
   Status sync() const noexcept { return state_.sync({}); }
-  /// The same, but fails with `timed_out` once `timeout` has passed.
+  /// Does what `sync` does, but fails with `timed_out` once `timeout` has passed.
   template <class Rep, class Period>
   Status sync_for(std::chrono::duration<Rep, Period> timeout) const noexcept {
     return state_.sync(detail::Deadline{timeout});
   }
 
-  /// Whether the marked work is done. Never waits, and harms no capture.
+  /// Returns whether the marked work is done. Never waits, and harms no capture.
   Result<bool> query() const noexcept { return state_.query(); }
 
   /// Destroys the event without waiting for it.

@@ -21,13 +21,13 @@ struct Exactly {
 
 /// A kernel launch as a value: the function, its configuration and a copy of its arguments. Up to 16 words of
 /// arguments need no allocation. The function's limit of dynamic shared memory is raised where a launch needs
-/// that.
+/// a higher limit.
 template <class Runtime>
 class Kernel {
   using State = detail::KernelState;
 
  public:
-  /// A `__global__` function. The arguments convert to its parameters as in a call.
+  /// Describes a launch of a `__global__` function. The arguments convert to its parameters as in a call.
   template <class... Parameters>
   Kernel(void (*function)(Parameters...), const LaunchConfig& config,
          const typename detail::Exactly<Parameters>::Type&... arguments)
@@ -46,7 +46,7 @@ class Kernel {
     ((next = State::store(next, &arguments, size<Parameters>())), ...);
   }
 
-  /// A module function, with its arguments laid out as in a struct of its parameters.
+  /// Describes a launch of a module function, with its arguments laid out as in a struct of its parameters.
   static Kernel packed(typename Runtime::Function function, const LaunchConfig& config, const void* arguments,
                        std::size_t bytes) {
     const bool valid = bytes == 0 || (arguments && bytes <= State::max_packed_bytes);
@@ -61,16 +61,16 @@ class Kernel {
     return kernel;
   }
 
-  /// A module function or the address of a `__global__` one, with the address of each of its `count`
-  /// arguments. Their values are read by `launch`, `add_kernel` or `update_kernel`, and must live until then.
-  /// HIP cannot tell whether `count` is right.
+  /// Describes a launch of a module function, or of a `__global__` function given by its address, with the
+  /// address of each of its `count` arguments. The arguments' values are read by `launch`, `add_kernel` or
+  /// `update_kernel`, and must live until then. HIP cannot tell whether `count` is right.
   static Kernel from_arguments(const void* function, const LaunchConfig& config, const void* const* addresses,
                                std::size_t count) {
     return from_arguments(function, config, addresses, count, nullptr);
   }
 
-  /// The same with the size of each argument. The values are then copied now, and restating them unchanged is
-  /// cheap.
+  /// Does what the overload above does, given also the size of each argument. The values are then copied now,
+  /// and restating them unchanged is cheap.
   static Kernel from_arguments(const void* function, const LaunchConfig& config, const void* const* addresses,
                                std::size_t count, const std::size_t* sizes) {
     Kernel kernel{{function, config, State::Form::invalid, State::Origin::unknown, nullptr, 0, {}}};
@@ -78,8 +78,8 @@ class Kernel {
     return kernel;
   }
 
-  /// Queues the kernel, with the stream's device selected. On a capturing stream it is recorded or refused,
-  /// never run at once.
+  /// Queues the kernel, with the stream's device selected. On a capturing stream the kernel is recorded or
+  /// refused, never run at once.
   Status launch(BorrowedStream<Runtime> view) const {
     const auto stream = detail::ref(view);
     STREAMGUARD_TRY(state_.template validate<Runtime>());
@@ -92,7 +92,7 @@ class Kernel {
   /// Compares the arguments' bytes, so padding inside a struct can make equal launches differ. Arguments
   /// without sizes equal no others.
   friend bool operator==(const Kernel& a, const Kernel& b) noexcept { return a.state_ == b.state_; }
-  /// Whether they differ.
+  /// Whether the two launches differ.
   friend bool operator!=(const Kernel& a, const Kernel& b) noexcept { return !(a == b); }
 
  private:

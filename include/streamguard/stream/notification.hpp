@@ -8,29 +8,30 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// An Event without a raw handle, whose objects are recycled through a ReleaseQueue. It tells other streams,
-/// or the host, that a stream has reached a point, and stays valid when that stream is destroyed or begins to
-/// capture. The const members are thread-safe with each other, and one that was never activated counts as
-/// reached.
+/// An Event without a raw handle, whose objects are recycled through a ReleaseQueue. A notification tells
+/// other streams, or the host, that a stream has reached a point, and stays valid when that stream is
+/// destroyed or begins to capture. The const members are thread-safe with each other, and a notification that
+/// was never activated counts as reached.
 template <class Runtime>
 class Notification {
  public:
-  /// For the streams of the queue's device. Creates nothing until it is activated.
+  /// Creates a notification for the streams of the queue's device. Nothing is created in the runtime until
+  /// the notification is activated.
   static Result<Notification> create(const ReleaseQueue<Runtime>& queue) noexcept {
     if (!queue) return detail::closed("ReleaseQueue");
     return Notification{detail::Access::state(queue)};
   }
 
-  /// Leaves the other one closed.
+  /// Leaves the source of the move closed.
   Notification(Notification&&) noexcept = default;
-  /// Leaves the other one closed.
+  /// Leaves `other` closed.
   Notification& operator=(Notification&& other) noexcept {
     Notification taken{std::move(other)};
     std::swap(queue_, taken.queue_);
     state_.swap(taken.state_);
     return *this;
   }
-  /// Waits only if this is the last holder of its queue, and then only for what the queue holds.
+  /// Waits only if this notification is the last holder of its queue, and then only for what the queue holds.
   ~Notification() = default;
 
   /// Marks the work queued so far on a stream of the queue's device. Inside a capture, only streams can wait,
@@ -47,16 +48,16 @@ class Notification {
 
   /// Blocks until the marked work is done. Harms no capture.
   Status wait_on_host() const noexcept { return state_.sync({}); }
-  /// The same, but fails with `timed_out` once `timeout` has passed.
+  /// Does what `wait_on_host` does, but fails with `timed_out` once `timeout` has passed.
   template <class Rep, class Period>
   Status wait_on_host_for(std::chrono::duration<Rep, Period> timeout) const noexcept {
     return state_.sync(detail::Deadline{timeout});
   }
 
-  /// Whether the marked work is done. Never waits, and harms no capture.
+  /// Returns whether the marked work is done. Never waits, and harms no capture.
   Result<bool> query() const noexcept { return state_.query(); }
 
-  /// Closes it without ever waiting. See ReleaseQueue::abandon.
+  /// Closes the notification without ever waiting. See ReleaseQueue::abandon.
   void abandon() noexcept {
     detail::report_unless_forked<Runtime>(state_.close());
     detail::abandon_share(std::move(queue_));

@@ -12,15 +12,16 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// The sole owner of a stream. On AMD, destroying a stream waits for its queued work.
 ///
-/// Once closed, released or moved from it converts to false, its operations fail with `invalid_state`, and
-/// `get()` gives a handle that no runtime accepts, never the null stream.
+/// Once closed, released or moved from, the owner converts to false, its operations fail with
+/// `invalid_state`, and `get()` gives a handle that no runtime accepts, never the null stream.
 template <class Runtime>
 class OwnedStream : detail::OwnerOfViews {
  public:
   /// The runtime's handle of a stream.
   using Native = typename Runtime::Stream;
 
-  /// A new stream of `device`. A priority that the device lacks becomes the nearest. Safe under capture.
+  /// Creates a stream on `device`. A priority that the device lacks becomes the nearest one that it has. The
+  /// call is safe under capture.
   static Result<OwnedStream> create(DeviceId device, StreamOptions options = {}) noexcept {
     detail::DeviceScope<Runtime> scope;
     STREAMGUARD_TRY(scope.enter(device));
@@ -35,7 +36,7 @@ class OwnedStream : detail::OwnerOfViews {
     return made;
   }
 
-  /// Takes over a stream of `device`. After an error the caller still owns it.
+  /// Takes over a stream of `device`. After an error the caller still owns the stream.
   static Result<OwnedStream> adopt(DeviceId device, Native raw) noexcept {
     if (detail::handle_of(raw) <= detail::SpecialStream::per_thread) {
       return Status{Errc::invalid_argument, "the null, legacy and per-thread streams cannot be owned"};
@@ -44,10 +45,10 @@ class OwnedStream : detail::OwnerOfViews {
     return OwnedStream{raw, device, 0};
   }
 
-  /// Leaves the other one closed. Views of the stream stay valid.
+  /// Leaves `other` closed. Views of the stream stay valid.
   OwnedStream(OwnedStream&& other) noexcept
       : stream_(other.take()), process_(other.process_), liveness_(std::move(other.liveness_)) {}
-  /// Closes this one first, and leaves the other one closed.
+  /// Closes this owner first, and leaves `other` closed.
   OwnedStream& operator=(OwnedStream&& other) noexcept {
     if (this == &other) return *this;
     drop();
@@ -56,45 +57,45 @@ class OwnedStream : detail::OwnerOfViews {
     liveness_ = std::move(other.liveness_);
     return *this;
   }
-  /// As `close`, and reports its error.
+  /// Calls `close`, and reports its error.
   ~OwnedStream() { drop(); }
 
-  /// False once it is closed, released or moved from.
+  /// Returns false once the owner is closed, released or moved from.
   explicit operator bool() const noexcept { return !detail::ref(stream_).closed(); }
   /// The handle, for raw calls.
   [[nodiscard]] Native get() const& noexcept { return stream_.get(); }
-  /// The stream's device, also once it is closed.
+  /// The stream's device, also once the owner is closed.
   [[nodiscard]] DeviceId device() const noexcept { return stream_.device(); }
 
-  /// A view, valid until the stream is destroyed. Moving the owner does not affect it.
+  /// Returns a view, which is valid until the stream is destroyed. Moving the owner does not affect the view.
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept { return stream_; }
-  /// The same, so that a named owner can be passed wherever a view is taken.
+  /// Does what `borrow` does, so that a named owner can be passed wherever a view is taken.
   operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
 
-  // Taken from a temporary, these would dangle.
+  // A handle or a view that is taken from a temporary would dangle.
   void get() const&& = delete;
   void borrow() const&& = delete;
   operator BorrowedStream<Runtime>() const&& = delete;
 
-  /// A view that knows when the stream is gone. The first call allocates, and must not race with other uses
-  /// of this owner.
+  /// Returns a view that knows when the stream is gone. The first call allocates, and must not race with
+  /// other uses of this owner.
   [[nodiscard]] WeakStream<Runtime> weak() & {
     if (*this) liveness_.start();
     return detail::Access::make<WeakStream<Runtime>>(stream_, liveness_);
   }
 
-  /// As BorrowedStream::sync.
+  /// Does what BorrowedStream::sync does.
   Status sync() const noexcept { return stream_.sync(); }
-  /// As BorrowedStream::sync_for.
+  /// Does what BorrowedStream::sync_for does.
   template <class Rep, class Period>
   Status sync_for(std::chrono::duration<Rep, Period> timeout) const noexcept {
     return stream_.sync_for(timeout);
   }
-  /// As BorrowedStream::query.
+  /// Does what BorrowedStream::query does.
   Result<bool> query() const noexcept { return stream_.query(); }
-  /// As BorrowedStream::priority.
+  /// Does what BorrowedStream::priority does.
   Result<Priority> priority() const noexcept { return stream_.priority(); }
-  /// As BorrowedStream::add_callback.
+  /// Does what BorrowedStream::add_callback does.
   template <class Callback>
   Status add_callback(Callback&& callback) const {
     return stream_.add_callback(std::forward<Callback>(callback));

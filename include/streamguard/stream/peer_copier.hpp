@@ -7,11 +7,12 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Copies between the streams of two devices, in the order of both. All but `close` is thread-safe.
+/// Copies between the streams of two devices, in the order of both streams. All members but `close` are
+/// thread-safe.
 template <class Runtime>
 class PeerCopier {
  public:
-  /// For copies either way between the two, which may be one device.
+  /// Creates a copier for copies in either direction between the two devices, which may be the same device.
   static Result<PeerCopier> create(DeviceId first, DeviceId second) {
     auto one = EventPool<Runtime>::create(first);
     if (!one) return one.error();
@@ -20,7 +21,7 @@ class PeerCopier {
     return PeerCopier{*std::move(one), *std::move(other)};
   }
 
-  /// False once it is closed or moved from.
+  /// Returns false once the copier is closed or moved from.
   explicit operator bool() const noexcept { return static_cast<bool>(first_); }
 
   /// The copy follows the work that is on both streams now, and later work on both follows the copy. The host
@@ -49,7 +50,7 @@ class PeerCopier {
     return source.wait(to_stream, from_stream);
   }
 
-  /// Destroys its events. It does not wait for the copies.
+  /// Destroys the copier's events, without waiting for the copies.
   Status close() noexcept {
     Status status = first_.close();
     detail::keep_first(status, second_.close());

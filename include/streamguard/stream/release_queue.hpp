@@ -13,8 +13,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// thread, with the device selected and in relaxed capture mode.
 ///
 /// Copies share one queue, as do the recorders, graphs, caches, command buffers and providers made with it.
-/// The last of them waits for what is left. An object in the queue must therefore not hold any of those.
-/// All but `close` is thread-safe.
+/// The last of these holders waits for what is left. An object in the queue must therefore not hold any of
+/// these holders. All members but `close` are thread-safe.
 template <class Runtime>
 class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
   using Base = detail::Handle<detail::QueueState<Runtime>>;
@@ -27,7 +27,7 @@ class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
   }
 
   /// Takes a std::unique_ptr or std::shared_ptr, and drops it once the work now on `stream` is done. The
-  /// stream may be destroyed first. In a recording of the library, the graph keeps it instead; in
+  /// stream may be destroyed first. In a recording of the library, the graph keeps the pointer instead; in
   /// any other capture the call is refused. After an error the caller still has the pointer.
   template <class Pointer>
   Status release_after(BorrowedStream<Runtime> stream, Pointer&& pointer) const {
@@ -36,17 +36,18 @@ class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
     return hold()->release_after(detail::ref(stream), detail::Attachment::of(std::forward<Pointer>(pointer)));
   }
 
-  /// How many entries wait to be freed. Makes no runtime call.
+  /// Returns how many entries wait to be freed. Makes no runtime call.
   [[nodiscard]] std::size_t pending() const noexcept { return state_ ? state_->tracker.pending() : 0; }
 
-  /// Frees what is finished, without waiting. Safe under capture.
+  /// Frees what is finished, without waiting. The call is safe under capture.
   Status collect() const noexcept { return state_ ? detail::collect(state_) : closed(); }
 
-  /// Blocks until every entry is finished, and frees those that no other thread is freeing. Safe under
-  /// capture.
+  /// Blocks until every entry is finished, and frees those that no other thread is freeing. The call is safe
+  /// under capture.
   Status drain() const noexcept { return drain_until({}); }
 
-  /// The same, but fails with `timed_out` once `timeout` has passed. What was finished by then is freed.
+  /// Does what `drain` does, but fails with `timed_out` once `timeout` has passed. What was finished by then
+  /// is freed.
   template <class Rep, class Period>
   Status drain_for(std::chrono::duration<Rep, Period> timeout) const noexcept {
     return drain_until(detail::Deadline{timeout});
@@ -69,7 +70,7 @@ class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
 
 namespace detail {
 
-/// The queue that a user passed to some `create`, or a new one.
+/// Returns the queue that a user passed to some `create`, or a new queue.
 template <class Runtime>
 STREAMGUARD_COLD Result<SharedQueue<Runtime>> queue_for(DeviceId device,
                                                         const std::optional<ReleaseQueue<Runtime>>& given) {
@@ -84,8 +85,8 @@ STREAMGUARD_COLD Result<SharedQueue<Runtime>> queue_for(DeviceId device,
                given->device().value(), device.value());
 }
 
-/// The finder of the queue that a user passed to the `create` of an object that must not hold it, or else a
-/// plain one.
+/// Returns the finder of the queue that a user passed to the `create` of an object that must not hold the
+/// queue. Returns a finder without a queue if the user passed none.
 template <class Runtime>
 Result<RecordingFinder<Runtime>> finder_for(DeviceId device,
                                             const std::optional<ReleaseQueue<Runtime>>& given) {
@@ -95,7 +96,7 @@ Result<RecordingFinder<Runtime>> finder_for(DeviceId device,
   return queue->recordings;
 }
 
-/// A closed queue if `state` is null.
+/// Returns the public object for `state`, which is a closed queue if `state` is null.
 template <class Runtime>
 ReleaseQueue<Runtime> public_queue(SharedQueue<Runtime> state) noexcept {
   return Access::make<ReleaseQueue<Runtime>>(std::move(state));

@@ -4,20 +4,21 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Selects a device, and leaves the thread on its entry device even if code inside selected another. Two
-/// runtime calls if the device is already current, three if not. Safe under capture.
+/// Selects a device, and leaves the thread on its entry device even if code inside selected another device.
+/// The scope makes two runtime calls if the device is already current, and three if not. The scope is safe
+/// under capture.
 ///
 /// On some runtimes those calls erase the thread's last error, so read a launch's error inside the scope.
 template <class Runtime>
 class ScopedDevice {
  public:
-  /// Selects the device. Look at `status()` before you rely on that.
+  /// Selects the device. Look at `status()` before you rely on the selection.
   [[nodiscard]] STREAMGUARD_INLINE explicit ScopedDevice(DeviceId device) noexcept
       : status_(switch_.enter(device)) {}
   ScopedDevice(const ScopedDevice&) = delete;
   ScopedDevice& operator=(const ScopedDevice&) = delete;
 
-  /// As `close`, and reports its error.
+  /// Calls `close`, and reports its error.
   STREAMGUARD_INLINE ~ScopedDevice() {
     if (!seen_) detail::report<Runtime>(status_);
     detail::report<Runtime>(close());

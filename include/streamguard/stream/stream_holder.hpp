@@ -7,21 +7,22 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// An owned or a borrowed stream, for hosts that decide at run time. It destroys only the first kind.
+/// An owned or a borrowed stream, for hosts that decide at run time. The holder destroys only an owned
+/// stream.
 template <class Runtime>
 class StreamHolder : detail::OwnerOfViews {
  public:
   /// Takes the stream over.
   StreamHolder(OwnedStream<Runtime>&& stream) noexcept
       : borrowed_(detail::closed_view<Runtime>(stream.device())), owned_(std::move(stream)) {}
-  /// Only refers to the stream.
+  /// Refers to the stream without owning it.
   StreamHolder(BorrowedStream<Runtime> stream) noexcept : borrowed_(stream) {}
   /// Write `std::move(owner)` or `owner.borrow()`, to say which is meant.
   StreamHolder(const OwnedStream<Runtime>&) = delete;
 
-  /// False once it is closed, or its owned stream was moved away.
+  /// Returns false once the holder is closed, or its owned stream was moved away.
   explicit operator bool() const noexcept { return !detail::ref(borrow()).closed(); }
-  /// Whether closing it would destroy a stream.
+  /// Whether closing the holder would destroy a stream.
   [[nodiscard]] bool owns() const noexcept { return owned_ && *owned_; }
   /// The stream's device.
   [[nodiscard]] DeviceId device() const noexcept { return borrowed_.device(); }
@@ -31,7 +32,7 @@ class StreamHolder : detail::OwnerOfViews {
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept {
     return owned_ ? owned_->borrow() : borrowed_;
   }
-  /// The same, so that a named holder can be passed wherever a view is taken.
+  /// Does what `borrow` does, so that a named holder can be passed wherever a view is taken.
   operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
   void get() const&& = delete;
   void borrow() const&& = delete;
@@ -43,7 +44,7 @@ class StreamHolder : detail::OwnerOfViews {
     return owned_ ? owned_->close() : Status{};
   }
 
-  /// The same, but leaks an owned stream, so that nothing waits for a GPU that hangs.
+  /// Does what `close` does, but leaks an owned stream, so that nothing waits for a GPU that hangs.
   void abandon() noexcept {
     if (owned_) owned_->abandon();
     static_cast<void>(close());

@@ -15,18 +15,18 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// State for each stream that is made when it is first asked for, such as a BLAS handle with its workspace.
 ///
 /// A capturing stream gets a value that belongs to that graph alone, since graphs can run at once and on any
-/// stream. It lives as long as the graph if the library records the capture, and otherwise until
+/// stream. The value lives as long as the graph if the library records the capture, and otherwise until
 /// `release_captures`.
 ///
-/// Closing it destroys the values once no graph has any of them. That does not wait for the streams, so no
-/// work that was queued outside a graph may still use a value. All but `close` is thread-safe; a value serves
-/// whoever has its stream.
+/// Closing the StreamLocal destroys the values once no graph has any of them. Closing does not wait for the
+/// streams, so no work that was queued outside a graph may still use a value. All members but `close` are
+/// thread-safe; a value serves whoever has its stream.
 template <class Runtime, class T>
 class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::StreamLocalState<Runtime>>;
 
  public:
-  /// The most values that it keeps for streams, and for captures that it cannot follow.
+  /// The most values that a StreamLocal keeps for streams, and for captures that it cannot follow.
   static constexpr std::size_t capacity = 1024;
 
   /// `make(BorrowedStream)` returns a T or a `Result<T>`. It is called with the device selected, and may
@@ -50,8 +50,8 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return StreamLocal{detail::share_state(new State{*std::move(shared), std::move(values)})};
   }
 
-  /// The stream's value. Ask again in each call of a body: it is another one while the body is recorded.
-  /// Fails with the error of `make`, or with `limit_exceeded`.
+  /// Returns the stream's value. Ask again in each call of a body: the value is a different one while the
+  /// body is recorded. Fails with the error of `make`, or with `limit_exceeded`.
   Result<T*> get(BorrowedStream<Runtime> stream) const {
     if (!state_) return closed();
     void* value = nullptr;
@@ -59,8 +59,8 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return static_cast<T*>(value);
   }
 
-  /// Forgets the stream's value, and destroys it once the stream's work so far is done. Call it before you
-  /// destroy a stream. Refused while the stream captures.
+  /// Forgets the stream's value, and destroys it once the stream's work so far is done. Call this function
+  /// before you destroy a stream. The call is refused while the stream captures.
   Status erase(BorrowedStream<Runtime> view) const {
     if (!state_) return closed();
     const auto stream = detail::ref(view);
@@ -75,8 +75,8 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return value.front() ? state->queue->release_or_wait(stream, value) : Status{};
   }
 
-  /// Says that the graphs of all the captures that it could not follow will never run again, and destroys
-  /// their values.
+  /// Says that the graphs of all the captures that the StreamLocal could not follow will never run again, and
+  /// destroys their values.
   Status release_captures() const noexcept { return state_ ? hold()->values->release_captures() : closed(); }
 
  private:

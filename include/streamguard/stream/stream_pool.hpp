@@ -11,12 +11,12 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Exclusive use of a pooled stream. It may outlive its pool. Returning the stream does not wait, so the next
-/// lessee's work follows whatever is still queued.
+/// Exclusive use of a pooled stream. The lease may outlive its pool. Returning the stream does not wait, so
+/// the next lessee's work follows whatever is still queued.
 template <class Runtime>
 class StreamLease : detail::OwnerOfViews {
  public:
-  /// False once it is abandoned or moved from.
+  /// Returns false once the lease is abandoned or moved from.
   explicit operator bool() const noexcept { return static_cast<bool>(slot_); }
   /// The stream's device.
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
@@ -26,14 +26,14 @@ class StreamLease : detail::OwnerOfViews {
   [[nodiscard]] BorrowedStream<Runtime> borrow() const& noexcept {
     return slot_ ? slot_->borrow() : detail::closed_view<Runtime>(device_);
   }
-  /// The same, so that a named lease can be passed wherever a view is taken.
+  /// Does what `borrow` does, so that a named lease can be passed wherever a view is taken.
   operator BorrowedStream<Runtime>() const& noexcept { return borrow(); }
   void get() const&& = delete;
   void borrow() const&& = delete;
   operator BorrowedStream<Runtime>() const&& = delete;
 
   /// Ends the lease and leaks the stream, so that nobody inherits or waits for work that hangs. The pool
-  /// makes a new one in its place.
+  /// makes a new stream in its place.
   void abandon() noexcept {
     if (!slot_) return;
     slot_->abandon();
@@ -50,12 +50,13 @@ class StreamLease : detail::OwnerOfViews {
   detail::SlotLease<OwnedStream<Runtime>> slot_;
 };
 
-/// Recycles streams by device, flags and effective priority. It holds at most `capacity` of each such kind,
-/// and with all of them leased it refuses; it never blocks. All but `close` is thread-safe.
+/// Recycles streams by device, flags and effective priority. The pool holds at most `capacity` streams of
+/// each such kind, and refuses a request when all of them are leased; it never blocks. All members but
+/// `close` are thread-safe.
 template <class Runtime>
 class StreamPool {
  public:
-  /// The capacity is from 1 to 65535. Creates no stream yet.
+  /// Creates a pool, but no stream yet. The capacity is from 1 to 65535.
   static Result<StreamPool> create(std::size_t capacity = 64) {
     int device_count = 0;
     STREAMGUARD_TRY(detail::require_capacity(capacity, "the capacity of a StreamPool"));
@@ -63,10 +64,11 @@ class StreamPool {
     return StreamPool{capacity, static_cast<std::size_t>(device_count)};
   }
 
-  /// False once it is closed or moved from.
+  /// Returns false once the pool is closed or moved from.
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
-  /// An idle stream of that kind, or a new one. Fails with `pool_exhausted`. Safe under capture.
+  /// Leases an idle stream of the given kind, or a new stream. Fails with `pool_exhausted` if the pool may
+  /// hold no more streams of that kind. The call is safe under capture.
   Result<StreamLease<Runtime>> acquire(DeviceId device, StreamOptions options = {}) const {
     if (!state_) return detail::closed("StreamPool");
     const auto index = static_cast<std::size_t>(device.value());
@@ -83,7 +85,8 @@ class StreamPool {
     return detail::Access::make<StreamLease<Runtime>>(std::move(slot));
   }
 
-  /// Destroys the idle streams, which on AMD waits for their work. Leased ones go with their leases.
+  /// Destroys the idle streams, which on AMD waits for their work. Leased streams are destroyed with their
+  /// leases.
   Status close() noexcept {
     Status status;
     if (!state_) return status;

@@ -4,11 +4,11 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Turns a foreign handle into a BorrowedStream of one device, or says why not. One runtime call; it never
-/// waits, selects no device and leaves an open capture intact.
+/// Turns a foreign handle into a BorrowedStream of one device, or says why not. A validation makes one
+/// runtime call; it never waits, selects no device and leaves an open capture intact.
 ///
-/// HIP recognises a dead or invented handle unless a new stream has taken its address. On CUDA any call
-/// with such a handle crashes, this one too.
+/// HIP recognises a dead or invented handle unless a new stream has taken its address. On CUDA any call with
+/// such a handle crashes, including the validator's call.
 template <class Runtime>
 class StreamValidator {
  public:
@@ -22,7 +22,7 @@ class StreamValidator {
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
   /// Fails with `wrong_device` or `invalid_stream`. The null, legacy and per-thread handles have no device of
-  /// their own, and are bound to this one.
+  /// their own, and are bound to the validator's device.
   STREAMGUARD_INLINE Result<BorrowedStream<Runtime>> validate(Native raw) const noexcept {
     const detail::StreamRef<Runtime> stream{Runtime::canonical(raw), device_};
     if (stream.special()) {
@@ -43,7 +43,8 @@ class StreamValidator {
   /// A literal 0 is more often a mistake than the null stream. Write `nullptr`.
   void validate(int) const = delete;
 
-  /// The device that a raw call with this handle would use: for a special handle, the current one.
+  /// Returns the device that a raw call with this handle would use: for a special handle, that is the current
+  /// device.
   static Result<DeviceId> device_of(Native raw) noexcept {
     int device = -1;
     const bool special = detail::handle_of(raw) <= detail::SpecialStream::per_thread;

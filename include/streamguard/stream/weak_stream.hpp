@@ -8,14 +8,16 @@
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// Knows whether an OwnedStream still owns its stream, which the runtime cannot tell: a new stream nearly
-/// always takes a destroyed one's address. It makes no runtime call and does not keep the stream alive.
+/// always takes a destroyed stream's address. A WeakStream makes no runtime call and does not keep the stream
+/// alive.
 template <class Runtime>
 class WeakStream {
  public:
   /// Whether the owner has closed or released the stream.
   [[nodiscard]] bool expired() const noexcept { return !state_.alive(); }
 
-  /// Fails with `owner_gone`. Nothing stops another thread from closing the owner just afterwards.
+  /// Returns a view, or fails with `owner_gone`. Nothing stops another thread from closing the owner just
+  /// afterwards.
   Result<BorrowedStream<Runtime>> borrow() const noexcept {
     if (!expired()) return stream_;
     return detail::error(Errc::owner_gone, "the owner of stream %p on device %d is gone",

@@ -41,8 +41,8 @@ constexpr void require_resource() noexcept {
                 "streamguard: an attached object must have a complete type");
 }
 
-/// Takes over a user's smart pointer in two steps, so that the user still has it after any error: making this
-/// allocates, and `take` cannot fail.
+/// Takes over a user's smart pointer in two steps, so that the user still has it after any error: making an
+/// Attachment allocates, and `take` cannot fail.
 class Attachment {
  public:
   template <class Pointer, class Plain = std::decay_t<Pointer>>
@@ -55,10 +55,10 @@ class Attachment {
             }};
   }
 
-  /// What `take` will return, which holds the object from then on.
+  /// Returns the box that `take` will return, which holds the object once `take` is called.
   [[nodiscard]] std::shared_ptr<const void> box() const noexcept { return box_; }
 
-  /// At most once, while the user's pointer is alive.
+  /// Takes the user's pointer over. Call this function at most once, while the user's pointer is alive.
   std::shared_ptr<const void> take() noexcept {
     move_in_(box_.get(), given_);
     return std::move(box_);

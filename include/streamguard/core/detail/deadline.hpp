@@ -16,15 +16,15 @@ namespace detail {
 
 using Clock = std::chrono::steady_clock;
 
-/// When a host wait gives up. By default it never does.
+/// The time at which a host wait gives up. By default the wait never gives up.
 class Deadline {
  public:
   Deadline() noexcept = default;
 
-  /// A timeout of zero or less, or one that is not a number, leaves time for one look.
+  /// A timeout of zero or less, or one that is not a number, leaves time for one poll.
   template <class Rep, class Period>
   explicit Deadline(std::chrono::duration<Rep, Period> timeout) noexcept {
-    // In floating point, where `hours::max()` cannot overflow.
+    // The timeout is converted to floating point, where `hours::max()` cannot overflow.
     const std::chrono::duration<double> seconds = timeout;
     if (seconds.count() > a_century) return;
     seconds_ = seconds.count() > 0 ? seconds.count() : 0;
@@ -34,11 +34,12 @@ class Deadline {
   [[nodiscard]] bool endless() const noexcept { return seconds_ < 0; }
   [[nodiscard]] bool passed() const noexcept { return !endless() && Clock::now() >= end_; }
 
-  /// Calls `look(done)` until that sets `done` or fails. `what` names the work in the error `timed_out`.
+  /// Calls `look(done)` until a call sets `done` or fails. `what` names the work in the error `timed_out`.
   template <class Look>
   Status poll(const char* what, const Look& look) const {
     for (const Clock::time_point start = Clock::now();;) {
-      const bool last = passed();  // Read first, so that work which ends in time is never reported late.
+      // The clock is read first, so that work which ends in time is never reported late.
+      const bool last = passed();
       bool done = false;
       STREAMGUARD_TRY(look(done));
       if (done) return {};
@@ -50,8 +51,8 @@ class Deadline {
  private:
   static constexpr double a_century = 3.2e9;
 
-  // The runtimes' own waits spin, and so does this for a millisecond. From then on it sleeps for a
-  // thirty-second of the time so far, and at most for a millisecond.
+  // The runtimes' own waits spin, and so does this wait for a millisecond. From then on this wait sleeps for
+  // a thirty-second of the time so far, and at most for a millisecond.
   static void rest(long long waited_us) noexcept {
     const auto pause_us = static_cast<unsigned>(waited_us < 32'000 ? waited_us / 32 : 1000);
 #if defined(_WIN32)

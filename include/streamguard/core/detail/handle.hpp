@@ -12,9 +12,9 @@ namespace detail {
 
 // Note [Closing]
 // The state of a public object is shared: with copies of that object, with what it has lent out, and with any
-// of its own calls that runs a user's code, since a body or a deleter may close or move the object. Whoever
-// lets go last destroys the state. So closing has one form, the destructors, and `close` returns what they
-// report.
+// of its own calls that runs a user's code, since a body or a deleter may close or move the object. The last
+// holder destroys the state. So closing has one form, the destructors, and `close` returns what the
+// destructors report.
 
 /// In a child process the last share leaves the state alone. A State has `process()`. See Note [Fork].
 template <class State>
@@ -40,12 +40,13 @@ void abandon_share(std::shared_ptr<State> share) noexcept {
 template <class State>
 class Handle {
  public:
-  /// False once it is closed or moved from.
+  /// Returns false once the object is closed or moved from.
   explicit operator bool() const noexcept { return state_ != nullptr; }
-  /// The device that it serves, also once it is closed.
+  /// The device that the object serves, also once the object is closed.
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
-  /// Does now what the destructor would, and returns what that could only report. Closing twice is no error.
+  /// Does now what the destructor would, and returns what the destructor could only report. Closing twice is
+  /// no error.
   Status close() noexcept {
     std::shared_ptr<State> state = std::move(state_);
     if (!state) return {};
@@ -53,8 +54,8 @@ class Handle {
     return returning_reports([&] { state.reset(); });
   }
 
-  /// Closes it and leaks what it holds, so that nothing waits for a GPU that hangs. What it shares with other
-  /// objects then never has a last holder.
+  /// Closes the object and leaks what it holds, so that nothing waits for a GPU that hangs. What the object
+  /// shares with other objects then never has a last holder.
   void abandon() noexcept { abandon_share(std::move(state_)); }
 
  protected:
@@ -68,7 +69,7 @@ class Handle {
   ~Handle() = default;
 
   Status closed() const noexcept { return detail::closed(type_); }
-  /// Another share, for a call that runs a user's code.
+  /// Returns another share of the state, for a call that runs a user's code.
   [[nodiscard]] std::shared_ptr<State> hold() const noexcept { return state_; }
 
  private:
@@ -79,7 +80,7 @@ class Handle {
   std::shared_ptr<State> state_;
 };
 
-/// A base that takes the copy members from a Handle.
+/// A base that removes the copy members from a Handle.
 struct MoveOnly {
   MoveOnly() = default;
   MoveOnly(MoveOnly&&) = default;

@@ -13,9 +13,10 @@ namespace detail {
 // A provider has a graph cache, a pinned pool and a release queue, and many programs use none of them. A
 // member that is only destroyed still costs the compiler all of its destructor. So such a part is Lazy, or is
 // reached through a function pointer that its first use sets. Likewise, a provider's waits are templates on
-// the type of their deadline, so that only a program which gives one compiles the polling.
+// the type of their deadline, so that only a program which gives a deadline compiles the polling.
 
-/// A shared object that is made at its first use. Thread-safe: of two that are made at once, one is dropped.
+/// A shared object that is made at its first use. A Lazy is thread-safe: if two objects are made at once, one
+/// of them is dropped.
 template <class T>
 class Lazy {
  public:
@@ -24,13 +25,13 @@ class Lazy {
   Lazy& operator=(const Lazy&) = delete;
   ~Lazy() { delete share_.load(std::memory_order_acquire); }
 
-  /// Null until it is made.
+  /// Returns the object, or null until it is made.
   [[nodiscard]] T* find() const noexcept {
     const Share* share = share_.load(std::memory_order_acquire);
     return share ? share->get() : nullptr;
   }
 
-  /// `make()` gives a std::shared_ptr<T>.
+  /// Returns the object, and makes it if there is none. `make()` gives a std::shared_ptr<T>.
   template <class Make>
   const std::shared_ptr<T>& get(const Make& make) const {
     const Share* share = share_.load(std::memory_order_acquire);

@@ -1,15 +1,15 @@
 #pragma once
 
-// Macros for the library's own use. None is part of the API.
+// Macros for the library's own use. None of them is part of the API.
 
 #include "streamguard/version.hpp"
 
 #if defined(__GNUC__) || defined(__clang__)
 #define STREAMGUARD_COLD __attribute__((cold, noinline))
 #define STREAMGUARD_NOINLINE __attribute__((noinline))
-// For the few steps of a path on which a call costs as much as the work.
+// This macro is for the few steps of a path on which a call costs as much as the work.
 #define STREAMGUARD_INLINE __attribute__((always_inline)) inline
-#if defined(__MINGW32__) && !defined(__clang__)  // There, `printf` means a format without %zu.
+#if defined(__MINGW32__) && !defined(__clang__)  // On MinGW, `printf` means a format without %zu.
 #define STREAMGUARD_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
 #else
 #define STREAMGUARD_PRINTF(text, first) __attribute__((format(printf, text, first)))
@@ -27,15 +27,15 @@
 #define STREAMGUARD_NO_TSAN
 #endif
 
-// For functions that hold a static. See Note [Unloadable plugins].
+// This macro is for functions that hold a static. See Note [Unloadable plugins].
 #if defined(__GNUC__) && !defined(_WIN32)
 #define STREAMGUARD_LOCAL __attribute__((visibility("hidden")))
 #else
 #define STREAMGUARD_LOCAL
 #endif
 
-// nvcc takes the reference that an assignment returns for a discarded value, and would warn on `status =
-// f()`.
+// nvcc takes the reference that an assignment returns for a discarded value, and would warn on
+// `status = f()`.
 #if defined(__NVCC__)
 #define STREAMGUARD_MUST_USE
 #else

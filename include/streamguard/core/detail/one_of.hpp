@@ -34,7 +34,7 @@ class OneOf {
 
   [[nodiscard]] std::size_t index() const noexcept { return index_; }
 
-  /// Null if it holds another kind.
+  /// Returns the value, or null if the OneOf holds another kind.
   template <class Kind>
   [[nodiscard]] const Kind* get_if() const noexcept {
     return index_ == index_of<Kind>() ? std::launder(reinterpret_cast<const Kind*>(bytes_)) : nullptr;

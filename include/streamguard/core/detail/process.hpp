@@ -12,11 +12,12 @@ namespace detail {
 // Note [Fork]
 // A child process inherits the parent's objects but not the runtime's threads or its queues, so any call on
 // those objects may crash or hang, and their locks may be held for good. An owner therefore remembers its
-// process, and in any other one abandons what it owns.
+// process, and in any other process abandons what it owns.
 class Process {
  public:
-  /// The process that uses the runtime. Call it only after a runtime call has succeeded: from then on no
-  /// child can use the runtime, so the id is a constant and creating an object needs no system call.
+  /// Returns the process that uses the runtime. Call this function only after a runtime call has succeeded:
+  /// from then on no child can use the runtime, so the id is a constant and creating an object needs no
+  /// system call.
   STREAMGUARD_LOCAL static Process of_runtime() noexcept {
     static const int id = current_id();
     return Process{id};
@@ -42,7 +43,8 @@ inline Status forked(const char* type) noexcept {
   return error(Errc::forked, "this %s was made before fork() and belongs to the parent process", type);
 }
 
-/// For destructors, which are all that a child process may use.
+/// Reports any error but `forked`. This function is for destructors, which are all that a child process may
+/// use.
 template <class Runtime>
 void report_unless_forked(const Status& status) noexcept {
   if (status.code() != Errc::forked) report<Runtime>(status);

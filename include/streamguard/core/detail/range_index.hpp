@@ -17,7 +17,7 @@ struct Range {
   std::uintptr_t start = 0;
   std::size_t bytes = 0;
 
-  /// It ends where the address space does, at the latest.
+  /// Makes a range, which ends at the end of the address space at the latest.
   static Range of(const void* address, std::size_t bytes) noexcept {
     const auto start = reinterpret_cast<std::uintptr_t>(address);
     return {start, (std::min)(bytes, std::size_t{UINTPTR_MAX - start})};
@@ -34,7 +34,7 @@ struct Range {
   friend bool operator==(Range a, Range b) noexcept { return a.start == b.start && a.bytes == b.bytes; }
 };
 
-/// Finds who uses a range of memory, in time that depends on how many do. Ranges may overlap.
+/// Finds who uses a range of memory, in time that depends on the number of those users. Ranges may overlap.
 template <class User>
 class RangeIndex {
  public:
@@ -46,12 +46,12 @@ class RangeIndex {
     entries_.erase({magnitude(range.bytes), range.start, range.bytes, user});
   }
 
-  /// Sorted, without repeats.
+  /// Returns the users of the range, sorted and without repeats.
   [[nodiscard]] std::vector<User> users_of(Range range) const {
     std::vector<User> users;
     for (auto entry = entries_.begin(); entry != entries_.end();) {
-      // Ranges of one magnitude are shorter than twice that, so only those that start nearby can reach this
-      // one.
+      // Ranges of one magnitude are shorter than twice that magnitude, so only those that start nearby can
+      // overlap `range`.
       const std::size_t size = std::get<0>(*entry);
       const std::size_t reach = size - 1 + size;
       entry = entries_.lower_bound(
@@ -74,7 +74,7 @@ class RangeIndex {
   }
 
  private:
-  /// The largest power of two that is no greater.
+  /// Returns the largest power of two that is no greater than `bytes`.
   static constexpr std::size_t magnitude(std::size_t bytes) noexcept {
     while ((bytes & (bytes - 1)) != 0) bytes &= bytes - 1;
     return bytes;

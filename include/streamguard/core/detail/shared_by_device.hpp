@@ -14,10 +14,10 @@ namespace detail {
 // Note [Spare streams]
 // A stream takes megabytes on HIP, and a program may have thousands of command buffers, each with a release
 // queue of its own. So the objects of one shared object share the streams that they only need for a while.
-// The list that finds them owns nothing: the streams go with the last object that has used them, which may
-// outlive the plugin.
+// The list that finds these streams owns nothing: the streams go with the last object that has used them,
+// which may outlive the plugin.
 
-/// The list of what one shared object's objects have in common. It is thread-safe.
+/// The list of what one shared object's objects have in common. The list is thread-safe.
 class SharedList {
  public:
   struct Entry {
@@ -60,7 +60,8 @@ class SharedList {
     if (*place) *place = entry.next;
   }
 
-  /// Later objects share nothing with the present ones, whose streams may hang, or end in a device reset.
+  /// Empties the list, so that later objects share nothing with the present objects, whose streams may hang,
+  /// or end in a device reset.
   void forget_all() noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     while (first_) std::exchange(first_, first_->next)->list = nullptr;
@@ -84,11 +85,11 @@ class SharedList {
 };
 
 /// A share of the T that the objects of a device have in common, or of none. Its last holder destroys the T
-/// with its own code, as that of a `Counted` does.
+/// with its own code, as the last holder of a `Counted` does.
 template <class T>
 class SharedByDevice {
  public:
-  /// The T is made from the DeviceId if nobody holds one.
+  /// Returns a share of the device's T. The T is made from the DeviceId if nobody holds one.
   STREAMGUARD_LOCAL static SharedByDevice get(DeviceId device) {
     static char kind = 0;
     SharedList& list = SharedList::of_this_code();

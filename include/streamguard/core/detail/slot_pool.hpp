@@ -21,7 +21,8 @@ inline Status require_capacity(std::size_t capacity, const char* name) noexcept 
   return error(Errc::invalid_argument, "%s is %zu; expected 1 to %zu", name, capacity, max_pool_capacity);
 }
 
-/// Exclusive use of a place for one T. A slot belongs to whichever of its pool and its lease goes last.
+/// Exclusive use of a place for one T. A slot belongs to whichever of its pool and its lease is destroyed
+/// last.
 template <class T>
 class SlotLease {
  public:
@@ -30,11 +31,11 @@ class SlotLease {
   static constexpr std::uint64_t outlives_pool = 2;
   static constexpr std::uint64_t one_lease = 4;
 
-  // A cache line each, so that threads with a slot of their own share nothing.
+  // Each slot has its own cache line, so that threads with a slot of their own share nothing.
   struct alignas(cache_line) Slot {
     explicit Slot(std::uint64_t initial) noexcept : state(initial) {}
     std::atomic<std::uint64_t> state;
-    std::optional<T> value;  ///< Empty until a lessee fills it.
+    std::optional<T> value;  ///< The value is empty until a lessee fills the slot.
   };
 
   SlotLease() noexcept = default;
@@ -66,7 +67,8 @@ class SlotLease {
   /// Gives the slot up for good: it is neither reused nor destroyed.
   void abandon() noexcept { slot_ = nullptr; }
 
-  /// For a value that has to keep its own lease for a while, and is incomplete where it says so.
+  /// Gives up the slot as an untyped pointer. This function is for a value that has to keep its own lease for
+  /// a while, and whose type is incomplete where the value declares that member.
   void* release() noexcept { return std::exchange(slot_, nullptr); }
   static SlotLease adopt(void* released) noexcept { return SlotLease{static_cast<Slot*>(released)}; }
 
@@ -92,20 +94,20 @@ class SlotPool {
 
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 
-  /// An empty lease only if there was a moment at which every slot was in use.
+  /// Leases a slot. Returns an empty lease only if there was a moment at which every slot was in use.
   STREAMGUARD_INLINE Lease try_acquire() {
     Slot* slot = slots_[hints_.get()].load(std::memory_order_acquire);
     std::uint64_t states = 0;
     return slot && claim(*slot, states) ? Lease{slot} : search();
   }
 
-  /// If every slot is in use, one that is destroyed with its lease.
+  /// Leases a slot. If every slot is in use, makes an extra slot that is destroyed with its lease.
   STREAMGUARD_INLINE Lease acquire() {
     Lease lease = try_acquire();
     return lease ? std::move(lease) : Lease{new Slot{Lease::leased | Lease::outlives_pool}};
   }
 
-  /// Passes each idle value to `finish` and destroys it. Leased ones go with their leases.
+  /// Passes each idle value to `finish` and destroys it. Leased values are destroyed with their leases.
   template <class Finish>
   void close(const Finish& finish) noexcept {
     for (std::size_t i = 0; i < capacity_; ++i) {
@@ -131,7 +133,7 @@ class SlotPool {
   }
 
   // Slots fill from the front and are never removed. One pass can meet the same lessee in two slots and so
-  // miss a free one; two passes that meet the same leases cannot.
+  // miss a free slot; two passes that meet the same leases cannot.
   STREAMGUARD_COLD Lease search() {
     for (std::uint64_t before = 0;;) {
       std::uint64_t states = 0;

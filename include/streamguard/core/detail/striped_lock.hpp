@@ -10,8 +10,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A reader-writer lock whose readers share no cache line: each takes one stripe, and a writer takes them
-/// all. A reader may write to its stripe's `Local`.
+/// A reader-writer lock whose readers share no cache line: each reader takes one stripe, and a writer takes
+/// all stripes. A reader may write to its stripe's `Local`.
 template <class Local>
 class StripedLock {
  public:
@@ -40,11 +40,11 @@ class StripedLock {
     for (Stripe& stripe : stripes_) stripe.mutex.unlock();
   }
 
-  /// For a writer.
+  /// Returns all stripes. Only a writer may use them.
   [[nodiscard]] auto& stripes() noexcept { return stripes_; }
 
  private:
-  // A thread that finds its stripe taken moves to another for good.
+  // A thread that finds its stripe taken moves to another stripe and stays there.
   Stripe& lock_one() {
     const std::size_t first = hints_.get();
     for (std::size_t i = 0; i < stripes_.size(); ++i) {

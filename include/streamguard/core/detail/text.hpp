@@ -12,8 +12,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The length of the printable UTF-8 character that `text` starts with, or 0 if it starts with none. One that
-/// breaks the line or changes its direction is not printable.
+/// Returns the length of the printable UTF-8 character that `text` starts with, or 0 if it starts with none.
+/// A character that breaks the line or changes its direction is not printable.
 inline std::size_t printable_length(std::string_view text) noexcept {
   const auto lead = static_cast<unsigned char>(text.front());
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
@@ -26,7 +26,8 @@ inline std::size_t printable_length(std::string_view text) noexcept {
     if ((next & 0xc0U) != 0x80U) return 0;
     point = point << 6U | (next & 0x3fU);
   }
-  const std::uint32_t smallest[] = {0xa0, 0x800, 0x10000};  // Below: control codes and overlong forms.
+  // Smaller code points are control codes or overlong forms.
+  const std::uint32_t smallest[] = {0xa0, 0x800, 0x10000};
   const auto within = [point](std::uint32_t first, std::uint32_t last) {
     return point >= first && point <= last;
   };
@@ -37,7 +38,7 @@ inline std::size_t printable_length(std::string_view text) noexcept {
 
 enum class Alphabet : bool { any, ascii };
 
-/// A user's text as one line of printable UTF-8: any other byte becomes \xNN.
+/// Returns a user's text as one line of printable UTF-8: any other byte becomes \xNN.
 STREAMGUARD_COLD inline std::string printable(std::string_view text, Alphabet shown = Alphabet::any) {
   std::string result;
   while (!text.empty()) {
@@ -54,7 +55,7 @@ STREAMGUARD_COLD inline std::string printable(std::string_view text, Alphabet sh
   return result;
 }
 
-/// A user's text for a message: printable, in quotes, and cut short if it is long.
+/// Returns a user's text for a message: printable, in quotes, and cut short if it is long.
 STREAMGUARD_COLD inline std::string in_quotes(std::string_view text, std::size_t max_shown = 64,
                                               Alphabet shown = Alphabet::any) {
   return '"' + printable(text.substr(0, max_shown), shown) + (text.size() > max_shown ? "\"..." : "\"");
@@ -64,14 +65,14 @@ constexpr char lower_case(char c) noexcept {
   return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
 }
 
-/// Without the blanks at either end.
+/// Returns the text without the blanks at either end.
 constexpr std::string_view trimmed(std::string_view text) noexcept {
   constexpr std::string_view blanks = " \t\r\n\v\f";
   text = text.substr(0, text.find_last_not_of(blanks) + 1);
   return text.empty() ? text : text.substr(text.find_first_not_of(blanks));
 }
 
-/// See Note [Unloadable plugins].
+/// Replaces std::to_string. See Note [Unloadable plugins].
 inline std::string decimal(std::uint64_t value) {
   char digits[24];
   std::snprintf(digits, sizeof digits, "%llu", static_cast<unsigned long long>(value));

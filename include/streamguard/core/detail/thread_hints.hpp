@@ -9,9 +9,10 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A number below 65,536 for each thread, at first 0, that says where to look first. It may be forgotten.
+/// A number below 65,536 for each thread, at first 0, that says where to look first. A thread's number may be
+/// forgotten.
 ///
-/// Each entry names its thread. Two threads that shared one would keep taking each other's place.
+/// Each entry names its thread. Two threads that shared an entry would keep taking each other's place.
 class ThreadHints {
  public:
   [[nodiscard]] std::size_t get() const noexcept {
@@ -29,7 +30,8 @@ class ThreadHints {
   static constexpr std::size_t size = 128;
   static constexpr std::size_t probes = 4;
 
-  /// The thread's entry, or an empty one, or else one that `tie_break` picks.
+  /// Returns the index of the thread's entry, or of an empty entry, or else of an entry that `tie_break`
+  /// picks.
   [[nodiscard]] std::size_t find(std::uint64_t thread, std::size_t tie_break) const noexcept {
     const auto first = static_cast<std::size_t>(thread * 0x9e3779b97f4a7c15U >> 57U);
     for (std::size_t i = 0; i < probes; ++i) {

@@ -15,7 +15,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// The operating system's number for a thread, which is the same in every plugin and never 0. A
-/// std::thread::id would not do: the next thread usually takes the id of one that has ended.
+/// std::thread::id would not do: the next thread usually takes the id of a thread that has ended.
 enum class ThreadId : std::uint32_t {};
 
 STREAMGUARD_LOCAL inline ThreadId this_thread() noexcept {

@@ -11,12 +11,13 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A sequence of 64-bit words that stays off the heap up to `Inline` of them. Only the words in use are ever
+/// A sequence of 64-bit words that stays off the heap up to `Inline` words. Only the words in use are ever
 /// written, since keys and kernel arguments are built anew for each launch.
 template <std::size_t Inline>
 class Words {
  public:
-  Words() noexcept {}  // Not defaulted: `Words{}` would then clear the whole buffer.
+  // This constructor is not defaulted, since `Words{}` would then clear the whole buffer.
+  Words() noexcept {}
   Words(const Words& other) { *this = other; }
   Words(Words&& other) noexcept { *this = std::move(other); }
   ~Words() = default;

@@ -17,16 +17,16 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 // Note [Reuse in stream order]
-// Each stream has an arena with whole segments and a lock of its own, so a block that it frees is its own
-// again at once, and threads share nothing. A segment goes to another arena only when a mark behind its last
-// free is reached.
+// Each stream has an arena with whole segments and a lock of its own, so a stream can reuse a block that it
+// frees at once, and threads share nothing. A segment goes to another arena only when a mark behind the
+// segment's last free is reached.
 //
 // A stream can be marked only during a call that names it, and a mark costs more than the rest of the call.
 // So an arena marks every free for a while after any stream has lacked memory, and otherwise only now and
 // then, or when the block is large and the pool has other streams. What the last frees of a stream leave
 // unmarked comes back at `publish_frees`, or when the pool next waits for the device.
 
-/// Held for some tens of nanoseconds, which is what a std::mutex would add.
+/// A lock that is held for some tens of nanoseconds, which is as long as a std::mutex would add.
 class SpinLock {
  public:
   STREAMGUARD_INLINE void lock() noexcept {
@@ -45,34 +45,35 @@ class SpinLock {
   std::atomic<bool> locked_{false};
 };
 
-/// The memory of one stream. An arena is never destroyed before its pool, but an empty one may serve another
-/// stream.
+/// The memory of one stream. An arena is never destroyed before its pool, but an empty arena may serve
+/// another stream.
 template <class Runtime>
 struct alignas(cache_line) Arena {
   static constexpr std::uint64_t eager_marks = 1024;
   static constexpr std::uint64_t frees_for_a_mark = 1024;
 
-  // Under `lock`. The identity and the segments change only under the pool's lock as well.
+  // `lock` guards the following members. The identity and the segments change only under the pool's lock as
+  // well.
   SpinLock lock;
   std::optional<std::uint64_t> identity;
   BlockHeap heap;
   std::uint64_t frees = 0;
-  std::uint64_t marked = 0;  ///< How many of those a mark has been placed for.
+  std::uint64_t marked = 0;  ///< The number of frees that a mark has been placed for.
   std::uint64_t mark_all_until = 0;
-  bool marks_large = false;  ///< Whether another arena could want its large blocks.
+  bool marks_large = false;  ///< Whether another arena could want this arena's large blocks.
   std::uint64_t allocations = 0;
   std::size_t in_use = 0;
   std::size_t peak_in_use = 0;
   std::size_t largest_block = 0;
 
-  // Under the pool's lock.
+  // The pool's lock guards the following members.
   /// Each of these blocks is held until the stream has reached the count of frees beside it.
   std::vector<std::pair<std::uint64_t, Block*>> waiting;
-  std::size_t declared_uses = 0;  ///< Live blocks that will wait here when they are freed.
+  std::size_t declared_uses = 0;  ///< The number of live blocks that will wait here when they are freed.
   std::size_t segments = 0;
   std::uint64_t calls_when_seen = 0;
-  ThreadId thread{};          ///< The last that lacked memory here.
-  bool lost_segment = false;  ///< Whether another thread has taken over one of its segments.
+  ThreadId thread{};          ///< The last thread that lacked memory in this arena.
+  bool lost_segment = false;  ///< Whether another thread has taken over one of this arena's segments.
 
   FreeMarks<Runtime> marks;
 
@@ -80,7 +81,7 @@ struct alignas(cache_line) Arena {
     return frees != marked && (marked < mark_all_until || frees - marked >= frees_for_a_mark);
   }
 
-  /// The stream's next call marks all its frees so far.
+  /// Makes the stream's next call mark all the stream's frees so far.
   void demand_mark() noexcept { mark_all_until = (std::max)(mark_all_until, frees); }
 
   STREAMGUARD_INLINE void hand_out(Block& block, void* stream) noexcept {

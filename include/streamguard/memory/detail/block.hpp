@@ -12,26 +12,29 @@ namespace detail {
 
 struct Segment;
 
-/// A part of a segment. One that is not free is taken.
+/// A part of a segment. A block that is not free is taken.
 struct alignas(cache_line) Block {
   [[nodiscard]] void* pointer() const noexcept { return reinterpret_cast<void*>(address); }
 
   std::uintptr_t address = 0;
   std::size_t bytes = 0;
   Segment* segment = nullptr;
-  Block* before = nullptr;  ///< Its neighbours in the segment.
+  Block* before = nullptr;  ///< The block's neighbours in the segment.
   Block* after = nullptr;
-  Block* next = nullptr;  ///< In its bucket while it is taken, or among the spare ones.
-  Block* left = nullptr;  ///< In its tree while it is free.
+  /// The next block in the bucket while this block is taken, or the next spare block.
+  Block* next = nullptr;
+  Block* left = nullptr;  ///< The block's children in its tree while it is free.
   Block* right = nullptr;
   bool free = false;
 
   // What the pool knows about a taken block.
-  bool live = false;                      ///< Whether the user has it.
-  bool plain = true;                      ///< Whether only the stream that frees it has a claim on it.
-  std::uint32_t holds = 0;                ///< The graphs and streams that keep it from being reused.
-  std::optional<std::uint64_t> identity;  ///< Of the stream that it was allocated on, outside a capture.
-  void* stream = nullptr;                 ///< That stream's handle, in a capture too. It may be gone.
+  bool live = false;        ///< Whether the user has the block.
+  bool plain = true;        ///< Whether only the stream that frees the block has a claim on it.
+  std::uint32_t holds = 0;  ///< The number of graphs and streams that keep the block from being reused.
+  /// The identity of the stream that the block was allocated on, outside a capture.
+  std::optional<std::uint64_t> identity;
+  /// The handle of the stream that the block was allocated on, in a capture too. The stream may be gone.
+  void* stream = nullptr;
 };
 
 /// One allocation from the pool's source.
@@ -49,9 +52,11 @@ struct Segment {
   [[nodiscard]] bool is_unused() const noexcept { return first->free && !first->after; }
 
   const std::size_t bytes;
-  const bool for_small;  ///< Small blocks have segments of their own, so that none of them pins a large one.
+  /// Small blocks have segments of their own, so that no small block keeps a large segment in use.
+  const bool for_small;
   Block* first;
-  std::uint64_t last_free = 0;  ///< In the count of the arena that has it.
+  /// The segment's last free, in the count of frees of the arena that has the segment.
+  std::uint64_t last_free = 0;
 };
 
 }  // namespace detail

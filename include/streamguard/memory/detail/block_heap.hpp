@@ -10,7 +10,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Best fit with splitting and merging, over segments that it does not own. Plain data.
+/// A best-fit allocator that splits and merges blocks, over segments that it does not own. The heap is plain
+/// data.
 class BlockHeap {
  public:
   static constexpr std::size_t alignment = 256;
@@ -29,25 +30,26 @@ class BlockHeap {
     while (spare_) delete std::exchange(spare_, spare_->next);
   }
 
-  /// Null if none fits.
+  /// Returns the smallest free block that fits, or null if no block fits.
   [[nodiscard]] STREAMGUARD_INLINE Block* best_fit(std::size_t bytes) const noexcept {
     return free_[is_small(bytes)].best_fit(bytes);
   }
 
-  /// The size of a new segment for a block that does not fit. Up to 10 MiB, blocks share a segment. Free
-  /// blocks that are all just too small mean that buffers are growing, so those then get room for that.
+  /// Returns the size of a new segment for a block that does not fit. Up to 10 MiB, blocks share a segment.
+  /// Free blocks that are all just too small mean that buffers are growing, so the new segment then gets room
+  /// for that growth.
   [[nodiscard]] std::size_t segment_for(std::size_t bytes) const noexcept {
     if (shares_segment(bytes)) return is_small(bytes) ? 2 * mebibyte : 20 * mebibyte;
     const bool growing = free_[0].total_bytes() / 2 >= bytes && free_[0].best_fit(bytes / 4 * 3);
     return round_up(growing ? bytes + bytes / 4 : bytes, 2 * mebibyte);
   }
 
-  /// After this, the next `take` allocates nothing.
+  /// Allocates in advance, so that the next `take` allocates nothing.
   STREAMGUARD_INLINE void prepare() {
     if (!spare_ || taken_ >= buckets_.size()) grow();
   }
 
-  /// The first `bytes` of a free block.
+  /// Takes the first `bytes` of a free block.
   STREAMGUARD_INLINE void take(Block& block, std::size_t bytes) noexcept {
     unlist(block);
     if (block.bytes > bytes) {
@@ -63,7 +65,7 @@ class BlockHeap {
     index(block);
   }
 
-  /// The taken block that starts there, or null.
+  /// Returns the taken block that starts at `pointer`, or null.
   [[nodiscard]] STREAMGUARD_INLINE Block* find(const void* pointer) noexcept {
     const auto address = reinterpret_cast<std::uintptr_t>(pointer);
     Block* block = bucket(address);
@@ -71,7 +73,7 @@ class BlockHeap {
     return block;
   }
 
-  /// Frees a taken block, which may then be gone.
+  /// Frees a taken block, which may then be merged into its neighbour and cease to exist.
   STREAMGUARD_INLINE void put(Block& block) noexcept {
     unindex(block);
     Block* first = &block;
@@ -87,10 +89,10 @@ class BlockHeap {
     list(*first);
   }
 
-  /// For a new segment, whose one block is free.
+  /// Adds a new segment, whose one block is free.
   void add_new(Segment& segment) noexcept { list(*segment.first); }
 
-  /// A segment that it has, whole. Its one block then counts as taken.
+  /// Removes a segment of this heap that consists of one block. That block then counts as taken.
   void remove(Segment& segment) noexcept {
     if (segment.first->free) {
       unlist(*segment.first);
@@ -150,7 +152,7 @@ class BlockHeap {
     }
   }
 
-  FreeBlocks free_[2];  ///< Of large and of small segments.
+  FreeBlocks free_[2];  ///< The free blocks of large segments and of small segments.
   std::vector<Block*> buckets_ = std::vector<Block*>(64);
   std::size_t taken_ = 0;
   Block* spare_ = nullptr;

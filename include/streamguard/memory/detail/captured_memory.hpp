@@ -15,7 +15,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The blocks that some graphs keep from all other work. Under the pool's lock, which its destructor takes.
+/// The blocks that some graphs keep from all other work. The pool's lock guards this object, and the
+/// destructor takes that lock itself.
 template <class Runtime>
 class GraphBlocks {
  public:
@@ -30,8 +31,9 @@ class GraphBlocks {
     for (Block* block : held_) heap_.release(lock, *block);
   }
 
-  std::multimap<std::size_t, Block*> shared;  ///< By size: what any later recording may use as scratch.
-  std::set<const void*> sharers;  ///< The CapturedMemory of each graph that has used some of that.
+  /// The blocks that any later recording may use as scratch, by size.
+  std::multimap<std::size_t, Block*> shared;
+  std::set<const void*> sharers;  ///< The CapturedMemory of each graph that has used some of that scratch.
 
   void hold(const Lock& lock, Block& block) {
     held_.push_back(&block);
@@ -43,14 +45,14 @@ class GraphBlocks {
   std::vector<Block*> held_;
 };
 
-/// What a pool has given to one capture. A block that the capture frees serves it again on the same stream.
-/// Under the pool's lock, except for `end`.
+/// What a pool has given to one capture. A block that the capture frees serves the capture again on the same
+/// stream. The caller holds the pool's lock, except when it calls `end`.
 template <class Runtime>
 class CapturedMemory final : public Participant {
  public:
   using Lock = typename PoolHeap<Runtime>::Lock;
 
-  /// `pool` keeps the heap alive, unless the heap's owner keeps this.
+  /// `pool` keeps the heap alive, unless the heap's owner keeps this object.
   CapturedMemory(std::shared_ptr<const void> pool, PoolHeap<Runtime>& heap,
                  std::shared_ptr<GraphBlocks<Runtime>> blocks, bool shares) noexcept
       : pool_(std::move(pool)), heap_(heap), blocks_(std::move(blocks)), used_(heap), shares_(shares) {}
@@ -90,14 +92,14 @@ class CapturedMemory final : public Participant {
     return live_.count(const_cast<Block*>(&block)) > 0;
   }
 
-  /// The graph uses the block on any of its streams, without freeing it.
+  /// Notes that the graph uses the block on any of its streams, without freeing the block.
   void use(const Lock& lock, Block& block) {
     const auto own = live_.find(&block);
     if (own == live_.end()) return used_.hold(lock, block);
     own->second.on_several_streams = true;
   }
 
-  /// For a block that it `has`. With `reusable`, later work on `stream` may have it.
+  /// Frees a block for which `has` is true. With `reusable`, later work on `stream` may reuse the block.
   void free(const Lock& lock, Block& block, void* stream, bool reusable) noexcept {
     auto node = live_.extract(&block);
     Spare& spare = node.mapped().spare;
@@ -132,7 +134,7 @@ class CapturedMemory final : public Participant {
   using Spare = BySize::node_type;
 
   struct Use {
-    Spare spare;  ///< So that freeing allocates nothing.
+    Spare spare;  ///< A node that is kept so that freeing allocates nothing.
     bool on_several_streams = false;
   };
   using Blocks = std::map<Block*, Use>;
@@ -142,7 +144,8 @@ class CapturedMemory final : public Participant {
     return one.extract(one.insert({0, nullptr}));
   }
 
-  /// Blocks are not split here, so one that may stay allocated takes at most twice its size.
+  /// Blocks are not split here, so a block that may stay allocated is at most twice the size that was asked
+  /// for.
   Block* reuse(std::size_t bytes, void* stream, typename Blocks::node_type& node) noexcept {
     auto own = freed_.lower_bound(bytes);
     while (own != freed_.end() && own->second->stream != stream) ++own;
@@ -159,7 +162,8 @@ class CapturedMemory final : public Participant {
   const std::shared_ptr<const void> pool_;
   PoolHeap<Runtime>& heap_;
   const std::shared_ptr<GraphBlocks<Runtime>> blocks_;
-  GraphBlocks<Runtime> used_;  ///< Those from outside, which go with this graph even if it shares.
+  /// The blocks from outside the capture, which are released with this graph even if it shares scratch.
+  GraphBlocks<Runtime> used_;
   const bool shares_;
   Blocks live_;
   BySize freed_;

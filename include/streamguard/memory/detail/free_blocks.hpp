@@ -10,12 +10,12 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Free blocks in the order of size and then address, so the same calls give the same addresses again, which
-/// a cache of graphs relies on. It allocates nothing.
+/// a cache of graphs relies on. The container allocates nothing.
 ///
 /// There are two bins for each power of two. A bin is a treap, which usually holds one block or none.
 class FreeBlocks {
  public:
-  /// The first one of at least this size, or null.
+  /// Returns the first block of at least this size, or null.
   [[nodiscard]] STREAMGUARD_INLINE Block* best_fit(std::size_t bytes) const noexcept {
     const unsigned bin = bin_of(bytes);
     if (Block* block = first_in(bins_[bin], bytes)) return block;
@@ -76,7 +76,8 @@ class FreeBlocks {
 #endif
   }
 
-  /// The first begins at 256 bytes, and both ends are open.
+  /// Returns the bin for a size. The first bin begins at 256 bytes, but also takes smaller sizes, and the
+  /// last bin has no upper bound.
   static unsigned bin_of(std::size_t bytes) noexcept {
     const std::uint64_t halves = (std::max)(bytes, std::size_t{256}) >> 7U;
     const unsigned power = highest_bit(halves) - 1;
@@ -91,7 +92,7 @@ class FreeBlocks {
     return precedes(block, from) ? &from.left : &from.right;
   }
 
-  /// A parent outranks its children. Ranks look random, which keeps a tree shallow.
+  /// A parent has a higher rank than its children. Ranks look random, which keeps a tree shallow.
   static std::uint64_t rank(const Block& block) noexcept {
     const std::uint64_t mixed = block.address * 0x9e3779b97f4a7c15U;
     return (mixed ^ mixed >> 32U) * 0x9e3779b97f4a7c15U;

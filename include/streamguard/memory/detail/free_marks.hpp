@@ -28,13 +28,15 @@ class FreeMarks {
     }
   }
 
-  /// A thread that is placing a mark has just polled, and the runtime may hold it up for long.
+  /// Polls the marks, unless another thread holds the lock. A thread that is placing a mark has just polled,
+  /// and the runtime may block that thread for a long time.
   Status poll() noexcept {
     const std::unique_lock<std::mutex> lock{mutex_, std::try_to_lock};
     return lock ? pass_reached() : Status{};
   }
 
-  /// The stream is not capturing, and has had `count` frees. Unless `always`, one that is stuck gets no mark.
+  /// Places a mark on a stream that is not capturing and has had `count` frees. Unless `always` is set, a
+  /// stream that makes no progress gets no mark.
   Status place(StreamRef<Runtime> stream, std::uint64_t count, bool always, bool& placed) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     // The events are created all at once, so that a stream which falls behind later creates nothing.
@@ -43,7 +45,7 @@ class FreeMarks {
     }
     STREAMGUARD_TRY(pass_reached());
     if (!always && since_progress_ >= max_without_progress) return {};
-    // With none to spare, the latest moves on.
+    // If no event is spare, the latest mark is moved.
     const std::size_t index = (std::min)(placed_, entries_.size() - 1);
     STREAMGUARD_TRY(Runtime::record_event(entries_[index].event.get(), stream.handle));
     entries_[index].count = count;
@@ -74,7 +76,7 @@ class FreeMarks {
   }
 
   std::mutex mutex_;
-  std::array<Entry, 4> entries_;  ///< Those that are placed come first.
+  std::array<Entry, 4> entries_;  ///< The entries that are placed come first.
   std::size_t placed_ = 0;
   std::size_t since_progress_ = 0;
   std::atomic<std::uint64_t> reached_{0};

@@ -21,7 +21,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The segments and arenas of a pool; see Note [Reuse in stream order]. It knows nothing of captures.
+/// The segments and arenas of a pool; see Note [Reuse in stream order]. The heap knows nothing of captures.
 /// Thread-safe.
 ///
 /// The common arena belongs to no stream. What is free there is free for everybody, and what waits there
@@ -32,7 +32,8 @@ class PoolHeap {
   using Arena = detail::Arena<Runtime>;
   using Lock = std::unique_lock<std::mutex>;
 
-  /// With `whole_blocks` each block is one allocation of the runtime, which outlives the heap if it is live.
+  /// With `whole_blocks` each block is one allocation of the runtime, which outlives the heap if the block is
+  /// live.
   PoolHeap(DeviceId device, const MemoryPoolOptions& options, bool whole_blocks)
       : device_(device),
         limit_(options.limit),
@@ -56,7 +57,7 @@ class PoolHeap {
   [[nodiscard]] Lock lock() { return Lock{mutex_}; }
   [[nodiscard]] std::size_t reserved() const noexcept { return reserved_; }
 
-  /// Locked, or null if it has to be looked up under the pool's lock.
+  /// Returns the stream's arena, locked, or null if the arena has to be looked up under the pool's lock.
   STREAMGUARD_INLINE Arena* try_lock_arena(std::uint64_t identity) noexcept {
     for (std::size_t i = 0; i < probes; ++i) {
       const Hint& hint = hints_[(identity * 0x9e3779b97f4a7c15U >> 57U) + i];
@@ -71,7 +72,7 @@ class PoolHeap {
     return nullptr;
   }
 
-  /// Locked, or null if the stream has none.
+  /// Returns the stream's arena, locked, or null if the stream has no arena.
   Arena* lock_arena(std::uint64_t identity) noexcept {
     if (Arena* arena = try_lock_arena(identity)) return arena;
     const Lock guard = lock();
@@ -81,7 +82,7 @@ class PoolHeap {
     return found->second;
   }
 
-  // The rest takes the pool's lock, and no arena's.
+  // Callers of the following functions hold the pool's lock, and no arena's lock.
 
   Arena& arena_for(const Lock& /*lock*/, std::uint64_t identity) {
     auto found = by_identity_.find(identity);
@@ -95,8 +96,8 @@ class PoolHeap {
     return *found->second;
   }
 
-  /// A live block of the stream's arena, or of the common one. It lets go of the lock for the runtime's
-  /// calls.
+  /// Allocates a live block of the stream's arena, or of the common arena. The function releases the lock
+  /// during the runtime's calls.
   Result<Block*> allocate(Lock& lock, std::optional<std::uint64_t> identity, std::size_t bytes,
                           void* stream) {
     const auto arena = [&]() -> Arena& { return identity ? arena_for(lock, *identity) : common_; };
@@ -125,7 +126,8 @@ class PoolHeap {
                     bytes, device_.value(), stats(lock).in_use, reserved_.load());
   }
 
-  /// The live block that starts there. From now on only the holder of the pool's lock can free it.
+  /// Returns the live block that starts at `pointer`. From now on only the holder of the pool's lock can free
+  /// the block.
   Result<Block*> find_live(const Lock& /*lock*/, const void* pointer) {
     Owned* owned = owner_of(pointer);
     if (!owned) return error(Errc::invalid_argument, "%p is not memory of this pool", pointer);
@@ -138,14 +140,14 @@ class PoolHeap {
     return block;
   }
 
-  /// The stream on which the live block that holds `pointer` was allocated.
+  /// Returns the stream on which the live block that holds `pointer` was allocated.
   std::optional<void*> stream_of(const Lock& /*lock*/, const void* pointer) {
     Owned* owned = owner_of(pointer);
     if (!owned) return std::nullopt;
     const std::lock_guard<SpinLock> guard{owned->arena->lock};
     const Block* block = owned->segment->first;
     while (block->address + block->bytes <= reinterpret_cast<std::uintptr_t>(pointer)) block = block->after;
-    const bool on_stream = block->identity || block->stream;  // One from a capture has only the handle.
+    const bool on_stream = block->identity || block->stream;  // A block from a capture has only the handle.
     return block->live && on_stream ? std::optional{block->stream} : std::nullopt;
   }
 
@@ -178,7 +180,8 @@ class PoolHeap {
     put(arena, block);
   }
 
-  /// Holds it until the work that the arena's stream has now is done. The stream's next call marks that.
+  /// Holds the block until the work that the arena's stream has now is done. The stream's next call marks
+  /// that work.
   void hold_for(const Lock& lock, Block& block, Arena& stream) {
     release_reached(lock, stream);
     auto& count = stream.waiting.emplace_back(0, &block).first;
@@ -188,7 +191,8 @@ class PoolHeap {
     stream.demand_mark();
   }
 
-  /// Frees a block that only the stream which has its segment has a claim on. False for any other.
+  /// Frees a block if only the stream that has the block's segment has a claim on it. Returns false for any
+  /// other block.
   bool free_in_order(const Lock& /*lock*/, Block& block, Arena& stream) noexcept {
     if (&arena_of(block) != &stream || &stream == &common_ || block.holds > 0) return false;
     const std::lock_guard<SpinLock> guard{stream.lock};
@@ -196,7 +200,7 @@ class PoolHeap {
     return true;
   }
 
-  /// The arena is locked, and has the block.
+  /// Frees a block of the arena, which the caller has locked.
   STREAMGUARD_INLINE static void free_own(Arena& arena, Block& block) noexcept {
     arena.take_back(block);
     block.segment->last_free = ++arena.frees;
@@ -211,8 +215,8 @@ class PoolHeap {
     return give_back(lock, segments_.find(block.address));
   }
 
-  /// Gives unused segments back, the largest first, until at most `bytes` are reserved. Unless `only_safe`,
-  /// that may wait for the device to make more of them so.
+  /// Gives unused segments back, the largest first, until at most `bytes` are reserved. Unless `only_safe` is
+  /// set, the call may wait for the device so that more segments become unused.
   Status release_unused(Lock& lock, std::size_t bytes, bool only_safe) {
     if (reserved_ <= bytes) return {};
     STREAMGUARD_TRY(collect(lock));
@@ -238,7 +242,7 @@ class PoolHeap {
     return collect(lock);
   }
 
-  /// Whether `settle` would make room for this many bytes that only it can.
+  /// Returns whether the blocks that only `settle` can release add up to at least `bytes`.
   [[nodiscard]] bool has_waiting_for_device(const Lock& /*lock*/, std::size_t bytes) const noexcept {
     std::size_t waiting = 0;
     for (auto entry = common_.waiting.begin(); entry != common_.waiting.end() && waiting < bytes; ++entry)
@@ -246,7 +250,7 @@ class PoolHeap {
     return waiting >= bytes;
   }
 
-  /// Whether a block of the stream's arena, or of the common one, fits now.
+  /// Whether a block of the stream's arena, or of the common arena, fits now.
   [[nodiscard]] bool has_room(const Lock& lock, std::optional<std::uint64_t> identity, std::size_t bytes) {
     Arena& arena = identity ? arena_for(lock, *identity) : common_;
     const std::lock_guard<SpinLock> guard{arena.lock};
@@ -269,7 +273,7 @@ class PoolHeap {
 
  private:
   static constexpr std::size_t probes = 4;
-  /// With more streams than this, most are taken to be short-lived.
+  /// With more streams than this, most streams are taken to be short-lived.
   static constexpr std::size_t few_arenas = 16;
 
   struct Hint {
@@ -291,7 +295,7 @@ class PoolHeap {
     return status;
   }
 
-  /// Each is locked for its visit.
+  /// Calls `visit` for each arena, which is locked during that call.
   template <class Visit>
   void for_each_arena(const Visit& visit) {
     for (std::size_t i = 0; i <= arenas_.size(); ++i) {
@@ -310,7 +314,7 @@ class PoolHeap {
     if (chosen == arenas_.end()) chosen = arenas_.insert(chosen, std::make_unique<Arena>());
     Arena& arena = **chosen;
     const auto listed = by_identity_.insert({identity, &arena}).first;
-    // Its count goes on, so the marks of its last stream say nothing about this one's frees.
+    // The arena's count goes on, so the marks of its last stream say nothing about the new stream's frees.
     const std::lock_guard<SpinLock> guard{arena.lock};
     if (arena.identity) by_identity_.erase(*arena.identity);
     arena.identity = identity;
@@ -374,7 +378,8 @@ class PoolHeap {
     return any;
   }
 
-  /// Whether a segment would be unused once the device is idle. Freeing it would wait for the device anyway.
+  /// Whether a segment would be unused once the device is idle. Freeing the segment would wait for the device
+  /// anyway.
   [[nodiscard]] bool has_segment_to_release() {
     std::vector<const Block*> waiting;
     for_each_arena([&](const Arena& arena) {
@@ -394,8 +399,8 @@ class PoolHeap {
     return false;
   }
 
-  /// Gives the segment to `to` if no stream can still use its free blocks, and with `unused` only if all are
-  /// free.
+  /// Gives the segment to `to` if no stream can still use its free blocks, and with `unused` only if all its
+  /// blocks are free.
   bool move_if(Owned& owned, Arena& to, bool unused) noexcept {
     Arena& from = *owned.arena;
     Segment& segment = *owned.segment;
@@ -416,8 +421,8 @@ class PoolHeap {
     return true;
   }
 
-  /// For an arena in which nothing fits: takes over a segment of another. With `source_exhausted`, the source
-  /// has no more to give.
+  /// Takes over a segment of another arena for an arena in which nothing fits. With `source_exhausted`, the
+  /// source has no more to give.
   bool adopt_for(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
     arena.thread = this_thread();
     const bool several = arenas_.size() > 1 || common_.segments > 0;
@@ -428,7 +433,8 @@ class PoolHeap {
     return adopt_unused(arena, bytes, source_exhausted) || adopt_with_room(arena, bytes, source_exhausted);
   }
 
-  /// The smallest that fits. Threads that took shared segments from each other in turn would never settle.
+  /// Takes over the smallest unused segment that fits. Threads that took shared segments from each other in
+  /// turn would never reach a steady state.
   bool adopt_unused(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
     const bool avoids_other_threads =
         arena.lost_segment && BlockHeap::shares_segment(bytes) && !source_exhausted;
@@ -449,8 +455,9 @@ class PoolHeap {
     return best && move_if(*best, arena, true);
   }
 
-  /// The blocks in such a segment no longer serve their stream again at once. So a stream gives one up only
-  /// if memory has run out, or if it is one of many and has gone quiet.
+  /// Takes over a segment that has a free block that fits. The other blocks in such a segment no longer serve
+  /// their stream again at once. So a stream gives up such a segment only if memory has run out, or if the
+  /// stream is one of many and has made no call since the last check.
   bool adopt_with_room(Arena& arena, std::size_t bytes, bool source_exhausted) noexcept {
     for (std::size_t i = 0; i <= arenas_.size(); ++i) {
       Arena& other = i == 0 ? common_ : *arenas_[i - 1];
@@ -503,7 +510,8 @@ class PoolHeap {
     ++arena.segments;
     ++totals_.source_allocations;
     totals_.peak_reserved = (std::max)(totals_.peak_reserved, reserved_.load());
-    // In one step, or another thread of the stream could take the room.
+    // The segment is added and the block is taken under one lock, since otherwise another thread of the
+    // stream could take the room.
     const std::lock_guard<SpinLock> guard{arena.lock};
     arena.heap.add_new(segment);
     arena.heap.prepare();
@@ -512,7 +520,8 @@ class PoolHeap {
     return segment.first;
   }
 
-  /// The segment is one block of the common arena, which only the holder of the pool's lock uses.
+  /// Gives a segment back to the source. The segment is one block of the common arena, which only the holder
+  /// of the pool's lock uses.
   Status give_back(Lock& lock, typename Segments::iterator owned) noexcept {
     const std::unique_ptr<Segment> segment = std::move(owned->second.segment);
     segments_.erase(owned);

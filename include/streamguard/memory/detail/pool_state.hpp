@@ -20,7 +20,7 @@ namespace detail {
 struct BufferOrigin {
   ThreadId thread{};
   const void* stream = nullptr;
-  std::uint64_t moment = UINT64_MAX;  ///< As RecordingFinder::now gives it.
+  std::uint64_t moment = UINT64_MAX;  ///< The moment, as RecordingFinder::now gives it.
 };
 
 /// What the holders of a MemoryPool share. Thread-safe.
@@ -109,8 +109,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return entry.capturing() ? Status{} : mark(stream, identity, true);
   }
 
-  /// A block for a caller that names no stream. Rather than grow, this waits for the device if blocks that
-  /// were freed without a known stream would then make room.
+  /// Allocates a block for a caller that names no stream. Rather than grow, the pool waits for the device if
+  /// blocks that were freed without a known stream would then make room.
   Result<void*> allocate_unordered(std::size_t wanted) {
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
@@ -126,9 +126,9 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return {this_thread(), stream.address(), finder_.now()};
   }
 
-  /// Frees a block without touching any stream: in the order of the one that it was allocated on if
-  /// `on_own_stream`, and otherwise behind all work of the device. The open recordings that may use it keep
-  /// it.
+  /// Frees a block without touching any stream: in the order of the stream that the block was allocated on if
+  /// `on_own_stream`, and otherwise behind all work of the device. The open recordings that may use the block
+  /// keep it.
   Status free_untouched(void* pointer, bool on_own_stream, const BufferOrigin& origin = {}) {
     const std::vector<Candidate> candidates = find_candidates(origin);
     Lock lock = heap_.lock();
@@ -147,7 +147,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
         on_own_stream && block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
   }
 
-  /// If the stream captures this fails, and so does a recording of the library.
+  /// If the stream captures, this call fails, and so does a recording of the library that the stream is in.
   Status require_uploadable(Ref stream) {
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
@@ -180,14 +180,15 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return error(Errc::out_of_memory, "no device has %zu bytes; was the size negative?", bytes);
   }
 
-  /// It gives the stream's identity unless that captures.
+  /// Begins a call on the stream, and gives the stream's identity unless the stream captures.
   STREAMGUARD_INLINE Status enter(StreamEntry<Runtime>& entry, Ref stream, CallRules rules,
                                   std::uint64_t& identity) const noexcept {
     STREAMGUARD_TRY(entry.enter(stream, device(), "the memory pool", rules.on_any_device()));
     return entry.capturing() ? Status{} : stream.identify(identity);
   }
 
-  /// The call itself has succeeded, and a later mark will cover it as well.
+  /// Places a mark if one is due. A failure is only reported, since the pool's call itself has succeeded, and
+  /// a later mark will cover that call as well.
   STREAMGUARD_INLINE void mark_if_due(Arena& arena, std::unique_lock<SpinLock> guard, Ref stream) noexcept {
     if (arena.wants_mark()) report<Runtime>(place_mark(arena, std::move(guard), stream, false));
   }
@@ -202,7 +203,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
         relaxed_on<Runtime>(device(), [&] { return arena.marks.place(stream, count, always, placed); });
     if (!placed) {
       guard.lock();
-      arena.marked = (std::min)(arena.marked, before);  // So that the stream's next call tries again.
+      // Restoring the count makes the stream's next call try again.
+      arena.marked = (std::min)(arena.marked, before);
     }
     return status;
   }
@@ -223,7 +225,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
                                               void*& pointer) {
     STREAMGUARD_TRY(mark(stream, identity, false));
     Lock lock = heap_.lock();
-    // The host uses pinned memory at once, so it has to be free for everybody.
+    // The host uses pinned memory at once, so the block has to be free for everybody.
     const auto block = heap_.allocate(
         lock, kind == MemoryKind::device ? std::optional{identity} : std::nullopt, bytes, stream.handle);
     if (!block) return block.error();
@@ -254,8 +256,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     spare_users_.insert(users_.extract(user));
   }
 
-  /// A second stream may be gone or capturing, so its own next call marks it. If this throws, the block stays
-  /// live, so the uses stay declared.
+  /// A second stream may be gone or capturing, so that stream is marked during its own next call. If this
+  /// function throws, the block stays live, so the uses stay declared.
   void hold_for_users(const Lock& lock, Block& block, const Arena* except = nullptr) {
     for (auto user = users_.lower_bound({&block, nullptr}); user != users_.end() && user->first == &block;
          ++user) {
@@ -291,13 +293,13 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     });
   }
 
-  /// What the pool has given to an open recording, and whether that may use a block from outside.
+  /// What the pool has given to an open recording, and whether that recording may use a block from outside.
   using Candidate = std::pair<std::shared_ptr<Captured>, bool>;
 
   /// The pool cannot see what a kernel uses. If every recording kept every buffer that is dropped while it is
-  /// open, a graph would hold the temporaries of unrelated threads. So a recording keeps a buffer if its
-  /// thread made or drops that, if it captures the buffer's stream, or if it shares the pool's queue and the
-  /// buffer is older.
+  /// open, a graph would hold the temporaries of unrelated threads. So a recording keeps a buffer if the
+  /// recording's thread made or drops the buffer, if the recording captures the buffer's stream, or if the
+  /// recording shares the pool's queue and began after the buffer was made.
   std::vector<Candidate> find_candidates(const BufferOrigin& origin) {
     std::vector<Candidate> candidates;
     finder_.for_each(origin.moment, [&](OpenRecording<Runtime>& recording, bool is_later_on_queue) {
@@ -312,7 +314,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     return candidates;
   }
 
-  /// What the pool has given to the capture that the stream is in.
+  /// Finds what the pool has given to the capture that the stream is in.
   Status find_captured(Ref stream, std::shared_ptr<Captured>& captured) {
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
@@ -359,7 +361,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     const Lock lock = heap_.lock();
     STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
     if (captured->has(*block)) return free_captured(lock, *captured, *block, stream.handle, true);
-    // The graph may go without ever running, while work from before it still uses the block.
+    // The graph may be destroyed without ever running, while work from before the capture still uses the
+    // block.
     captured->use(lock, *block);
     return free_behind(lock, *block,
                        block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
@@ -369,11 +372,12 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   const RecordingFinder<Runtime> finder_;
   Heap heap_;
 
-  // Under the heap's lock.
+  // The heap's lock guards the following members.
   std::set<User> users_;
-  std::multiset<User> spare_users_;  ///< So that steady state allocates nothing.
+  std::multiset<User> spare_users_;  ///< Spare nodes, kept so that the steady state allocates nothing.
   std::weak_ptr<GraphBlocks<Runtime>> scratch_;
-  std::unordered_map<unsigned long long, std::shared_ptr<Captured>> unfollowed_;  ///< By the capture's id.
+  /// The memory of the captures that the pool cannot follow, by the capture's id.
+  std::unordered_map<unsigned long long, std::shared_ptr<Captured>> unfollowed_;
 };
 
 }  // namespace detail

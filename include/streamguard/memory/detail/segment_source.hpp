@@ -24,7 +24,7 @@ class SegmentSource {
                                            : Runtime::allocate(memory, bytes);
       STREAMGUARD_TRY(Runtime::take_last_error());  // See Note [Last error].
       memory = user_.allocate(bytes);
-      static_cast<void>(Runtime::take_last_error());  // Its failure is told by the null pointer.
+      static_cast<void>(Runtime::take_last_error());  // The null pointer tells of the source's failure.
       if (!memory) return error(Errc::out_of_memory, "the pool's source has no %zu bytes", bytes);
       if (reinterpret_cast<std::uintptr_t>(memory) % 256 == 0) return {};
       user_.free(memory, bytes);
@@ -33,7 +33,7 @@ class SegmentSource {
     });
   }
 
-  /// The runtime first waits for the whole device.
+  /// Frees a segment. The runtime's allocator first waits for the whole device.
   Status free(void* memory, std::size_t bytes) const noexcept {
     return clean_up_on<Runtime>(device_, [&] {
       if (!user_.free)
@@ -45,13 +45,14 @@ class SegmentSource {
 
   [[nodiscard]] bool free_waits() const noexcept { return !user_.free; }
 
-  /// By freeing memory, since the runtime's own call for this would invalidate other threads' captures.
+  /// Waits for the device by freeing memory, since the runtime's own call for that wait would invalidate
+  /// other threads' captures.
   Status wait_for_device() const noexcept {
     return relaxed_on<Runtime>(device_, [] {
       void* memory = nullptr;
       const Status status = Runtime::allocate(memory, 1);
       if (status.code() != Errc::out_of_memory) return status.ok() ? Runtime::free(memory) : status;
-      // A full device is when this is needed most.
+      // The wait is needed most when the device is full, so pinned memory is used instead.
       STREAMGUARD_TRY(Runtime::allocate_pinned(memory, 1));
       return Runtime::free_pinned(memory);
     });

@@ -10,8 +10,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// An Event or a Notification: a Mark, or a point in a capture while the latest record was made in one. The
-/// const members are thread-safe with each other, and with launches of graphs that hold the mark.
+/// An Event or a Notification: a Mark, or a point in a capture while the latest record was made in a capture.
+/// The const members are thread-safe with each other, and with launches of graphs that hold the mark.
 template <class Runtime>
 class EventState {
  public:
@@ -19,7 +19,7 @@ class EventState {
 
   /// An Event has a mark of its own.
   EventState(DeviceId device, SharedMark<Runtime> mark) noexcept : device_(device), mark_(std::move(mark)) {}
-  /// A Notification takes one from the tracker at its first record. The tracker must outlive this.
+  /// A Notification takes a mark from the tracker at its first record. The tracker must outlive this object.
   explicit EventState(Tracker<Runtime>& tracker) noexcept : device_(tracker.device()), tracker_(&tracker) {}
 
   EventState(EventState&& other) noexcept : device_(other.device_) { swap(other); }
@@ -37,10 +37,10 @@ class EventState {
 
   [[nodiscard]] bool is_open() const noexcept { return mark_ || tracker_; }
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
-  /// Null once it is closed.
+  /// Returns the mark, or null if the state is closed or a Notification has not taken a mark yet.
   [[nodiscard]] Mark<Runtime>* mark() const noexcept { return mark_.get(); }
 
-  /// For an event from a pool, whose latest record is somebody else's.
+  /// Marks an event from a pool as stale, since its latest record is that of another user.
   void make_stale() noexcept {
     phase_.store(Phase::stale, std::memory_order_relaxed);
     mark_->forget_raw_users();
@@ -87,7 +87,7 @@ class EventState {
     return mark_ ? mark_->wait_on_host(deadline) : Status{};
   }
 
-  /// What a graph on `graph_device` keeps in order to record an Event, or to wait for it.
+  /// Returns what a graph on `graph_device` keeps in order to record an Event, or to wait for it.
   Result<OutsideEvent<Runtime>> give_to_graph(bool records, DeviceId graph_device) const noexcept {
     STREAMGUARD_TRY(require_usable());
     if (records && graph_device != device_) {
@@ -102,7 +102,7 @@ class EventState {
     return OutsideEvent<Runtime>{mark_->event(), mark_, records};
   }
 
-  /// Never waits.
+  /// Closes the state, and never waits.
   Status close() noexcept {
     Tracker<Runtime>* const tracker = std::exchange(tracker_, nullptr);
     SharedMark<Runtime> mark = std::move(mark_);
@@ -118,9 +118,9 @@ class EventState {
 
  private:
   enum class Phase : unsigned char {
-    marked,    ///< The mark stands for it, and counts as reached until it is placed.
-    stale,     ///< It is fresh from a pool.
-    captured,  ///< `captured_` stands for it.
+    marked,    ///< The mark stands for the event, and counts as reached until it is placed.
+    stale,     ///< The event has just been taken from a pool.
+    captured,  ///< `captured_` stands for the event.
   };
 
   static Status closed() noexcept { return detail::closed("Event or Notification"); }

@@ -18,16 +18,16 @@ namespace detail {
 
 /// A kernel, its launch configuration and its arguments.
 struct KernelState {
-  static constexpr std::size_t max_arguments = 1024;  // As in XLA.
+  static constexpr std::size_t max_arguments = 1024;  // XLA has the same limit.
   static constexpr std::size_t max_packed_bytes = 32768;
 
   /// What `arguments` holds.
   enum class Form : unsigned char {
-    typed,      ///< Each argument, from a new word on.
-    packed,     ///< One block of `bytes`.
-    sized,      ///< For each argument, the number of its words and then those words.
-    addresses,  ///< The address of each argument, which is the caller's.
-    held,       ///< Nothing: the runtime has a copy in `held`.
+    typed,      ///< Each argument starts at a new word.
+    packed,     ///< The arguments are one block of `bytes` bytes.
+    sized,      ///< Each argument is stored as the number of its words and then those words.
+    addresses,  ///< Each word is the address of an argument, which the caller owns.
+    held,       ///< `arguments` is empty, and the runtime has a copy in `held`.
     invalid,
   };
   enum class Origin : unsigned char { host, module, unknown };
@@ -36,13 +36,14 @@ struct KernelState {
   LaunchConfig config;
   Form form;
   Origin origin;
-  /// For typed arguments: writes the address of each, or of each that is a pointer, and returns the end.
+  /// Writes the address of each typed argument, or with `only_pointers` of each that is a pointer, and
+  /// returns the end of the addresses written.
   void** (*locate)(const char* arguments, void** addresses, bool only_pointers);
   std::size_t bytes;
   Words<16> arguments;
   std::shared_ptr<void*> held{};
 
-  /// Arguments that are not at hand equal no others.
+  /// Arguments that are known only by their addresses equal no other arguments.
   friend bool operator==(const KernelState& a, const KernelState& b) noexcept {
     return a.function == b.function && a.bytes == b.bytes && a.form == b.form && a.form != Form::addresses &&
            std::memcmp(&a.config, &b.config, sizeof a.config) == 0 && a.arguments == b.arguments &&
@@ -50,7 +51,7 @@ struct KernelState {
   }
 
   static std::uint64_t* store(std::uint64_t* to, const void* from, std::size_t size) noexcept {
-    // Whole words, which the comparison can read back without a stall.
+    // Only whole words are written, so that the comparison can read them back without a stall.
     const std::size_t whole = size / 8;
     std::memcpy(to, from, whole * 8);
     if (size % 8 == 0) return to + whole;
@@ -60,7 +61,7 @@ struct KernelState {
     return to + whole + 1;
   }
 
-  /// `sizes` may be null. Leaves the form invalid if the arguments are.
+  /// Stores untyped arguments. `sizes` may be null. The form is left invalid if the arguments are invalid.
   void take_arguments(const void* const* addresses, const std::size_t* sizes, std::size_t count) {
     form = Form::invalid;
     arguments = {};
@@ -84,7 +85,7 @@ struct KernelState {
       return error(Errc::invalid_argument, "the kernel's grid (%u, %u, %u) or block (%u, %u, %u) has a zero",
                    grid.x, grid.y, grid.z, block.x, block.y, block.z);
     }
-    // The device's own limit is lower, but the runtime's check of that overflows.
+    // The device's own limit is lower, but the runtime's check of that limit overflows.
     if (std::uint64_t{block.x} * block.y > UINT16_MAX ||
         std::uint64_t{block.x} * block.y * block.z > UINT16_MAX) {
       return error(Errc::invalid_argument, "no device runs a block of (%u, %u, %u) threads", block.x, block.y,
@@ -107,7 +108,7 @@ struct KernelState {
     const std::size_t count = list_untyped(addresses);
     bool module = origin == Origin::module;
     if (origin == Origin::unknown) {
-      // The runtime answers with an error, which would replace a pending one.
+      // The runtime answers with an error, which would replace a pending error.
       report_pending_error<Runtime>("a kernel with untyped arguments");
       STREAMGUARD_TRY(Runtime::Graphs::is_module_function(function, module));
     }
@@ -116,7 +117,8 @@ struct KernelState {
     return use(call);
   }
 
-  /// Afterwards it no longer refers to the caller's arguments. The device must be current.
+  /// Copies the arguments, so that this state no longer refers to those of the caller. The device must be
+  /// current.
   template <class Runtime>
   Status own_arguments() {
     using Graphs = typename Runtime::Graphs;

@@ -50,14 +50,15 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     return find_or_make({std::nullopt, identity}, stream, value);
   }
 
-  /// Null if the stream has none. It is not capturing.
+  /// Removes and returns the value of a stream that is not capturing. Returns null if the stream has no
+  /// value.
   Value take(std::uint64_t identity) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     auto node = values_.extract({std::nullopt, identity});
     return node ? std::move(node.mapped()) : nullptr;
   }
 
-  /// Destroys the values of the captures that it could not follow.
+  /// Destroys the values of the captures that the library could not follow.
   Status release_captures() noexcept {
     std::map<Key, Value> released;
     {
@@ -77,11 +78,11 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   struct Bound {
     typename Runtime::Stream stream;
     Value value;
-    bool reusable;  ///< Not if making it queued work, since its graph may never have run.
+    bool reusable;  ///< A value is not reusable if making it queued work, since its graph may never have run.
   };
 
-  /// One graph's values. Destroying one may wait for the device, so they go to later recordings where they
-  /// can.
+  /// One graph's values. Destroying a value may wait for the device, so the values go to later recordings
+  /// where possible.
   class GraphValues final : public Participant {
    public:
     explicit GraphValues(std::shared_ptr<LocalValues> owner) noexcept : owner_(std::move(owner)) {}
@@ -100,7 +101,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     const std::shared_ptr<LocalValues> owner_;
 
    public:
-    std::vector<Bound> values;  ///< Under the owner's lock.
+    std::vector<Bound> values;  ///< The owner's lock guards the values.
   };
 
   /// Runs the values' destructors with the device selected.
@@ -113,7 +114,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     });
   }
 
-  /// The value is made in relaxed mode, so that it may allocate during a capture.
+  /// Makes a value in relaxed mode, so that the user's function may allocate during a capture.
   Result<Value> make(Ref stream) {
     const ScopedDevice<Runtime> guard{device};
     STREAMGUARD_TRY(guard.status());

@@ -20,17 +20,19 @@ namespace detail {
 // the end of work is marked at once, and the stream is never used again. On CUDA a mark is an event.
 //
 // A HIP event keeps a bare pointer to its stream, which every way of waiting for it reads. To ask first
-// whether the event is done is no cure, since another thread can destroy the stream in between. So on HIP the
-// stream raises a count in pinned memory. The host reads that count, and other streams wait for its value.
+// whether the event is done does not help, since another thread can destroy the stream in between. So on HIP
+// the stream raises a count in pinned memory. The host reads that count, and other streams wait for its
+// value.
 //
 // An Event has a runtime event on HIP too, for raw calls. Once its handle has been handed out, a raw call may
-// have recorded it, and the count no longer stands for it. A stream then waits through Runtime::Waiter.
+// have recorded the event, and the count no longer stands for the event. A stream then waits through
+// Runtime::Waiter.
 //
-// A private stream that waits for the event would be no way out, since it holds up every stream on its
-// hardware queue.
+// A private stream that waits for the event would not solve the problem, since that stream holds up every
+// stream on its hardware queue.
 
-/// A point in a stream's work. Thread-safe, except that one without an event is not polled while it is
-/// placed.
+/// A point in a stream's work. A mark is thread-safe, except that a mark without an event must not be polled
+/// while it is being placed.
 template <class Runtime>
 class Mark {
  public:
@@ -39,18 +41,19 @@ class Mark {
 
   explicit Mark(DeviceId device) noexcept : device_(device), counter_(device) {}
 
-  /// The device must be current.
+  /// Creates the event, unless the mark uses a count. The device must be current.
   Status create() noexcept { return counts() ? Status{} : create_with_event(); }
   Status create_with_event() noexcept { return event_.create(Runtime::create_event); }
 
   /// The runtime's event, for the library's own nodes and calls.
   [[nodiscard]] Event event() const noexcept { return event_.get(); }
-  /// The same for code that may record it without the library's knowing.
+  /// Returns the runtime's event for code that may record it without telling the library.
   Event hand_out_event() noexcept {
     handed_out_.store(true, std::memory_order_relaxed);
     return event_.get();
   }
-  /// For an event that goes to a new user, who records it first.
+  /// Forgets that the event was handed out. Call this function when the event goes to a new user, who records
+  /// it first.
   void forget_raw_users() noexcept { handed_out_.store(false, std::memory_order_relaxed); }
 
   /// Keeps the streams on which a graph may record the event, since raw calls on the event need its stream.
@@ -61,13 +64,14 @@ class Mark {
 
   /// Destroys the event now, although graphs may still hold the mark.
   Status close_event() noexcept {
-    SharedSideStreams<Runtime> streams;  // They go outside the lock.
+    SharedSideStreams<Runtime> streams;  // The streams are released outside the lock.
     const std::lock_guard<std::mutex> lock{mutex_};
     std::swap(side_streams_, streams);
     return event_.close();
   }
 
-  /// Takes what `place` needs, so that this can fail before any work is queued. The device must be current.
+  /// Takes what `place` needs, so that a failure can come before any work is queued. The device must be
+  /// current.
   Status prepare([[maybe_unused]] std::uint64_t identity) noexcept {
     if constexpr (!Runtime::events_outlive_streams) {
       if (counts()) return counter_.prepare(identity);
@@ -78,7 +82,8 @@ class Mark {
   /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current.
   Status place(Stream stream, std::uint64_t identity) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
-    // The event goes first, so that the host finds it done once a stream has passed its wait for the count.
+    // The event is recorded first, so that the host finds it done once a stream has passed its wait for the
+    // count.
     if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
     if constexpr (!Runtime::events_outlive_streams) {
       if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
@@ -93,7 +98,7 @@ class Mark {
   [[nodiscard]] std::uint64_t identity() const noexcept { return identity_; }
   [[nodiscard]] Clock::time_point time() const noexcept { return time_; }
 
-  /// The thread must be in relaxed mode.
+  /// Tells whether the mark is reached. The thread must be in relaxed mode.
   Status poll(bool& done) const noexcept {
     if constexpr (!Runtime::events_outlive_streams) {
       const bool placed = placed_.load(std::memory_order_acquire);
@@ -102,7 +107,7 @@ class Mark {
         done = !placed || counter_.is_reached();
         return {};
       }
-      // HIP answers with an error for an event that was never recorded, which would replace a pending one.
+      // HIP answers with an error for an event that was never recorded, which would replace a pending error.
       if (!placed) report_pending_error<Runtime>("a wait for an event");
     }
     return Runtime::poll_event(event_.get(), done);
@@ -115,7 +120,7 @@ class Mark {
     });
   }
 
-  /// Makes later work on `waiter` follow the mark. It is not capturing, and its device is current.
+  /// Makes later work on `waiter` follow the mark. The waiter is not capturing, and its device is current.
   Status precede(StreamRef<Runtime> waiter) noexcept {
     if constexpr (Runtime::events_outlive_streams) {
       return Runtime::wait_event(waiter.handle, event_.get());
@@ -143,7 +148,8 @@ class Mark {
 
   const DeviceId device_;
   std::mutex mutex_;
-  SharedSideStreams<Runtime> side_streams_;  ///< They are declared first, so that they outlive the event.
+  /// The streams are declared first, so that they outlive the event.
+  SharedSideStreams<Runtime> side_streams_;
   EventHandle<Runtime> event_;
   StreamCounter<Runtime> counter_;
   std::uint64_t identity_ = 0;
@@ -155,8 +161,8 @@ class Mark {
 template <class Runtime>
 using SharedMark = Counted<Mark<Runtime>>;
 
-/// Tries twice to mark work that needs following whatever happens. If the runtime refuses both times, the
-/// only way left to know that the work is done is to wait for it. Returns the first error.
+/// Tries twice to mark work that has to be tracked whatever happens. If the runtime refuses both times, the
+/// only way left to know that the work is done is to wait for the stream. Returns the first error.
 template <class Runtime, class Place>
 Status place_or_wait(typename Runtime::Stream stream, const Place& place) noexcept {
   Status status = place();

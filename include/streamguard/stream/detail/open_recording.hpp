@@ -14,7 +14,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Whoever keeps something for one recording and needs to know its end. It then lives as long as the graph.
+/// An object that keeps something for one recording and needs to know when the recording ends. The
+/// participant then lives as long as the graph.
 class Participant {
  public:
   Participant() = default;
@@ -22,7 +23,8 @@ class Participant {
   Participant& operator=(const Participant&) = delete;
   virtual ~Participant() = default;
 
-  /// An error fails the recording. `needed` is all that it keeps alive, for the graphs inside it too.
+  /// Is called when the recording ends. An error fails the recording. `needed` is all that the recording
+  /// keeps alive, including what the graphs inside it need.
   virtual Status end(const Resources& needed) noexcept = 0;
 };
 
@@ -37,7 +39,8 @@ struct OutsideEvent {
 template <class Runtime>
 using OutsideEvents = std::vector<OutsideEvent<Runtime>>;
 
-/// For events whose nodes the runtime itself will run.
+/// Notes that the events which a graph records are handed out. Call this function for events whose nodes the
+/// runtime itself will run.
 template <class Runtime>
 void hand_out(const OutsideEvents<Runtime>& events) noexcept {
   for (const OutsideEvent<Runtime>& event : events) {
@@ -45,8 +48,8 @@ void hand_out(const OutsideEvents<Runtime>& events) noexcept {
   }
 }
 
-/// What others may add to a capture whose graph the library will own. Any thread that can name one of its
-/// streams may do so.
+/// What others may add to a capture whose graph the library will own. Any thread that can name one of the
+/// capture's streams may add to it.
 template <class Runtime>
 class OpenRecording {
  public:
@@ -62,8 +65,8 @@ class OpenRecording {
   explicit OpenRecording(DeviceId on) noexcept : device(on) {}
 
   const DeviceId device;
-  const ThreadId thread = this_thread();  ///< The thread that began it.
-  /// The stream that it began on. It is set before others can find the recording.
+  const ThreadId thread = this_thread();  ///< The thread that began the recording.
+  /// The stream that the recording began on. This member is set before others can find the recording.
   typename Runtime::Stream stream = nullptr;
 
   /// The graph that is being built, which changes at each eager step.
@@ -99,14 +102,15 @@ class OpenRecording {
     return std::exchange(resources_, {});
   }
 
-  /// The participant of `owner`, or null.
+  /// Returns the participant of `owner`, or null.
   template <class Kind>
   std::shared_ptr<Kind> find_participant(const void* owner) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     return std::static_pointer_cast<Kind>(participant_of(owner));
   }
 
-  /// The participant of `owner`, which `make()` gives the first time. It must keep its owner alive.
+  /// Returns the participant of `owner`, which `make()` gives the first time. The participant must keep its
+  /// owner alive.
   template <class Kind, class Make>
   std::shared_ptr<Kind> participant(const void* owner, const Make& make) {
     const std::lock_guard<std::mutex> lock{mutex_};
@@ -119,7 +123,7 @@ class OpenRecording {
     return made;
   }
 
-  /// Tells when the recording has ended, after which its streams may be gone.
+  /// Returns a flag that tells when the recording has ended, after which the recording's streams may be gone.
   [[nodiscard]] Liveness watch() {
     const std::lock_guard<std::mutex> lock{mutex_};
     liveness_.start();
@@ -132,7 +136,7 @@ class OpenRecording {
     keep_first(failure_, why);
   }
 
-  /// Call this once no finder can reach the recording any more.
+  /// Ends the recording. Call this function only when no finder can reach the recording any more.
   Status end() noexcept {
     liveness_.end();
     for (const auto& each : std::exchange(participants_, {}))
@@ -140,11 +144,12 @@ class OpenRecording {
     return failure_;
   }
 
-  /// A stream of another device than `producer` is about to wait for it.
+  /// Notes that a stream of another device is about to wait for a stream of the device `producer`.
   void note_crossing(DeviceId producer, const typename Runtime::CaptureInfo& capture) {
     const std::lock_guard<std::mutex> lock{mutex_};
     make_room(crossings_, capture.tip_count + 1);
-    crossings_.push_back({nullptr, producer != device});  // So that it shows even if there are no nodes yet.
+    // The null entry makes the crossing visible even if the capture has no nodes yet.
+    crossings_.push_back({nullptr, producer != device});
     for (std::size_t i = 0; i < capture.tip_count; ++i)
       crossings_.push_back({capture.tips[i], producer != device});
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Making one stream wait for another when either may be capturing.
+// Functions that make one stream wait for another when either stream may be capturing.
 
 #include <optional>
 #include <utility>
@@ -11,8 +11,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Brings `branch` into the capture of `from`. The event is new: before HIP 6.4.1 one that is recorded into a
-/// capture with no nodes yet keeps the dependencies of its previous capture.
+/// Brings `branch` into the capture of `from`. The event is new: before HIP 6.4.1 an event that is recorded
+/// into a capture with no nodes yet keeps the dependencies of its previous capture.
 template <class Runtime>
 Status fork_capture(StreamRef<Runtime> branch, StreamRef<Runtime> from) noexcept {
   if (branch.null()) return {Errc::stream_capturing, "the null stream cannot wait for a capturing stream"};
@@ -45,8 +45,9 @@ Status join_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noex
 }
 
 /// Tells a recording of the library about a wait between devices. Where a capture does not span devices, a
-/// replay would run another device's work on its own, and the recording's end decides. Nothing could decide
-/// for any other capture.
+/// replay would run another device's work on the capture's device, so the recording's end decides whether to
+/// accept the wait. Any other capture has no such check at its end, so a fork to another device is refused
+/// there.
 template <class Runtime>
 Status note_crossing(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, bool forks) noexcept {
   if (Runtime::captures_span_devices || waiter.device == producer.device) return {};
@@ -64,7 +65,8 @@ Status note_crossing(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, boo
                waiter.address(), waiter.device.value(), producer.device.value());
 }
 
-/// A replay could not repeat such a wait, and on CUDA the attempt invalidates the capture.
+/// The action that is refused when a capturing stream would wait for work outside its capture. A replay could
+/// not repeat such a wait, and on CUDA the attempt invalidates the capture.
 constexpr const char* wait_for_outside_work = "wait for work outside the capture on";
 
 inline Status capture_ended(const void* stream) noexcept {
@@ -100,7 +102,7 @@ Status append_to_capture(StreamRef<Runtime> stream, const Add& add) {
   return Runtime::Graphs::continue_after(stream.handle, &node, 1);
 }
 
-/// Tells the captures on one stream apart. The stream must be capturing.
+/// Gives an id that tells the captures on one stream apart. The stream must be capturing.
 template <class Runtime>
 Status capture_id(StreamRef<Runtime> stream, unsigned long long& id) noexcept {
   typename Runtime::CaptureInfo capture;
@@ -109,11 +111,12 @@ Status capture_id(StreamRef<Runtime> stream, unsigned long long& id) noexcept {
   return {};
 }
 
-/// A point inside a capture. A wait for it covers all that its stream has captured by then.
+/// A point inside a capture. A wait for the point covers all that the point's stream has captured by then.
 template <class Runtime>
 class CaptureMark {
  public:
-  /// The stream must be capturing. After an error `mark` is as it was.
+  /// Sets `mark` to the current point of a stream, which must be capturing. After an error `mark` is
+  /// unchanged.
   static Status place(StreamRef<Runtime> stream, const RecordingFinder<Runtime>& finder,
                       std::optional<CaptureMark>& mark) noexcept {
     typename Runtime::CaptureInfo capture;
@@ -125,13 +128,14 @@ class CaptureMark {
     });
   }
 
-  /// Makes no call. It can tell only of a recording of the library.
+  /// Fails if the recording has ended, and makes no runtime call. The check can detect only the end of a
+  /// capture that the library records.
   Status require_open() const noexcept {
     return recording_.ended() ? capture_ended(stream_.address()) : Status{};
   }
 
-  /// After `require_open`: forks `waiter` into the capture, or joins it. A later capture on the same stream
-  /// is somebody else's. The waiter's device must be current.
+  /// Forks `waiter` into the capture, or joins the marked stream to `waiter`. Call `require_open` first. A
+  /// later capture on the same stream does not count as this capture. The waiter's device must be current.
   Status precede(StreamRef<Runtime> waiter) const noexcept {
     CaptureState state{};
     unsigned long long now = id_;
@@ -146,7 +150,8 @@ class CaptureMark {
 
   StreamRef<Runtime> stream_;
   unsigned long long id_;
-  Liveness recording_;  ///< It is set if the capture is the library's, whose streams may go when it ends.
+  /// This flag is set if the library records the capture, whose streams may be destroyed when it ends.
+  Liveness recording_;
 };
 
 }  // namespace detail

@@ -15,9 +15,9 @@ namespace detail {
 
 // Note [Pinned words]
 // Freeing pinned memory waits for the whole device, and a stream may still be waiting for a word long after
-// its holder has gone. So words are recycled and never freed. A shared object has as many pages of them as it
-// has ever needed at once. The pages are the library's own memory, which it pins again if a device reset has
-// undone that.
+// its holder has gone. So words are recycled and never freed. A shared object has as many pages of words as
+// it has ever needed at once. The pages are the library's own memory, which the library pins again if a
+// device reset has unpinned them.
 
 /// Exclusive use of a cache line of pinned memory. Its holder may outlive the plugin that took it.
 template <class Runtime>
@@ -31,12 +31,12 @@ class PinnedWord {
       return count.load(std::memory_order_acquire) >= awaited;
     }
 
-    // The host watches the selector while a device writes it. That is meant, so TSan must not see the host's
-    // side.
+    // The host watches the selector while a device writes it. That race is intended, so TSan must not see the
+    // host's side.
     [[nodiscard]] STREAMGUARD_NO_TSAN std::uint32_t load_selector() const noexcept { return selector; }
     STREAMGUARD_NO_TSAN void store_selector(std::uint32_t value) noexcept { selector = value; }
 
-    /// Streams write it, and it only ever rises, so a wait that comes late still ends.
+    /// Streams write the count. The count only ever rises, so a wait that comes late still ends.
     std::atomic<std::uint64_t> count{0};
     std::uint64_t awaited = 0;            ///< The latest count whose write was queued.
     volatile std::uint32_t selector = 0;  ///< See Note [Deciding on the host].
@@ -60,7 +60,7 @@ class PinnedWord {
   explicit operator bool() const noexcept { return cell_ != nullptr; }
   Cell* operator->() const noexcept { return cell_; }
 
-  /// Takes a cell whose count is reached, unless it has one. A device must be current.
+  /// Takes a cell whose count is reached, unless this object already has a cell. A device must be current.
   STREAMGUARD_LOCAL Status take() noexcept {
     static auto* const list = new (std::nothrow) FreeList;
     if (cell_) return {};
@@ -93,7 +93,8 @@ class PinnedWord {
       ++size;
     }
 
-    /// A cell that a stream has yet to write goes to the back.
+    /// Removes and returns the first cell whose count is reached, or null. A cell that a stream has yet to
+    /// write goes to the back.
     Cell* pop_reached() noexcept {
       for (std::size_t left = size; left > 0; --left) {
         Cell& cell = *std::exchange(first, first->next);

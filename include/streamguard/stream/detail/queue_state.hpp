@@ -24,12 +24,12 @@ class QueueState {
   mutable SharedSideStreams<Runtime> side_streams_;
 
  public:
-  Tracker<Runtime> tracker;  // It waits for the launches before the side streams go.
+  Tracker<Runtime> tracker;  // The tracker waits for the launches before the side streams are released.
 
   [[nodiscard]] DeviceId device() const noexcept { return tracker.device(); }
   [[nodiscard]] Process process() const noexcept { return process_; }
 
-  /// The queue takes its share at the first call.
+  /// Returns the device's side streams. The queue takes its share of them at the first call.
   const SharedSideStreams<Runtime>& side_streams() const {
     const std::lock_guard<std::mutex> lock{side_streams_mutex_};
     if (!side_streams_) side_streams_ = SharedSideStreams<Runtime>::get(device());
@@ -37,7 +37,7 @@ class QueueState {
   }
 
   /// Keeps the object until the stream's work so far is done, or with the recording that the stream is in.
-  /// After an error it has not been taken.
+  /// After an error the object has not been taken.
   Status release_after(StreamRef<Runtime> stream, Attachment object) {
     StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(stream, device(), "the release queue", {"release an object behind"}));
@@ -51,7 +51,8 @@ class QueueState {
     return {};
   }
 
-  /// The same for objects that cannot go back to a caller. If that fails, the last way to know is to wait.
+  /// Does what `release_after` does, for objects that cannot go back to a caller. If that fails, the only way
+  /// left to know that the work is done is to wait for the stream.
   STREAMGUARD_NOINLINE Status release_or_wait(StreamRef<Runtime> stream, Resources& resources) noexcept {
     std::shared_ptr<Resources> box;
     Status status = with_retry([&] {
@@ -74,12 +75,12 @@ class QueueState {
 template <class Runtime>
 using SharedQueue = std::shared_ptr<QueueState<Runtime>>;
 
-/// Frees what is finished. The deleters may close whatever holds `queue`, so call this last.
+/// Frees what is finished. The deleters may close whatever holds `queue`, so call this function last.
 template <class Runtime>
 STREAMGUARD_INLINE Status collect(const SharedQueue<Runtime>& queue) noexcept {
   if (queue->tracker.pending() == 0) return {};
-  const SharedQueue<Runtime> held =
-      queue;  // NOLINT(performance-unnecessary-copy-initialization): a deleter may reset `queue`
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a deleter may reset `queue`
+  const SharedQueue<Runtime> held = queue;
   return held->tracker.collect();
 }
 

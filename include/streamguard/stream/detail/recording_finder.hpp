@@ -12,11 +12,11 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 // Note [Finding a recording]
-// Each shared object has one list of open recordings, since a variable that all of them shared would keep
-// plugins from unloading. A recording is on the list of the code that began it, and on that of the code that
-// made its release queue. A finder looks through the list of the code that asks, and that of the code that
-// made its own queue, or else itself. So any thread finds any recording, unless the two sides have neither a
-// shared object nor a queue in common.
+// Each shared object has one list of open recordings, since a variable that all shared objects had in common
+// would keep plugins from unloading. A recording is on the list of the code that began it, and on the list of
+// the code that made its release queue. A finder looks through the list of the code that asks, and through
+// the list of the code that made the finder's queue, or that made the finder if it has no queue. So any
+// thread finds any recording, unless the two sides have neither a shared object nor a queue in common.
 
 /// The one way to find the recordings that the library has open. Thread-safe.
 template <class Runtime>
@@ -26,13 +26,14 @@ class RecordingFinder {
   struct Link {
     OpenRecording<Runtime>* recording = nullptr;
     const void* queue = nullptr;
-    std::uint64_t number = 0;  ///< It counts the recordings of its list from 1.
+    std::uint64_t number = 0;  ///< The recordings of a list are numbered from 1.
     List* list = nullptr;
     Link* next = nullptr;
   };
 
  public:
-  /// A recording that cannot end while this exists, or none. Run no user's code meanwhile.
+  /// A recording that cannot end while this object exists, or no recording. No user's code may run while this
+  /// object exists.
   class Found {
    public:
     explicit operator bool() const noexcept { return recording_ != nullptr; }
@@ -53,7 +54,7 @@ class RecordingFinder {
     Listing& operator=(const Listing&) = delete;
     ~Listing() { close(); }
 
-    /// `finder` is that of the recording's queue.
+    /// `finder` is the finder of the recording's queue.
     void open(OpenRecording<Runtime>& recording, const RecordingFinder& finder) noexcept {
       Link* link = links_;
       for (List* list : finder.lists()) {
@@ -71,10 +72,10 @@ class RecordingFinder {
     Link links_[2];
   };
 
-  /// `queue` identifies a release queue, and is never used.
+  /// `queue` identifies a release queue, and is never dereferenced.
   explicit RecordingFinder(void* queue = nullptr) noexcept : queue_(queue) {}
 
-  /// The recording that is building `graph`.
+  /// Returns the recording that is building `graph`, if there is one.
   [[nodiscard]] Found find(typename Runtime::NativeGraph graph) const noexcept {
     Found found;
     for (List* list : lists()) {
@@ -106,11 +107,11 @@ class RecordingFinder {
     return {};
   }
 
-  /// A moment, which is after the beginning of every recording so far.
+  /// Returns a moment that is after the beginning of every recording so far.
   [[nodiscard]] std::uint64_t now() const noexcept { return home_->begun.load(std::memory_order_relaxed); }
 
   /// Calls `visit(recording, is_later_on_queue)` once or twice for each open recording. The flag tells
-  /// whether it shares this finder's queue and began after `moment`.
+  /// whether the recording shares this finder's queue and began after `moment`.
   template <class Visit>
   void for_each(std::uint64_t moment, const Visit& visit) const {
     for (List* list : lists()) {
@@ -150,7 +151,7 @@ class RecordingFinder {
     return list;
   }
 
-  /// The second is null if it would be the first again.
+  /// Returns the lists to search. The second list is null if it would be the same as the first.
   [[nodiscard]] std::array<List*, 2> lists() const noexcept {
     return {home_, &own_list() == home_ ? nullptr : &own_list()};
   }

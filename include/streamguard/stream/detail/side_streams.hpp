@@ -17,13 +17,14 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 // Note [Side streams]
-// The branches of a graph that was cut into chains run on side streams. A set of these serves one launch
-// stream until it is idle. All that is launched on one stream is in order anyway, so sharing a set adds no
-// dependency, and hundreds of graphs need no more streams than one does.
+// The branches of a graph that was cut into chains run on side streams. A set of side streams serves one
+// launch stream until the set is idle. All that is launched on one stream is in order anyway, so sharing a
+// set adds no dependency, and hundreds of graphs need no more streams than one does.
 //
-// A branch must not have more than its launch stream has. So a stream with a CU mask gets no side streams,
-// and the others get ones of the next lower priority. Before HIP 7.17 that also keeps a branch that waits off
-// the hardware queues of the launch stream's peers. No result depends on this.
+// A branch must not have more compute units or a higher priority than its launch stream has. So a stream with
+// a CU mask gets no side streams, and other streams get side streams of the next lower priority. Before HIP
+// 7.17 the lower priority also keeps a branch that waits off the hardware queues of the launch stream's
+// peers. No result depends on these choices.
 
 /// The side streams of one device. See Note [Spare streams]. Thread-safe.
 template <class Runtime>
@@ -45,7 +46,8 @@ class SideStreams {
       --set_->users;
     }
 
-    /// False if the work has to run on the launch stream, which has a CU mask or has found every set busy.
+    /// Returns false if the work has to run on the launch stream, which has a CU mask or has found every set
+    /// busy.
     explicit operator bool() const noexcept { return set_ != nullptr; }
     [[nodiscard]] StreamRef<Runtime> stream(std::size_t index) const noexcept {
       return ref(set_->streams[index].borrow());
@@ -62,8 +64,8 @@ class SideStreams {
   explicit SideStreams(DeviceId device) noexcept : device_(device) {}
   SideStreams(const SideStreams&) = delete;
   SideStreams& operator=(const SideStreams&) = delete;
-  /// The streams' work is done. But unless HIP has been told so by a wait, destroying one queues a packet and
-  /// waits for that, behind whatever else is on the hardware queue.
+  /// The streams' work is done. But unless HIP has been told so by a wait, destroying a stream queues a
+  /// packet and waits for that packet, behind whatever else is on the hardware queue.
   ~SideStreams() {
     if constexpr (!Runtime::events_outlive_streams) {
       for (const auto& set : sets_) {
@@ -72,7 +74,8 @@ class SideStreams {
     }
   }
 
-  /// Creates what is missing. The launch stream is not capturing, and its device is current.
+  /// Leases a set, and creates the streams and events that the set lacks. The launch stream is not capturing,
+  /// and its device is current.
   Status acquire(StreamRef<Runtime> launch, std::size_t streams, std::size_t events, Lease& lease) {
     Client client;
     bool confined = false;
@@ -103,14 +106,14 @@ class SideStreams {
  private:
   static constexpr std::size_t max_sets = 64;
 
-  /// A launch stream. A later one with its identity may have another priority.
+  /// A launch stream. A later stream with the same identity may have another priority.
   struct Client {
     std::uint64_t identity = 0;
     int level = 0;
   };
 
   struct Set {
-    Client client;  ///< It changes under the lock of all sets, and only while there are no users.
+    Client client;  ///< The client changes under the lock of all sets, and only while there are no users.
     std::atomic<std::size_t> users{0};  ///< The threads that hold `mutex` or are about to.
     std::mutex mutex;
     std::vector<OwnedStream<Runtime>> streams;
@@ -136,7 +139,7 @@ class SideStreams {
     return {};
   }
 
-  /// A query may return the stream's own error and clear it, so that fails the launch.
+  /// A query may return the stream's own error and clear it, so a failed query fails the launch.
   static Status is_idle(const Set& set, bool& idle) noexcept {
     idle = true;
     return relaxed<Runtime>([&] {

@@ -10,7 +10,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// A count in pinned memory that a stream raises behind its work, with the waits that need more than the
-/// count. See Note [Knowing when work is done]. One user at a time.
+/// count. See Note [Knowing when work is done]. A counter allows one user at a time.
 template <class Runtime, bool Needed = !Runtime::events_outlive_streams>
 class StreamCounter {
  public:
@@ -22,7 +22,7 @@ class StreamCounter {
       report<Runtime>(clean_up_on<Runtime>(device_, [&] { return waiter_.close(); }));
   }
 
-  /// True also before it was ever raised.
+  /// Returns whether the stream has written the count. Returns true also if the count was never raised.
   [[nodiscard]] bool is_reached() const noexcept {
     if (!word_) return true;
     if (!word_->is_reached()) return false;
@@ -36,7 +36,7 @@ class StreamCounter {
     return word_ && (identity == identity_ || word_->is_reached()) ? Status{} : next_.take();
   }
 
-  /// After an error nothing has changed.
+  /// Queues a write of the next count on the stream. After an error nothing has changed.
   Status raise(typename Runtime::Stream stream, std::uint64_t identity) noexcept {
     STREAMGUARD_TRY(prepare(identity));
     PinnedWord<Runtime>& word = next_ ? next_ : word_;
@@ -57,7 +57,8 @@ class StreamCounter {
     return waiter.device == device_ ? Status{} : waiter_.acquire_from_peers(waiter.handle, waiter.device);
   }
 
-  /// The same for an event that the count may not stand for. The thread must be in relaxed mode.
+  /// Makes later work on `waiter` follow an event that the count may not stand for. The thread must be in
+  /// relaxed mode.
   Status precede_by_event(StreamRef<Runtime> waiter, typename Runtime::Event event) noexcept {
     if (Runtime::streams_can_count()) STREAMGUARD_TRY(word_.take());
     return waiter_.wait_for_event(waiter.handle, waiter.device, event, word_ ? &word_->count : nullptr);
@@ -67,7 +68,7 @@ class StreamCounter {
   const DeviceId device_;
   PinnedWord<Runtime> word_;
   PinnedWord<Runtime> next_;
-  std::uint64_t identity_ = 0;  ///< Of the stream that raised it last.
+  std::uint64_t identity_ = 0;  ///< The identity of the stream that raised the count last.
   typename Runtime::Waiter waiter_;
 };
 

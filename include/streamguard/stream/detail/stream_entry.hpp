@@ -11,9 +11,11 @@ namespace detail {
 // A raw launch leaves its failure in the thread's last-error slot, which before HIP 7 any successful call
 // empties. So the library reads the slot before its own first call, wherever a failure would otherwise be
 // lost, and then returns or reports what it has read.
-//   Where a body, a run or a recording begins, the error is not theirs. `report_pending_error` reports it.
-//   Where one of them ends, or takes a step, the error is theirs, and the end returns the first.
-//   Any other call on a stream leaves it to StreamEntry.
+//   Where a body, a run or a recording begins, the error belongs to earlier code, and `report_pending_error`
+//   reports it.
+//   Where a body, a run or a recording ends, or takes a step, the error is its own, and its end returns the
+//   first error.
+//   Any other call on a stream leaves the error to StreamEntry.
 
 template <class Runtime>
 STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
@@ -23,34 +25,37 @@ STREAMGUARD_INLINE void report_pending_error(const char* opening) noexcept {
 }
 
 /// What a call on a stream does about the failure of an earlier raw call. "Erasable" means that the runtime
-/// would otherwise erase it.
+/// would otherwise erase the failure.
 enum class OnPending {
-  report,  ///< It reports an erasable one and goes on. In a capture, which lacks that work, it returns any.
-  return_erasable,  ///< It returns an erasable one and does nothing else. In a capture it returns any.
-  return_any,       ///< It returns any and does nothing else.
-  always_go_on,     ///< It reports what `report` would report or return.
+  /// The call reports an erasable failure and goes on. In a capture, which lacks the failed work, the call
+  /// returns any failure.
+  report,
+  /// The call returns an erasable failure and does nothing else. In a capture the call returns any failure.
+  return_erasable,
+  return_any,    ///< The call returns any failure and does nothing else.
+  always_go_on,  ///< The call reports what `report` would report or return, and goes on.
 };
 
 /// What a call asks of its stream.
 struct CallRules {
-  const char* action;  ///< As in "cannot <action> stream 0x5612f0".
+  const char* action;  ///< The action, as in "cannot <action> stream 0x5612f0".
   OnPending pending = OnPending::report;
   bool refuses_capture = false;
   bool selects_device = true;
 
-  /// For a call that no capture can take.
+  /// Returns these rules for a call that no capture can take.
   [[nodiscard]] constexpr CallRules outside_capture() const noexcept {
     return {action, pending, true, selects_device};
   }
-  /// For a call whose usual path needs no current device. That is still selected for a special handle or a
-  /// capture.
+  /// Returns these rules for a call whose usual path needs no current device. The device is still selected
+  /// for a special handle or a capture.
   [[nodiscard]] constexpr CallRules on_any_device() const noexcept {
     return {action, pending, refuses_capture, false};
   }
 };
 
-/// The beginning of every call on a stream. It checks the stream's device, takes the pending error, selects
-/// the device until it is destroyed, and asks about capture.
+/// The beginning of every call on a stream. An entry checks the stream's device, takes the pending error,
+/// selects the device until the entry is destroyed, and asks about capture.
 template <class Runtime>
 class StreamEntry {
  public:
@@ -63,8 +68,8 @@ class StreamEntry {
     if (!pending_.ok()) report_pending();
   }
 
-  /// For a call of an object on `device`. `owner` names that object, as in "the graph". If the call has a
-  /// `second` stream, of any device, it counts as capturing when either does.
+  /// Begins a call of an object on `device`. `owner` names that object, as in "the graph". If the call has a
+  /// `second` stream, of any device, the call counts as capturing when either stream captures.
   STREAMGUARD_INLINE Status enter(Ref stream, DeviceId device, const char* owner, const CallRules& rules,
                                   const Ref* second = nullptr) noexcept {
     STREAMGUARD_TRY(stream.require_on(device, owner));
@@ -88,7 +93,7 @@ class StreamEntry {
     return state == CaptureState::none ? Status{} : enter_capture(*second, state, rules, selects);
   }
 
-  /// For a call that serves a stream of any device.
+  /// Begins a call that serves a stream of any device.
   STREAMGUARD_INLINE Status enter(Ref stream, const CallRules& rules) noexcept {
     return enter(stream, stream.device, "", rules);
   }

@@ -20,7 +20,8 @@ Stream stream_of(SpecialStream handle) noexcept {
   return reinterpret_cast<Stream>(static_cast<std::uintptr_t>(handle));
 }
 
-/// The identity of a stream that the library created, which saves asking. 0 if it is unknown or does not fit.
+/// The identity of a stream that the library created, which saves asking the runtime. The value is 0 if the
+/// identity is unknown or does not fit.
 enum class KnownIdentity : std::uint32_t {};
 
 constexpr KnownIdentity as_known(std::uint64_t identity) noexcept {
@@ -39,14 +40,15 @@ struct StreamRef {
   /// A special handle means a different stream on each device.
   [[nodiscard]] bool special() const noexcept { return handle_of(handle) <= SpecialStream::per_thread; }
 
-  /// The null stream, under either name.
+  /// Returns whether this is the null stream, under either name.
   [[nodiscard]] bool null() const noexcept { return handle_of(handle) <= SpecialStream::legacy; }
 
   [[nodiscard]] const void* address() const noexcept { return handle; }
 
   Status require_open() const noexcept { return closed() ? detail::closed("stream's owner") : Status{}; }
 
-  /// `user` is what needs the stream there, as in "the graph".
+  /// Fails unless the stream is open and on the device `expected`. `user` names what needs the stream on that
+  /// device, as in "the graph".
   Status require_on(DeviceId expected, const char* user) const noexcept {
     STREAMGUARD_TRY(require_open());
     if (device == expected) return {};
@@ -64,13 +66,13 @@ struct StreamRef {
     return use([&] { return Runtime::capture_state(handle, state); });
   }
 
-  /// The stream is not capturing. See `stream_identity` in the contract.
+  /// Gives the identity of the stream, which is not capturing. See `stream_identity` in the contract.
   STREAMGUARD_INLINE Status identify(std::uint64_t& identity) const noexcept {
     identity = static_cast<std::uint32_t>(known_identity);
     return identity != 0 ? Status{} : use([&] { return Runtime::stream_identity(handle, identity); });
   }
 
-  /// The error for `action`, as in "wait for", which is impossible in `state`.
+  /// Returns the error for `action`, as in "wait for", which is impossible in `state`.
   STREAMGUARD_COLD Status refuse(CaptureState state, const char* action) const noexcept {
     if (state == CaptureState::invalidated) {
       return error(Errc::capture_invalidated, "cannot %s stream %p on device %d: its capture has failed",

@@ -15,7 +15,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// For a step that must happen if it can at all. Returns the first attempt's error even if the second works.
+/// Runs a step that must happen if it can at all, and tries again if the step fails. Returns the first
+/// attempt's error even if the second works.
 template <class Step>
 Status with_retry(const Step& step) {
   Status status = step();
@@ -39,12 +40,12 @@ class DeviceSwitch {
     return Runtime::is_selected(entry_, device) ? Status{} : select(device);
   }
 
-  /// After the library's own calls, which select no device.
+  /// Restores the entry device after the library's own calls, which select no device.
   Status leave() noexcept {
     return std::exchange(phase_, Phase::idle) == Phase::switched ? restore(entry_, {}) : Status{};
   }
 
-  /// After a user's code, which may have selected another.
+  /// Restores the entry device after a user's code, which may have selected another device.
   STREAMGUARD_INLINE Status leave_checked() noexcept {
     if (phase_ != Phase::unchanged) return leave();
     phase_ = Phase::idle;
@@ -62,7 +63,8 @@ class DeviceSwitch {
     return {};
   }
 
-  // Out of line and static, so that the usual path is short and its state can stay in registers.
+  // This function is out of line and static, so that the usual path is short and its state can stay in
+  // registers.
   STREAMGUARD_NOINLINE static Status restore(typename Runtime::DeviceState entry, Status status) noexcept {
     keep_first(status, with_retry([entry] { return Runtime::restore_device(entry); }));
     return status;
@@ -72,7 +74,8 @@ class DeviceSwitch {
   Phase phase_ = Phase::idle;
 };
 
-/// Selects a device around the library's own calls: one runtime call if it is already current.
+/// Selects a device around the library's own calls. That takes one runtime call if the device is already
+/// current.
 template <class Runtime>
 class DeviceScope {
  public:
@@ -89,8 +92,8 @@ class DeviceScope {
 
 // Note [Relaxed mode]
 // Queries, waits, allocation, instantiation and destruction invalidate the captures that the calling thread
-// can see, on whichever stream. A thread in relaxed mode sees none. Select the device first: on CUDA the
-// switch would otherwise create a context on device 0.
+// can see, on whichever stream. A thread in relaxed mode sees no capture. Select the device first: on CUDA
+// the switch would otherwise create a context on device 0.
 template <class Runtime>
 class RelaxedScope {
  public:
@@ -112,7 +115,7 @@ class RelaxedScope {
   bool entered_ = false;
 };
 
-// In the following, `work` returns a Status or a Result.
+// In the following functions, `work` returns a Status or a Result.
 
 template <class Runtime, class Work>
 auto on_device(DeviceId device, const Work& work) -> decltype(work()) {
@@ -121,7 +124,7 @@ auto on_device(DeviceId device, const Work& work) -> decltype(work()) {
   return work();
 }
 
-/// The device must be current. See Note [Relaxed mode].
+/// Runs `work` in relaxed mode. The device must be current. See Note [Relaxed mode].
 template <class Runtime, class Work>
 auto relaxed(const Work& work) -> decltype(work()) {
   RelaxedScope<Runtime> scope;
@@ -134,8 +137,8 @@ auto relaxed_on(DeviceId device, const Work& work) -> decltype(work()) {
   return on_device<Runtime>(device, [&] { return relaxed<Runtime>(work); });
 }
 
-/// As `relaxed_on`, for cleaning up: `work` runs even if the thread cannot be prepared, and may run users'
-/// destructors.
+/// Does what `relaxed_on` does, for cleaning up: `work` runs even if the thread cannot be prepared, and may
+/// run users' destructors.
 template <class Runtime>
 STREAMGUARD_NOINLINE Status clean_up_on(DeviceId device, Status (*call)(const void*),
                                         const void* work) noexcept {

@@ -16,14 +16,15 @@ class TimerState {
       : finder(recordings), device_(device) {}
 
   const RecordingFinder<Runtime> finder;
-  /// The start and the stop. They are only ever polled, so they outlive their streams.
+  /// The start event and the stop event. The events are only ever polled, so they can outlive their streams.
   EventHandle<Runtime> events[2];
 
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] Process process() const noexcept { return process_; }
   [[nodiscard]] bool has_stopped() const noexcept { return phase_ >= Phase::stopped; }
 
-  /// Call it before the start or the stop is queued, or becomes part of a graph.
+  /// Refuses a stop that has no start. Call this function before the start or the stop is queued, or becomes
+  /// part of a graph.
   Status require_turn(bool stops) const noexcept {
     if (!stops || phase_ != Phase::unstarted) return {};
     return {Errc::invalid_state, "the timer cannot stop before it has started"};
@@ -36,7 +37,7 @@ class TimerState {
   }
 
  private:
-  /// Once a graph can stop it, only the events tell whether it runs.
+  /// Once a graph can stop the timer, only the events tell whether the timer runs.
   enum class Phase { unstarted, running, stopped, stopped_by_graph };
 
   static constexpr Phase after(Phase now, bool stops, bool in_graph) noexcept {

@@ -27,8 +27,8 @@ class Tracker {
 
  private:
   struct Entry {
-    // These two are the mark's. They are no std::pair, on which clang 15 crashes when it compiles HIP as
-    // C++20.
+    // The identity and the time are those of the mark. They are not a std::pair, on which clang 15 crashes
+    // when it compiles HIP as C++20.
     std::uint64_t identity;
     Clock::time_point time;
     mutable SharedMark mark;
@@ -52,7 +52,7 @@ class Tracker {
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] std::size_t pending() const noexcept { return pending_.load(std::memory_order_acquire); }
 
-  // Marks. Every share of one goes back through `recycle`.
+  // Marks. Every share of a mark goes back through `recycle`.
 
   /// Gives a mark that nobody else holds. The device must be current.
   Status take_mark(SharedMark& mark) {
@@ -73,7 +73,7 @@ class Tracker {
 
   void recycle(SharedMark& share) noexcept {
     if (!share) return;
-    SharedMark last;  // If there is no room for it, it is destroyed outside the lock.
+    SharedMark last;  // If there is no room for the mark, it is destroyed outside the lock.
     const std::lock_guard<std::mutex> lock{mutex_};
     if (!share.unique()) return share.reset();
     last = std::move(share);
@@ -96,12 +96,13 @@ class Tracker {
     pending_.fetch_add(1, std::memory_order_release);
   }
 
-  /// Frees what is finished, without waiting. Call it with no lock held: it runs users' destructors.
+  /// Frees what is finished, without waiting. The caller must hold no lock, since this function runs users'
+  /// destructors.
   Status collect() noexcept {
     return pending() == 0 ? Status{} : free_.load(std::memory_order_relaxed)(*this, nullptr);
   }
 
-  /// Waits for all that is here now, and frees it.
+  /// Waits for all the entries that the tracker has now, and frees them.
   Status drain(Deadline deadline) noexcept {
     return pending() == 0 ? Status{} : free_.load(std::memory_order_relaxed)(*this, &deadline);
   }
@@ -109,7 +110,7 @@ class Tracker {
  private:
   static constexpr std::size_t max_spare_marks = 256;
 
-  /// It waits only if there is a deadline, which may be endless.
+  /// Frees the finished entries. The call waits only if there is a deadline, which may be endless.
   static Status free_entries(Tracker& self, const Deadline* deadline) noexcept {
     const Clock::time_point now = Clock::now();
     Status waited;
@@ -126,7 +127,7 @@ class Tracker {
     return status.ok() ? waited : status;
   }
 
-  /// Polls the first entries of each stream. `all` tells whether none from before `until` is left.
+  /// Polls the first entries of each stream. `all` tells whether no entry from before `until` is left.
   Status free_finished(Clock::time_point until, bool draining, bool& all) noexcept {
     Status status;
     Entries finished;
@@ -150,7 +151,8 @@ class Tracker {
     return status;
   }
 
-  /// A poll fails for good only if the device is lost, and its work too. A drain has to end even then.
+  /// A poll fails permanently only if the device is lost, and the device's work is then lost too. A drain has
+  /// to end even then.
   static bool is_reached(const Mark<Runtime>& mark, bool draining, Status& first_error) noexcept {
     bool done = false;
     Status status = mark.poll(done);
@@ -161,7 +163,7 @@ class Tracker {
 
   const DeviceId device_;
   std::atomic<std::size_t> pending_{0};
-  /// `free_entries`, from the first entry on. See Note [Pay for what is used].
+  /// The first entry sets this pointer to `free_entries`. See Note [Pay for what is used].
   std::atomic<Status (*)(Tracker&, const Deadline*) noexcept> free_{nullptr};
   std::mutex mutex_;
   Entries entries_;
@@ -169,8 +171,8 @@ class Tracker {
   std::size_t made_ = 0;
 };
 
-/// The latest of a series of marks, such as the ends of one graph's launches. One user at a time, except that
-/// the const members are thread-safe with each other. Its tracker must outlive it.
+/// The latest of a series of marks, such as the ends of one graph's launches. A marker allows one user at a
+/// time, except that the const members are thread-safe with each other. Its tracker must outlive it.
 template <class Runtime>
 class Marker {
  public:
@@ -181,29 +183,31 @@ class Marker {
   Marker& operator=(Marker&&) = delete;
   ~Marker() { clear(); }
 
-  /// Null before the first mark.
+  /// Returns the latest mark, or null before the first mark.
   [[nodiscard]] const Mark<Runtime>* latest() const noexcept { return latest_.get(); }
 
-  /// A share of that, which stays where it is when this moves on. Null before the first mark.
+  /// Returns a share of the latest mark, or null before the first mark. The shared mark stays where it is
+  /// when the marker moves on.
   SharedMark share() noexcept {
     shared_ = true;
     return latest_;
   }
 
-  /// Creates what `mark` needs, so that this can fail before any work is queued. The stream is not capturing,
-  /// and its device is current.
+  /// Creates what `mark` needs, so that a failure can come before any work is queued. The stream is not
+  /// capturing, and its device is current.
   Status prepare(StreamRef<Runtime> stream) {
     STREAMGUARD_TRY(stream.identify(identity_));
     if (!next_ && (!latest_ || shared_)) STREAMGUARD_TRY(tracker_->take_mark(next_));
     return (next_ ? next_ : latest_)->prepare(identity_);
   }
 
-  /// After `prepare`: makes the stream follow the latest mark, unless it does so anyway.
+  /// Makes the stream follow the latest mark, unless the stream does so anyway. Call `prepare` first.
   Status precede(StreamRef<Runtime> stream) const noexcept {
     return !latest_ || latest_->identity() == identity_ ? Status{} : latest_->precede(stream);
   }
 
-  /// After `prepare`: moves behind the work queued so far. After an error nothing has changed.
+  /// Moves the marker behind the work queued so far. Call `prepare` first. After an error nothing has
+  /// changed.
   Status try_mark(StreamRef<Runtime> stream) noexcept {
     if (!next_) return latest_->place(stream.handle, identity_);
     STREAMGUARD_TRY(next_->place(stream.handle, identity_));
@@ -213,7 +217,7 @@ class Marker {
     return {};
   }
 
-  /// The same through `place_or_wait`.
+  /// Calls `try_mark` through `place_or_wait`.
   Status mark(StreamRef<Runtime> stream) noexcept {
     return place_or_wait<Runtime>(stream.handle, [&] { return try_mark(stream); });
   }
@@ -227,7 +231,7 @@ class Marker {
   Tracker<Runtime>* tracker_;
   SharedMark latest_;
   SharedMark next_;
-  std::uint64_t identity_ = 0;  ///< Of the stream that was prepared for.
+  std::uint64_t identity_ = 0;  ///< The identity of the stream that `prepare` was last given.
   bool shared_ = false;
 };
 

@@ -7,8 +7,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Owns a runtime object for which null means none. Its holder sees to the device, the capture mode and
-/// Note [Fork].
+/// Owns a runtime object for which null means none. Its holder is responsible for the device, the capture
+/// mode and Note [Fork].
 template <class Runtime, class Native, Status (*Destroy)(Native) noexcept>
 class UniqueHandle {
  public:
@@ -21,7 +21,7 @@ class UniqueHandle {
   }
   ~UniqueHandle() { report<Runtime>(close()); }
 
-  /// Takes what `make(native)` creates. After a failure the runtime may have written garbage there.
+  /// Takes what `make(native)` creates. After a failure the runtime may have written garbage to `native`.
   template <class Make>
   Status create(const Make& make) {
     Native made = nullptr;
