@@ -17,7 +17,7 @@ class RunWork;
 
 namespace detail {
 
-/// A pinned block on its way through a release queue.
+/// A pinned block that a release queue holds.
 template <class Runtime>
 class PassedBlock {
  public:
@@ -38,7 +38,7 @@ class PassedBlock {
     return {};
   }
 
-  /// The user has it again.
+  /// Returns the block to the user.
   void give_back() noexcept { heap_->set_live(heap_->lock(), *block_, true); }
 
  private:
@@ -48,29 +48,30 @@ class PassedBlock {
 
 }  // namespace detail
 
-/// Whole allocations of device and pinned memory on one device, from any thread. Each call selects the device
-/// and restores the caller's, and harms no capture. Zero bytes give a null pointer, which may be freed.
-/// Copies are one allocator. For memory that comes and goes with the work, use a MemoryPool.
+/// An allocator of whole blocks of device and pinned memory on one device. Any thread may use it. Each call
+/// selects the device and restores the caller's, and harms no capture. Zero bytes give a null pointer, which
+/// may be freed. Copies of an Allocator share their state. For memory that comes and goes with the work, use
+/// a MemoryPool.
 template <class Runtime>
 class Allocator {
  public:
-  /// Fails with `no_such_device`.
+  /// Creates an allocator for `device`, or fails with `no_such_device`.
   static Result<Allocator> create(DeviceId device) {
     STREAMGUARD_TRY(detail::require_device<Runtime>(device));
     return Allocator{device};
   }
 
-  /// It has no move members, so a moved-from allocator keeps working.
+  /// The class has no move members, so a moved-from allocator keeps working.
   Allocator(const Allocator&) noexcept = default;
-  /// Makes this one share the other's pinned blocks.
+  /// Makes this allocator share the other allocator's pinned blocks.
   Allocator& operator=(const Allocator&) noexcept = default;
   /// The last copy frees the idle pinned blocks, which waits for the whole device.
   ~Allocator() = default;
 
-  /// The device that it allocates on.
+  /// The device that the allocator allocates on.
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
-  /// Device memory, straight from the runtime.
+  /// Allocates device memory directly from the runtime.
   Result<void*> allocate(std::size_t bytes) const noexcept {
     void* memory = nullptr;
     if (bytes == 0) return memory;
@@ -81,13 +82,13 @@ class Allocator {
     return memory;
   }
 
-  /// The runtime first waits for the whole device.
+  /// Frees device memory. The runtime first waits for the whole device.
   Status free(void* memory) const noexcept {
     return memory ? detail::clean_up_on<Runtime>(device(), [&] { return Runtime::free(memory); }) : Status{};
   }
 
-  /// Reuses a block from `free_pinned_after` if one fits. If none does and more than 64 MiB lie idle, it
-  /// frees the excess, which waits for the whole device.
+  /// Allocates pinned memory, and reuses a block from `free_pinned_after` if one fits. If none does and more
+  /// than 64 MiB are idle, the call frees the excess, which waits for the whole device.
   Result<void*> allocate_pinned(std::size_t bytes) const {
     constexpr std::size_t max_idle_bytes = std::size_t{64} << 20U;
     if (bytes == 0) return static_cast<void*>(nullptr);
@@ -101,7 +102,8 @@ class Allocator {
     return (*block)->pointer();
   }
 
-  /// The runtime first waits for the whole device. A run's `free_pinned_after` does not.
+  /// Frees pinned memory, for which the runtime first waits for the whole device. A run's `free_pinned_after`
+  /// does not.
   Status free_pinned(void* memory) const {
     if (!memory) return {};
     auto lock = heap()->lock();
@@ -116,7 +118,8 @@ class Allocator {
     return detail::without_throwing([&] { return heap()->release_unused(lock, 0, true); });
   }
 
-  /// Leaks the idle pinned blocks in the end, so that nothing waits for a GPU that hangs.
+  /// Leaks the shared state, so that the idle pinned blocks are never freed on destruction and nothing waits
+  /// for a GPU that hangs.
   void abandon() const noexcept { detail::leak(state_); }
 
  private:

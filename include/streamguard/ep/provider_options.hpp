@@ -16,34 +16,36 @@
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// What `has_user_compute_stream` means when it is on and the address is 0 or absent. PyTorch gives 0 for its
-/// default stream, so this happens.
+/// default stream, so this case occurs in practice.
 enum class NullStreamPolicy {
-  own_streams,  ///< As ONNX Runtime's built-in CUDA provider does, but with a warning.
-  borrow,       ///< Run on the device's null stream.
-  refuse,       ///< Fail with `invalid_option`.
+  /// The provider uses its own streams, as ONNX Runtime's built-in CUDA provider does, but gives a warning.
+  own_streams,
+  borrow,  ///< The provider runs on the device's null stream.
+  refuse,  ///< Parsing fails with `invalid_option`.
 };
 
 /// How ProviderOptions::parse reads a host's text.
 struct ParseOptions {
-  std::string prefix{};                                          ///< In front of every key, as in "ep.myep.".
+  std::string prefix{};  ///< The text in front of every key, as in "ep.myep.".
   NullStreamPolicy null_stream = NullStreamPolicy::own_streams;  ///< What address 0 means with the flag on.
 };
 
-/// `device_id`, `has_user_compute_stream` and `user_compute_stream`. No member calls the runtime.
+/// The provider options `device_id`, `has_user_compute_stream` and `user_compute_stream`. No member calls the
+/// runtime.
 class ProviderOptions {
  public:
-  /// The provider's own streams.
+  /// Chooses the provider's own streams.
   explicit ProviderOptions(DeviceId device = DeviceId{0}) noexcept : device_(device) {}
 
-  /// A user's stream. Here a null handle means the null stream.
+  /// Chooses a user's stream. Here a null handle means the null stream.
   ProviderOptions(DeviceId device, const void* stream) noexcept
       : device_(device), address_(reinterpret_cast<std::uintptr_t>(stream)) {}
 
   ProviderOptions(DeviceId, int) = delete;  ///< For the null stream write `nullptr`.
 
-  /// Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter case and surrounding
-  /// blanks do not matter. An address other than 0 is borrowed whatever the flag says. Other keys are
-  /// ignored, with a warning if one looks like a misspelling of these.
+  /// Parses the options. Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter
+  /// case and surrounding blanks do not matter. An address other than 0 is borrowed whatever the flag says.
+  /// Other keys are ignored, with a warning if a key looks like a misspelling of one of the three.
   STREAMGUARD_COLD static Result<ProviderOptions> parse(const OptionMap& text, const ParseOptions& how = {}) {
     const detail::Option device{text, how.prefix, device_key};
     const detail::Option flag{text, how.prefix, flag_key};
@@ -80,7 +82,7 @@ class ProviderOptions {
     return options;
   }
 
-  /// All three keys, in decimal. Parsing them under the same policy gives equal options.
+  /// Returns all three keys, with values in decimal. Parsing them under the same policy gives equal options.
   [[nodiscard]] OptionMap to_map(std::string_view prefix = {}) const {
     const auto key = [&](const char* name) { return std::string{prefix} + name; };
     return {{key(device_key), detail::signed_decimal(device_.value())},
@@ -92,14 +94,14 @@ class ProviderOptions {
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   /// Whether the provider runs on a user's stream.
   [[nodiscard]] bool has_user_compute_stream() const noexcept { return address_.has_value(); }
-  /// That stream's address, or 0.
+  /// The address of the user's stream, or 0.
   [[nodiscard]] std::uintptr_t user_compute_stream() const noexcept { return address_.value_or(0); }
 
-  /// What parsed but may not mean what was intended. ProviderStreams::create passes these to
-  /// `Runtime::report`. They take no part in comparisons.
+  /// Warnings about text that parsed but may not mean what was intended. ProviderStreams::create passes the
+  /// warnings to `Runtime::report`. They take no part in comparisons.
   [[nodiscard]] const std::vector<std::string>& warnings() const noexcept { return warnings_; }
 
-  /// Whether both choose the same device and stream.
+  /// Whether both objects choose the same device and stream.
   friend bool operator==(const ProviderOptions& a, const ProviderOptions& b) noexcept {
     return a.device_ == b.device_ && a.address_ == b.address_;
   }
@@ -120,7 +122,7 @@ STREAMGUARD_END_NAMESPACE
 /// Equal options have equal hashes.
 template <>
 struct std::hash<streamguard::ProviderOptions> {
-  /// Of the device and the stream.
+  /// Hashes the device and the stream.
   std::size_t operator()(const streamguard::ProviderOptions& options) const noexcept {
     const std::uint64_t head = static_cast<std::uint64_t>(options.device().value()) * 2 +
                                (options.has_user_compute_stream() ? 1U : 0U);

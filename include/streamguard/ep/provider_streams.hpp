@@ -16,7 +16,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// otherwise each concurrent run gets a stream of its own.
 ///
 /// Every member works from any thread, whatever its device, and all but `close` are thread-safe. Teardown
-/// never touches a user's stream, but the last holder of the queue waits for what was handed to it.
+/// never touches a user's stream, but the last holder of the queue waits for what was handed to the queue.
 template <class Runtime>
 class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::ProviderState<Runtime>>;
@@ -46,40 +46,41 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
         detail::share_state(new Shared{options, config, user_stream, *allocator, *context})};
   }
 
-  /// As they were given.
+  /// The options as they were given.
   [[nodiscard]] const ProviderOptions& options() const noexcept { return options_; }
 
-  /// Aborts if the provider is closed or moved from.
+  /// Returns the provider's allocator. Aborts if the provider is closed or moved from.
   [[nodiscard]] Allocator<Runtime> allocator() const noexcept {
     if (!state_) detail::abort_on(closed());
     return state_->allocator;
   }
 
-  /// The queue that it shares with its runs, graphs and notifications.
+  /// The queue that the provider shares with its runs, graphs and notifications.
   [[nodiscard]] ReleaseQueue<Runtime> release_queue() const noexcept {
     return detail::public_queue<Runtime>(state_ ? state_->queue : nullptr);
   }
 
-  /// Four runtime calls from here to `end(Sync::no)` if the device is current. Fails with `pool_exhausted`
-  /// rather than block. Runs on the provider's own streams are not ordered with each other.
+  /// Begins a run, which makes four runtime calls from here to `end(Sync::no)` if the device is current.
+  /// Fails with `pool_exhausted` rather than block. Runs on the provider's own streams are not ordered with
+  /// each other.
   STREAMGUARD_INLINE Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
 
-  /// A run on a stream that the host supplies for this run. The provider forgets the stream at the run's end,
-  /// so `sync` and `copy` do not wait for it.
+  /// Begins a run on a stream that the host supplies for this run. The provider forgets the stream at the
+  /// run's end, so `sync` and `copy` do not wait for that stream.
   Result<Run<Runtime>> begin_run(BorrowedStream<Runtime> stream) const { return begin(&stream); }
 
-  /// The same streams without a scope.
+  /// Returns a stream as `begin_run` chooses it, but without a scope.
   Result<RunStream<Runtime>> acquire() const { return hand_out(nullptr); }
 
-  /// The same for a stream that the host supplies.
+  /// Returns a RunStream for a stream that the host supplies.
   Result<RunStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
 
   /// Waits for the device's null stream, and for the user's stream or all of the provider's own, since a
   /// non-blocking stream is not ordered with the null stream. A stream that is capturing is refused, unless
-  /// it is another thread's run that records it.
+  /// another thread's run is recording that stream.
   Status sync() const { return sync_until(detail::NoDeadline{}); }
 
-  /// The same, but fails with `timed_out` once `timeout` has passed.
+  /// Waits as `sync` does, but fails with `timed_out` once `timeout` has passed.
   template <class Rep, class Period>
   Status sync_for(std::chrono::duration<Rep, Period> timeout) const {
     return sync_until(detail::Deadline{timeout});
@@ -94,7 +95,7 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     return run->end(Sync::yes);
   }
 
-  /// One that shares the provider's queue.
+  /// Creates a notification that shares the provider's queue.
   Result<Notification<Runtime>> create_notification() const noexcept {
     return state_ ? Notification<Runtime>::create(release_queue()) : closed();
   }
@@ -104,14 +105,15 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   /// Whether the key would replay.
   [[nodiscard]] bool has_graph(const GraphKey& key) const { return graphs() && graphs()->contains(key); }
 
-  /// A whole run that launches the key's graph. Fails with `not_found`.
+  /// Performs a whole run that launches the key's graph. Fails with `not_found` if the key has no graph.
   Status replay(const GraphKey& key, Sync sync) const {
     auto run = begin_run();
     if (!run) return run.error();
     return run->end(run->replay(key).ok() ? sync : Sync::no);
   }
 
-  /// Forgets every key with this id, also while it is recorded or in flight. False if there was none.
+  /// Forgets every key with this id, even while the key's graph is being recorded or is running. Returns
+  /// false if there was no such key.
   bool release_graph(std::int64_t id) const { return graphs() && graphs()->erase_id(id) > 0; }
 
   /// Forgets every key with a buffer that overlaps these bytes, and returns how many there were.
@@ -119,7 +121,7 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     return graphs() ? graphs()->erase_buffer(detail::Range::of(address, bytes)) : 0;
   }
 
-  /// Why the key runs eagerly for good, or success if it does not.
+  /// Returns the reason why the key always runs eagerly, or success if the key does not.
   Status fallback_reason(const GraphKey& key) const { return graphs() ? graphs()->failure(key) : Status{}; }
 
   /// What the runs' graph calls have done so far.
@@ -127,14 +129,15 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     return graphs() ? graphs()->counters() : GraphCacheCounters{};
   }
 
-  /// Runs and streams that are still out keep what they need.
+  /// Closes the provider. Runs and streams that are still in use keep what they need.
   Status close() noexcept {
     ProviderStreams closing{std::move(*this)};  // A deleter may destroy this object.
     closing.slots_.reset();
     return closing.Base::close();
   }
 
-  /// Closes it and leaks its streams, graphs and memory, so that nothing waits for a GPU that hangs.
+  /// Closes the provider and leaks its streams, graphs and memory, so that nothing waits for a GPU that
+  /// hangs.
   void abandon() noexcept {
     Base::abandon();
     slots_.reset();
@@ -152,7 +155,8 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   struct Slots {
     explicit Slots(std::size_t capacity) : own(capacity), borrowed(capacity) {}
     detail::SlotPool<State> own;
-    detail::SlotPool<State> borrowed;  ///< These hold no stream of ours, so they need not refuse at the cap.
+    /// These slots own no stream, so their pool need not refuse a run at the limit.
+    detail::SlotPool<State> borrowed;
   };
 
   explicit ProviderStreams(std::shared_ptr<Shared> state)

@@ -8,36 +8,37 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A provider's stream, for hosts that split a run across hooks and threads. It keeps no device selected, so
-/// launch work through `launch`. It may serve many runs, change threads between calls, and outlive its
-/// provider. One thread at a time. An error that no `end_run` has returned is reported when it is destroyed.
+/// A provider's stream, for hosts that split a run across hooks and threads. A RunStream keeps no device
+/// selected, so launch work through `launch`. It may serve many runs, change threads between calls, and
+/// outlive its provider. Only one thread may use it at a time. An error that no `end_run` has returned is
+/// reported when the RunStream is destroyed.
 template <class Runtime>
 class RunStream : public RunWork<Runtime> {
  public:
-  /// False once it is moved from.
+  /// Returns false once the RunStream is moved from.
   explicit operator bool() const noexcept { return this->state() != nullptr; }
 
-  /// Empties this thread's last-error slot, and reports what was in it. Refused while a run on another
-  /// thread records the same stream.
+  /// Empties this thread's last-error slot, and reports what was in it. The call is refused while a run on
+  /// another thread records the same stream.
   Status start_run() {
     if (!*this) return this->ended();
     detail::report_pending_error<Runtime>("a run");
     return this->state()->provider->claims.require_free(this->state()->stream);
   }
 
-  /// Returns the run's first error. Waits for the stream only if asked, which is refused inside a caller's
-  /// capture.
+  /// Returns the run's first error. Waits for the stream only if asked, and that wait is refused inside a
+  /// caller's capture.
   Status end_run(Sync sync) { return end_until(sync, detail::NoDeadline{}); }
 
-  /// As `end_run(Sync::yes)`, but fails with `timed_out` once `timeout` has passed. The run is then still
-  /// open.
+  /// Behaves like `end_run(Sync::yes)`, but fails with `timed_out` once `timeout` has passed. The run is then
+  /// still open.
   template <class Rep, class Period>
   Status end_run_for(std::chrono::duration<Rep, Period> timeout) {
     return end_until(Sync::yes, detail::Deadline{timeout});
   }
 
-  /// Gives the stream back, and leaks what ProviderStreams::abandon leaks. It is for a RunStream that has
-  /// outlived its provider, and whose destructor would therefore wait for a GPU that hangs.
+  /// Gives the stream back, and leaks what ProviderStreams::abandon leaks. This function is for a RunStream
+  /// that has outlived its provider, and whose destructor would therefore wait for a GPU that hangs.
   void abandon() noexcept {
     if (*this) detail::abandon_share(this->state()->provider);
     this->give_back();
@@ -59,16 +60,16 @@ class RunStream : public RunWork<Runtime> {
   }
 };
 
-/// One run as a scope: the provider's device is current from `begin_run` until `end`. It cannot move, and
-/// belongs to its thread. Destroying it ends it without a wait and reports any error.
+/// One run as a scope: the provider's device is current from `begin_run` until `end`. A Run cannot move, and
+/// belongs to its thread. The destructor ends the run without a wait and reports any error.
 template <class Runtime>
 class Run : public RunWork<Runtime> {
  public:
-  /// For ProviderStreams::begin_run alone.
+  /// Only ProviderStreams::begin_run calls this constructor.
   Run(detail::Internal, detail::SlotLease<detail::RunState<Runtime>> slot,
       detail::DeviceSwitch<Runtime> entered) noexcept
       : RunWork<Runtime>(std::move(slot)), switch_(entered) {}
-  /// For STREAMGUARD_TRY_ASSIGN alone. It leaves the other one ended.
+  /// Only STREAMGUARD_TRY_ASSIGN calls this constructor, which leaves `other` ended.
   Run(detail::Internal, Run& other) noexcept
       : RunWork<Runtime>(static_cast<RunWork<Runtime>&&>(other)),
         switch_(other.switch_),
@@ -80,10 +81,11 @@ class Run : public RunWork<Runtime> {
     if (this->state()) end_unasked();
   }
 
-  /// As RunStream::end_run. It then gives the stream back and restores the device.
+  /// Ends the run as RunStream::end_run does, and then gives the stream back and restores the device.
   STREAMGUARD_INLINE Status end(Sync sync) { return end_until(sync, detail::NoDeadline{}); }
 
-  /// As `end(Sync::yes)`, but fails with `timed_out` once `timeout` has passed. The run is then still open.
+  /// Behaves like `end(Sync::yes)`, but fails with `timed_out` once `timeout` has passed. The run is then
+  /// still open.
   template <class Rep, class Period>
   Status end_for(std::chrono::duration<Rep, Period> timeout) {
     return end_until(Sync::yes, detail::Deadline{timeout});
@@ -102,7 +104,7 @@ class Run : public RunWork<Runtime> {
     return switch_.leave_checked();
   }
 
-  /// It is over before any deleter runs, since one may destroy it.
+  /// The run is over before any deleter runs, since a deleter may destroy this object.
   template <class Limit>
   STREAMGUARD_NOINLINE Status finish(Sync sync, Limit deadline) noexcept {
     auto& run = *this->state();

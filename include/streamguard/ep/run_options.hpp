@@ -10,7 +10,7 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// `disable_synchronize_execution_providers` and `gpu_graph_id`. No member calls the runtime.
+/// The run options `disable_synchronize_execution_providers` and `gpu_graph_id`. No member calls the runtime.
 struct RunOptions {
   static constexpr int no_graph = -1;  ///< The id that is never recorded or replayed.
   /// The key of `sync`.
@@ -18,12 +18,13 @@ struct RunOptions {
   /// The key of `graph_id`.
   static constexpr const char* graph_key = "gpu_graph_id";
 
-  Sync sync = Sync::yes;                ///< Whether the run's end waits.
-  int graph_id = 0;                     ///< The id for the run's GraphKey.
-  std::vector<std::string> warnings{};  ///< For you to show. They take no part in comparisons.
+  Sync sync = Sync::yes;  ///< Whether the run's end waits.
+  int graph_id = 0;       ///< The id for the run's GraphKey.
+  /// Warnings for the caller to show. They take no part in comparisons.
+  std::vector<std::string> warnings{};
 
-  /// As in ONNX Runtime, any text but exactly "0" disables the wait, even "false". Text that does not clearly
-  /// ask for that gives a warning. Other keys are ignored.
+  /// Parses the options. As in ONNX Runtime, any text but exactly "0" disables the wait, even "false". Text
+  /// that does not clearly ask to disable the wait gives a warning. Other keys are ignored.
   static Result<RunOptions> parse(const OptionMap& text) {
     RunOptions options;
     const detail::Option disable{text, {}, sync_key};
@@ -45,12 +46,12 @@ struct RunOptions {
     return options;
   }
 
-  /// Both keys. Parsing them gives equal options.
+  /// Returns both keys with their values. Parsing them gives equal options.
   [[nodiscard]] OptionMap to_map() const {
     return {{sync_key, sync == Sync::yes ? "0" : "1"}, {graph_key, detail::signed_decimal(graph_id)}};
   }
 
-  /// Whether both have the same `sync` and `graph_id`.
+  /// Whether both objects have the same `sync` and `graph_id`.
   friend bool operator==(const RunOptions& a, const RunOptions& b) noexcept {
     return a.sync == b.sync && a.graph_id == b.graph_id;
   }

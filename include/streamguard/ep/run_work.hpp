@@ -11,33 +11,34 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// The base of Run and RunStream, so that a function which takes a `RunWork&` serves both. Each member
 /// selects the provider's device and restores the caller's. An error is returned at once, and the run's first
-/// one is returned again by its end.
+/// error is returned again by the run's end.
 template <class Runtime>
 class RunWork : detail::OwnerOfViews {
  public:
   RunWork(const RunWork&) = delete;
   RunWork& operator=(const RunWork&) = delete;
 
-  /// The provider's.
+  /// The provider's device.
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
-  /// Where all of the run's work goes.
+  /// The stream that receives all of the run's work.
   [[nodiscard]] BorrowedStream<Runtime> stream() const& noexcept {
     return slot_ ? detail::view(slot_->stream) : detail::closed_view<Runtime>(device_);
   }
   void stream() const&& = delete;
 
   /// Calls `body` (see Recording) and then checks its launches. On some runtimes any later call would erase a
-  /// failure, so this catches more than the run's end can.
+  /// failure, so this function catches more than the run's end can.
   template <class Body>
   Status launch(Body&& body) {
     return step([&](State& run) { return run.launch(body); });
   }
 
-  /// As GraphCache::run, with the provider's cache. The key's id is the `gpu_graph_id`; -1 always runs
-  /// eagerly. A stream of the provider's own is recorded in place, so library handles may be bound to it. A
-  /// user's stream is so only with ProviderConfig::exclusive_streams. Otherwise the body gets another stream
-  /// while it is recorded, which `stream()` and the other members then use too.
+  /// Behaves like GraphCache::run, with the provider's cache. The key's id is the `gpu_graph_id`; -1 always
+  /// runs eagerly. A stream of the provider's own is recorded in place, so library handles may be bound to
+  /// it. A user's stream is recorded in place only with ProviderConfig::exclusive_streams. Otherwise the body
+  /// gets another stream while the body is recorded, and `stream()` and the other members then use that
+  /// stream too.
   template <class Body>
   Status launch_graph(const GraphKey& key, Body&& body) {
     if (key.id() == RunOptions::no_graph) return launch(body);
@@ -49,16 +50,17 @@ class RunWork : detail::OwnerOfViews {
     return step([&](State& run) { return run.provider->graphs().replay(key, run.stream); });
   }
 
-  /// For hosts whose run is no single body. Counts the key's warm-up runs, and when its turn comes records
-  /// the stream until the run's end, which must be on this thread and launches the graph once. If that
-  /// capture fails, the end returns the error, the work has not run, and later runs with the key are eager.
-  /// A run that is destroyed without an end, or in which a body threw, runs its work once and keeps no graph.
+  /// Serves hosts whose run is not a single body. Counts the key's warm-up runs, and when the key's turn
+  /// comes records the stream until the run's end, which must be on this thread and launches the graph once.
+  /// If that capture fails, the end returns the error, the work has not run, and later runs with the key are
+  /// eager. A run that is destroyed without an end, or in which a body threw, runs its work once and keeps no
+  /// graph.
   Status begin_graph(const GraphKey& key) {
     return step([&](State& run) { return run.begin_graph(key); });
   }
 
-  /// Between any two kinds of memory. With pageable host memory the runtime may block, and the run is not
-  /// kept as a graph.
+  /// Copies between any two kinds of memory. With pageable host memory the runtime may block, and the run is
+  /// not kept as a graph.
   Status copy_async(void* to, const void* from, std::size_t bytes) {
     return step([&](State& run) { return run.copy(to, from, bytes); });
   }
@@ -66,13 +68,14 @@ class RunWork : detail::OwnerOfViews {
   /// Waits for the stream if it is the provider's own. A user's stream is not touched.
   Status flush() { return flush_until({}); }
 
-  /// The same, but fails with `timed_out` once `timeout` has passed. That does not become the run's error.
+  /// Behaves like `flush`, but fails with `timed_out` once `timeout` has passed. The timeout does not become
+  /// the run's error.
   template <class Rep, class Period>
   Status flush_for(std::chrono::duration<Rep, Period> timeout) {
     return flush_until(detail::Deadline{timeout});
   }
 
-  /// As ReleaseQueue::release_after. Later runs free what is finished, also if none of them waits.
+  /// Behaves like ReleaseQueue::release_after. Later runs free what is finished, even if none of them waits.
   template <class Pointer>
   Status release_after(Pointer&& pointer) {
     detail::require_resource<Pointer>();
@@ -83,7 +86,7 @@ class RunWork : detail::OwnerOfViews {
   }
 
   /// Gives a block from the provider's `allocate_pinned` back once the stream has passed this point. After an
-  /// error the caller still has it.
+  /// error the caller still owns the block.
   Status free_pinned_after(void* memory) {
     return step([&](State& run) {
       if (!memory) return Status{};

@@ -1,7 +1,7 @@
 #pragma once
 
-// The streams, memory and run hooks of a plugin execution provider for ONNX Runtime 1.24 or later. It needs
-// the folder of <onnxruntime_c_api.h> on the include path, and links nothing of ONNX Runtime.
+// The streams, memory and run hooks of a plugin execution provider for ONNX Runtime 1.24 or later. This
+// header needs the folder of <onnxruntime_c_api.h> on the include path, and links nothing of ONNX Runtime.
 
 #include "streamguard/hosts/onnxruntime/factory.hpp"
 #include "streamguard/hosts/onnxruntime/provider.hpp"

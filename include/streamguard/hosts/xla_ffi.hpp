@@ -72,8 +72,9 @@ constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
 
 }  // namespace detail
 
-/// The status with XLA's category and the text of `message()`, for a handler that returns an `ffi::Error`,
-/// an `ErrorOr` or a `Future`. Other handlers can return the Status itself. Success allocates nothing.
+/// Returns the status with XLA's category and the text of `message()`, for a handler that returns an
+/// `ffi::Error`, an `ErrorOr` or a `Future`. Other handlers can return the Status itself. Success allocates
+/// nothing.
 inline ::xla::ffi::Error to_ffi_error(const Status& status) {
   if (status.ok()) return ::xla::ffi::Error::Success();
   return {detail::ffi_category(status.code()), status.message()};
@@ -83,14 +84,15 @@ STREAMGUARD_END_NAMESPACE
 
 namespace xla::ffi {
 
-/// XLA's stream, checked against XLA's device ordinal. It never waits, selects no device and leaves XLA's
-/// capture intact. After a refusal the handler is not called, and XLA fails with INVALID_ARGUMENT and the
-/// reason. An error that was pending on the thread goes to `Runtime::report`, not to the handler's launches.
+/// XLA's stream, checked against XLA's device ordinal. Decoding never waits, selects no device and leaves
+/// XLA's capture intact. After a refusal the handler is not called, and XLA fails with INVALID_ARGUMENT and
+/// the reason. An error that was pending on the thread goes to `Runtime::report`, not to the handler's
+/// launches.
 template <class Runtime>
 struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
   using Type = ::streamguard::BorrowedStream<Runtime>;  ///< What the handler gets.
 
-  /// Called by XLA. The type of its context has different names in different versions.
+  /// XLA calls this function. The type of XLA's context has different names in different versions.
   template <class Context>
   static std::optional<Type> Decode(const XLA_FFI_Api* api, Context* context, DiagnosticEngine& diagnostic) {
     const auto raw = CtxDecoding<PlatformStream<typename Runtime::Stream>>::Decode(api, context, diagnostic);
@@ -110,7 +112,7 @@ struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
 /// Lets a handler return a Status, as `to_ffi_error` converts it.
 template <ExecutionStage stage>
 struct ResultEncoding<stage, ::streamguard::Status> {
-  /// Called by XLA.
+  /// XLA calls this function.
   template <class Context>
   static XLA_FFI_Error* Encode(const XLA_FFI_Api* api, Context* context,
                                const ::streamguard::Status& status) {

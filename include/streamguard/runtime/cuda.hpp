@@ -16,7 +16,7 @@ struct CudaGraphs;
 /// NVIDIA's CUDA runtime, as the template argument of every other type. As in `Hip`, only `report`
 /// is stable.
 struct Cuda {
-  /// Called from any thread with errors of destructors, errors that nobody looked at, and warnings.
+  /// Receives, on any thread, errors of destructors, errors that nobody looked at, and warnings.
   static void report(const Status& status) noexcept { detail::print(status); }
 
   using Error = cudaError_t;
@@ -39,7 +39,7 @@ struct Cuda {
     return fail(error, call, handle, Errc::runtime_error);
   }
 
-  /// A driver call leaves the last-error slot alone, so whatever is in it is the caller's.
+  /// A driver call leaves the last-error slot alone, so any error in the slot is the caller's.
   static Status check_driver(Error error, const char* call, const void* handle = nullptr) noexcept {
     return error == cudaSuccess ? Status{} : fail(error, call, handle, Errc::runtime_error);
   }
@@ -52,7 +52,7 @@ struct Cuda {
 
   static Status take_erasable_error() noexcept { return {}; }
 
-  /// Static objects may be destroyed after the runtime, which has then freed what they owned.
+  /// Static objects may be destroyed after the runtime, which has then freed what those objects owned.
   static bool is_shutdown(const Status& status) noexcept {
     return status.native() == static_cast<int>(cudaErrorCudartUnloading);
   }
@@ -134,7 +134,8 @@ struct Cuda {
     return {};
   }
 
-  /// Goes by the stream's context: asking a capturing stream for its device invalidates the capture.
+  /// Finds the device through the stream's context, since asking a capturing stream for its device
+  /// invalidates the capture.
   static Status stream_device(Stream stream, int& device) noexcept {
     CUcontext context = nullptr;
     STREAMGUARD_TRY(check_driver(driver().stream_context(stream, &context), "cuStreamGetCtx", stream));
@@ -144,7 +145,8 @@ struct Cuda {
     return device_of_context(context, device);
   }
 
-  /// Destroying a stream does not wait, so a new one with its handle may run beside its work.
+  /// Destroying a stream does not wait, so a new stream with the same handle may run concurrently with the
+  /// old stream's work.
   static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept {
     unsigned long long id = 0;
     const Error error = driver().stream_id(stream, &id);
@@ -159,7 +161,8 @@ struct Cuda {
     return check_query(cudaStreamQuery(stream), done, "cudaStreamQuery", stream);
   }
 
-  /// Unlike cudaLaunchHostFunc this calls back even after a device error, so the callback is always freed.
+  /// Unlike cudaLaunchHostFunc this function calls back even after a device error, so the callback is always
+  /// freed.
   template <void (*Callback)(void*)>
   static Status add_callback(Stream stream, void* data) noexcept {
     const auto call = [](Stream, Error, void* argument) { Callback(argument); };
@@ -242,8 +245,8 @@ struct Cuda {
   static Status open_capture(Stream stream, CaptureInfo& capture) noexcept {
     CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
-    // Without this the query fails if an edge carries data. The library's nodes follow the tips by plain
-    // edges, which order more than any data would.
+    // Without this output the query fails if an edge carries data. The library's nodes follow the tips by
+    // plain edges, which order more than any data would.
     const CUgraphEdgeData* edges = nullptr;
     const Error error =
         driver().capture_info(stream, &state, &id, &capture.graph, &capture.tips, &edges, &capture.tip_count);

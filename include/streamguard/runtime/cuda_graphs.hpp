@@ -16,7 +16,7 @@ struct CudaGraphs : CudaKernels {
   using CudaKernels::add;
   using CudaKernels::update;
 
-  /// CUDA documents all of these, and refuses an update that it cannot make.
+  /// CUDA documents all of these capabilities, and refuses an update that it cannot make.
   static GraphCapabilities shown_capabilities() noexcept {
     GraphCapabilities all;
     GraphCapabilities::for_each(
@@ -75,7 +75,7 @@ struct CudaGraphs : CudaKernels {
   static Status destroy_node(Node node) noexcept {
     return Cuda::check(cudaGraphDestroyNode(node), "cudaGraphDestroyNode", node);
   }
-  /// An edge is only found together with its data, so this asks for the edges again.
+  /// An edge is only found together with its data, so this function asks for the edges again.
   static Status rewire(Graph graph, std::vector<Node> from, std::vector<Node> to,
                        const std::vector<Node>& order) {
     std::vector<CUgraphEdgeData> data;
@@ -156,7 +156,7 @@ struct CudaGraphs : CudaKernels {
       linear = params.height <= 1;
       return Cuda::check(error, "cudaGraphMemsetNodeGetParams", node);
     }
-    /// Never needed, since any capture can take a child.
+    /// This function is never needed, since any capture can take a child.
     static Status add_copy_of(Node& /*node*/, const Place& /*at*/, Node /*original*/,
                               NodeKind /*kind*/) noexcept {
       return {Errc::unsupported, "nodes are not copied on CUDA"};
@@ -173,7 +173,7 @@ struct CudaGraphs : CudaKernels {
                                                 copy.bytes, cudaMemcpyDefault),
                        "cudaGraphAddMemcpyNode1D", copy.to);
   }
-  /// A kernel stores the value sooner than a copy node, which takes a trip to a copy engine.
+  /// A kernel stores the value sooner than a copy node, which has to go through a copy engine.
   static Status add(Node& node, const Place& at, const Readback& readback) noexcept {
     Status status = with_reader(readback.copy, [&](const KernelCall& call) { return add(node, at, call); });
     return status.code() == Errc::unsupported ? add(node, at, readback.copy) : status;

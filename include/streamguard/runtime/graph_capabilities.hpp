@@ -16,16 +16,19 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// chains launched on streams that events join, and a rebuild in place of an update. Results are the same
 /// with any set that the runtime really has; each capability only saves time or memory.
 struct GraphCapabilities {
-  bool branches = false;             ///< It keeps every edge of a graph with forks, joins, roots and leaves.
-  bool children = false;             ///< It runs a chain that holds any number of child graphs.
-  bool allocations = false;          ///< It replays stream-ordered allocations, and its memory stays level.
-  bool kernel_updates = false;       ///< A kernel node of an executable graph can be changed.
-  bool fill_updates = false;         ///< So can a memset node, to any size and alignment.
-  bool device_copy_updates = false;  ///< So can a copy that stays within the device's own memory.
-  bool copy_updates = false;         ///< So can any copy, from one kind of memory to another.
-  bool child_updates = false;        ///< A child graph can be replaced by one of the same shape.
-  bool recording_updates = false;    ///< A whole executable graph can take on a recording of the same shape.
-  bool conditionals = false;         ///< It has nodes for Case and While. Granting this to HIP has no effect.
+  bool branches = false;  ///< The runtime keeps every edge of a graph with forks, joins, roots and leaves.
+  bool children = false;  ///< The runtime runs a chain that holds any number of child graphs.
+  /// The runtime replays stream-ordered allocations, and its memory use does not grow.
+  bool allocations = false;
+  bool kernel_updates = false;  ///< A kernel node of an executable graph can be changed.
+  bool fill_updates = false;    ///< A memset node can be changed, to any size and alignment.
+  /// A copy node that stays within the device's own memory can be changed.
+  bool device_copy_updates = false;
+  bool copy_updates = false;       ///< Any copy node can be changed, even from one kind of memory to another.
+  bool child_updates = false;      ///< A child graph can be replaced by one of the same shape.
+  bool recording_updates = false;  ///< A whole executable graph can take on a recording of the same shape.
+  /// The runtime has nodes for Case and While. Granting this to HIP has no effect.
+  bool conditionals = false;
   bool host_nodes = false;  ///< A host node runs in its turn, and sees what the work before it wrote.
 
   /// Calls `visit(name, flag)` for each capability, where `flag` is a pointer to the member.
@@ -44,10 +47,11 @@ struct GraphCapabilities {
     visit("host_nodes", &GraphCapabilities::host_nodes);
   }
 
-  /// These capabilities after `changes`: words between commas, semicolons or blanks, applied in turn.
-  /// `baseline` takes all away, a name or `+name` grants one, and `-name` takes one away. A name may be in
-  /// either case and have `-` for `_`, and matching quotes may stand around a word or the whole. Anything
-  /// else fails with `invalid_option`, and so does a name without a sign right after a `-name`.
+  /// Returns these capabilities after `changes`, which holds words between commas, semicolons or blanks,
+  /// applied in turn. `baseline` takes all away, a name or `+name` grants one, and `-name` takes one away. A
+  /// name may be in either case and have `-` for `_`, and matching quotes may stand around a word or the
+  /// whole. Anything else fails with `invalid_option`, and so does a name without a sign right after a
+  /// `-name`.
   Result<GraphCapabilities> with(std::string_view changes) const {
     constexpr std::string_view separators = ",; \t\r\n";
     changes = unquoted(detail::trimmed(changes));
@@ -73,7 +77,7 @@ struct GraphCapabilities {
     return result;
   }
 
-  /// The names of those that are granted, after `baseline`, in the form that `with` reads.
+  /// Returns the names of the capabilities that are granted, after `baseline`, in the form that `with` reads.
   [[nodiscard]] std::string to_string() const {
     std::string text = "baseline";
     for_each([&](const char* name, bool GraphCapabilities::*flag) {
@@ -89,7 +93,7 @@ struct GraphCapabilities {
         [&](const char* /*name*/, bool GraphCapabilities::*flag) { equal = equal && a.*flag == b.*flag; });
     return equal;
   }
-  /// Whether they differ.
+  /// Whether the granted capabilities differ.
   friend bool operator!=(const GraphCapabilities& a, const GraphCapabilities& b) noexcept {
     return !(a == b);
   }
@@ -132,8 +136,8 @@ struct GraphCapabilities {
 
 namespace detail {
 
-/// Whether this shared object has not met `value` before. The table is lock-free and has no destructor, so it
-/// also serves after a fork and at exit. Once it is full, no value counts as new.
+/// Whether this shared object has not met `value` before. The table is lock-free and has no destructor, so
+/// the table also works after a fork and at exit. Once the table is full, no value counts as new.
 STREAMGUARD_LOCAL inline bool is_new_bad_setting(std::string_view value) noexcept {
   static std::atomic<std::size_t> seen[64];
   const std::size_t hash = std::hash<std::string_view>{}(value) | 1U;
@@ -147,10 +151,11 @@ STREAMGUARD_LOCAL inline bool is_new_bad_setting(std::string_view value) noexcep
 
 }  // namespace detail
 
-/// What is in effect wherever no option says otherwise: the capabilities that this exact release of the
-/// runtime was shown to have, changed by the environment variable `STREAMGUARD_GRAPH_CAPABILITIES`. If that
-/// does not parse, this fails with `invalid_option`, and so does building any graph. Each such value also
-/// goes to `Runtime::report` once, since a cache would otherwise stay eager without a word.
+/// Returns what is in effect wherever no option says otherwise: the capabilities that this exact release of
+/// the runtime was shown to have, changed by the environment variable `STREAMGUARD_GRAPH_CAPABILITIES`. If
+/// the variable does not parse, this function fails with `invalid_option`, and so does building any graph.
+/// Each such value also goes to `Runtime::report` once, since a cache would otherwise stay eager without any
+/// message.
 template <class Runtime>
 Result<GraphCapabilities> graph_capabilities() {
   constexpr const char* variable = "STREAMGUARD_GRAPH_CAPABILITIES";

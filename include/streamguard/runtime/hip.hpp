@@ -25,7 +25,7 @@ extern "C" hipError_t hipEventRecord(hipEvent_t, hipStream_t);  // NOLINT(readab
 #endif
 
 #if defined(__ELF__)
-// Defined only in a program that runs under `streamguard-run --check`.
+// These functions are defined only in a program that runs under `streamguard-run --check`.
 extern "C" {
 __attribute__((weak, visibility("default"))) void streamguard_check_allocated(const void*, std::size_t,
                                                                               void*);
@@ -43,11 +43,11 @@ class HipWaiter;
 
 /// AMD's HIP runtime, as the template argument of every other type.
 ///
-/// Derive from it and hide `report` to receive the errors that have no caller. `report` is the only stable
-/// member: the rest is the library's own interface to the runtime (runtime/detail/contract.hpp), and may
-/// change in any release.
+/// Derive from this class and hide `report` to receive the errors that have no caller. `report` is the only
+/// stable member: the rest is the library's own interface to the runtime (runtime/detail/contract.hpp), and
+/// may change in any release.
 struct Hip {
-  /// Called from any thread with errors of destructors, errors that nobody looked at, and warnings.
+  /// Receives, on any thread, errors of destructors, errors that nobody looked at, and warnings.
   static void report(const Status& status) noexcept { detail::print(status); }
 
   using Error = hipError_t;
@@ -60,7 +60,7 @@ struct Hip {
 
   static constexpr unsigned pci_vendor_id = 0x1002;
 
-  /// Of the loaded runtime, which need not match the headers.
+  /// Returns the quirks of the loaded runtime, which need not match the headers.
   STREAMGUARD_LOCAL static const detail::HipQuirks& quirks() noexcept {
     static const detail::HipQuirks loaded{[] {
       int version = 0;
@@ -82,7 +82,7 @@ struct Hip {
     return fail(error, "a launch or other HIP call", nullptr, Errc::launch_failed);
   }
 
-  /// By the headers, since asking the runtime for its version would erase the error.
+  /// Decides by the version of the headers, since asking the runtime for its version would erase the error.
   static Status take_erasable_error() noexcept {
     return detail::HipQuirks{HIP_VERSION}.calls_erase_last_error ? take_last_error() : Status{};
   }
@@ -166,7 +166,8 @@ struct Hip {
     return {};
   }
 
-  /// The device of an ordinary stream. Safe under capture, and the one query that checks its handle in HIP 7.
+  /// The device of an ordinary stream. The query is safe under capture, and is the one query that checks its
+  /// handle in HIP 7.
   static Status stream_device(Stream stream, int& device) noexcept {
 #if HIP_VERSION >= 50600000
     return check(hipStreamGetDevice(stream, &device), "hipStreamGetDevice", stream);
@@ -176,7 +177,7 @@ struct Hip {
 #endif
   }
 
-  /// Destroying a stream waits for its work, so one that takes its handle follows it.
+  /// Destroying a stream waits for its work, so a new stream with the same handle runs after that work.
   static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept {
     identity = stream == hipStreamPerThread ? 2 * static_cast<std::uint64_t>(detail::this_thread()) + 1
                                             : reinterpret_cast<std::uintptr_t>(stream);
@@ -195,7 +196,8 @@ struct Hip {
                                      : check_query(error, done, "hipStreamQuery", stream);
   }
 
-  /// Unlike hipLaunchHostFunc this exists in HIP 5.2, and it calls back even after a device error.
+  /// Unlike hipLaunchHostFunc the call used here exists in HIP 5.2, and it calls back even after a device
+  /// error.
   template <void (*Callback)(void*)>
   static Status add_callback(Stream stream, void* data) noexcept {
     const auto call = [](Stream, Error, void* argument) { Callback(argument); };
@@ -239,8 +241,8 @@ struct Hip {
     return check_query(hipEventQuery(event), done, "hipEventQuery", event);
   }
 
-  /// The time from an event to itself is the one question about it that leaves its stream alone. An event
-  /// that was never recorded has none.
+  /// The time from an event to itself is the one query of the event that does not touch the event's stream.
+  /// An event that was never recorded has no such time.
   static Status poll_event(Event event, bool& done) noexcept {
     float milliseconds = 0;
     const Error error = hipEventElapsedTime(&milliseconds, event, event);
@@ -286,7 +288,7 @@ struct Hip {
 
   // Capture
 
-  /// A node has no device of its own, and runs on that of the launch.
+  /// A node has no device of its own, and runs on the device of the launch.
   static constexpr bool captures_span_devices = false;
   static bool forks_leave_capture() noexcept { return !quirks().forks_never_leave; }
 
@@ -344,8 +346,8 @@ struct Hip {
                  "hipStreamUpdateCaptureDependencies", stream);
   }
 
-  /// Orders two streams of one capture. It uses no event: after two forks have waited for each other's
-  /// events, HIP recurses between them without end when the capture ends.
+  /// Orders two streams of one capture. The function uses no event: after two forks have waited for each
+  /// other's events, HIP recurses between them without end when the capture ends.
   static Status join_in_capture(Stream waiter, Stream producer) noexcept {
     CaptureInfo from;
     STREAMGUARD_TRY(open_capture(producer, from));
@@ -389,7 +391,8 @@ struct Hip {
     }
     STREAMGUARD_TRY(check(error, "hipPointerGetAttributes", address));
     int type = 0;
-    std::memcpy(&type, &found, sizeof type);  // The first member, whose name differs between the headers.
+    // The type is the first member, whose name differs between the headers.
+    std::memcpy(&type, &found, sizeof type);
     if (quirks().old_memory_types) ++type;
     if (type != 0) place.kind = type == 1 ? Kind::pinned : Kind::managed;
     if (type == 1) place.on_host = found.hostPointer;
@@ -435,14 +438,15 @@ struct Hip {
   }
 
   // Note [Waiting beside a capture]
-  // Where waits ignore relaxed mode, hipEventQuery is still allowed, so that is polled instead.
-  // The stream must not itself be capturing, and its device must be current.
+  // Where waits ignore relaxed mode, hipEventQuery is still allowed, so an event is polled instead. The
+  // stream must not itself be capturing, and its device must be current.
   static bool refused_for_others(Error error) noexcept {
     return error == hipErrorStreamCaptureUnsupported && quirks().waits_ignore_relaxed_mode;
   }
 
   static constexpr std::uint64_t endless = UINT64_MAX;
-  /// Time for an idle stream to pass a new marker. A query that runs out of it answers "not done".
+  /// The number of pauses that an idle stream is given to pass a new marker. A query that uses them all
+  /// answers "not done".
   static constexpr std::uint64_t marker_pauses = 20;
 
   STREAMGUARD_COLD static Status retry_query(Event event, std::uint64_t pauses, bool& done) noexcept {
@@ -464,8 +468,8 @@ struct Hip {
     return status;
   }
 
-  // Before HIP 7 NotReady stays in the last-error slot. Every query is followed by the call that restores
-  // the thread's capture mode, which erases it.
+  // Before HIP 7 NotReady stays in the last-error slot. Every query is followed by the call that restores the
+  // thread's capture mode, which erases that error.
   static Status check_query(Error error, bool& done, const char* call, const void* handle) noexcept {
     done = error == hipSuccess;
     return check(error == hipErrorNotReady ? hipSuccess : error, call, handle);
@@ -479,7 +483,7 @@ struct Hip {
   }
 
   static constexpr Errc category(Error error, Errc otherwise) noexcept {
-    constexpr int stream_detached = 916;  // Only the headers of ROCm 10 name it.
+    constexpr int stream_detached = 916;  // Only the headers of ROCm 10 name this error.
     if (static_cast<int>(error) == stream_detached) return Errc::invalid_stream;
     switch (error) {
       case hipErrorOutOfMemory:

@@ -53,12 +53,12 @@ struct HipGraphs : HipNodes {
   static bool loses_pinned_fills() noexcept { return Hip::quirks().loses_pinned_fills; }
 
   /// Each update takes new device memory for its arguments, which is freed only with the graph. Rebuilding
-  /// this rarely adds a few percent.
+  /// only after this many updates adds a few percent.
   static constexpr std::size_t update_budget(std::size_t node_count) noexcept {
     return 1024 + 32 * node_count;
   }
 
-  /// HIP counts a dimension's threads in 32 bits, and some of its calls drop the rest without a word.
+  /// HIP counts a dimension's threads in 32 bits, and some of its calls drop the rest silently.
   static Status validate(const LaunchConfig& config) noexcept {
     const auto& [grid, block, shared_bytes] = config;
     const auto fits = [](std::uint64_t blocks, unsigned threads) { return blocks * threads <= UINT32_MAX; };
@@ -93,9 +93,9 @@ struct HipGraphs : HipNodes {
 
   // Updates
 
-  /// Only kernels and 1D fills. An update reports success but keeps the old arguments inside a child, casts a
-  /// 1D copy to a 3D one, and ignores the kinds of node that it does not know. A launch that is already
-  /// queued would call a host node's new function.
+  /// Accepts only kernels, 1D fills and empty nodes. An update reports success but keeps the old arguments
+  /// inside a child, casts a 1D copy to a 3D one, and ignores the kinds of node that it does not know. A
+  /// launch that is already queued would call a host node's new function.
   static Status can_update(Graph graph, const GraphProfile& profile, bool& can) {
     constexpr std::uint32_t updatable = GraphProfile::bit(NodeKind::empty) |
                                         GraphProfile::bit(NodeKind::kernel) |
@@ -199,8 +199,8 @@ struct HipGraphs : HipNodes {
     return continue_after(stream, &node, 1);
   }
 
-  /// An update checks the launch against the limits of the old function, and drops a kernel that exceeds its
-  /// own.
+  /// An update checks the launch against the limits of the old function, and drops a kernel that exceeds the
+  /// limits of the new function.
   static Status try_as_node(const KernelCall& call) noexcept {
     Graph scratch = nullptr;
     Node node = nullptr;

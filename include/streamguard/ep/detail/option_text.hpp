@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading option values as people type them, whatever the locale.
+// Functions that read option values as people type them, whatever the locale.
 
 #include <algorithm>
 #include <cstddef>
@@ -19,7 +19,8 @@ namespace detail {
 
 constexpr std::size_t max_option_bytes = 256;
 
-/// Without surrounding blanks and in lower case. Empty, which is never valid, if the text is oversized.
+/// Returns the text without surrounding blanks and in lower case. If the text is oversized, the result is
+/// empty, which is never a valid value.
 STREAMGUARD_COLD inline std::string normalized(std::string_view text) {
   if (text.size() > max_option_bytes) return {};
   std::string result{trimmed(text)};
@@ -27,7 +28,7 @@ STREAMGUARD_COLD inline std::string normalized(std::string_view text) {
   return result;
 }
 
-/// Normalized decimal, or hexadecimal after 0x. A leading zero does not mean octal.
+/// Parses normalized text as decimal, or as hexadecimal after 0x. A leading zero does not mean octal.
 inline std::optional<std::uint64_t> parse_unsigned(std::string_view text, std::uint64_t max) noexcept {
   const std::string_view digits = text.substr(0, 2) == "0x" ? "0123456789abcdef" : "0123456789";
   if (digits.size() == 16) text.remove_prefix(2);
@@ -55,7 +56,8 @@ inline std::optional<bool> parse_bool(std::string_view text) noexcept {
   return std::nullopt;
 }
 
-/// The same for every way of typing a name: "Device ID", "'device-id'" and "deviceId" all give "deviceid".
+/// Returns the same text for every way of typing a name: "Device ID", "'device-id'" and "deviceId" all give
+/// "deviceid".
 inline std::string letters_and_digits(std::string_view text) {
   std::string result;
   for (const char c : normalized(text)) {
@@ -65,7 +67,8 @@ inline std::string letters_and_digits(std::string_view text) {
 }
 
 /// Whether `typed` is at most one edit away from `name`. A letter that is added or changed near either end
-/// does not count unless it is doubled, since that makes names that are meant: a plural, or "npu" for "gpu".
+/// does not count unless the letter is doubled, since such an edit often gives a name that the user intends:
+/// a plural, or "npu" for "gpu".
 inline bool is_near_miss(std::string_view typed, std::string_view name) noexcept {
   const std::size_t shorter = (std::min)(typed.size(), name.size());
   std::size_t head = 0;
@@ -91,7 +94,7 @@ class Option {
   explicit operator bool() const noexcept { return text_ != nullptr; }
   [[nodiscard]] const std::string& text() const noexcept { return *text_; }
 
-  /// As in `device_id is "one"`.
+  /// Returns text such as `device_id is "one"`.
   [[nodiscard]] STREAMGUARD_COLD std::string describe() const {
     return printable(key_.substr(0, 128), Alphabet::ascii) + " is " + in_quotes(*text_, 64, Alphabet::ascii);
   }
@@ -102,7 +105,7 @@ class Option {
     return {Errc::invalid_option, describe() + size + "; expected " + expected};
   }
 
-  /// Keys are exact, as in ONNX Runtime, but a near miss would otherwise give the default without a word.
+  /// Keys are exact, as in ONNX Runtime, but a near miss would otherwise give the default without a warning.
   STREAMGUARD_COLD void warn_if_misspelt(const OptionMap& options, std::vector<std::string>& warnings) const {
     if (text_ || key_.size() > max_option_bytes) return;
     for (const auto& entry : options) {
@@ -114,7 +117,8 @@ class Option {
   }
 
  private:
-  /// An edit counts only after the prefix, since another provider's prefix may differ from ours by a letter.
+  /// An edit counts only after the prefix, since another provider's prefix may differ from this provider's by
+  /// a letter.
   [[nodiscard]] bool resembles(std::string_view other) const {
     const std::size_t at = prefix_bytes_;
     if (other.size() < at || normalized(other.substr(0, at)) != normalized(key_.substr(0, at)))

@@ -49,7 +49,7 @@ class ProviderState {
     return *graphs_.get([this] { return share_state(new CacheState<Runtime>{context_, config.graphs}); });
   }
 
-  /// Null until a run has used the cache, so that asking about it allocates nothing.
+  /// Returns null until a run has used the cache, so that a query of the cache allocates nothing.
   [[nodiscard]] CacheState<Runtime>* used_graphs() const noexcept { return graphs_.find(); }
 
   /// Creates a stream that lives as long as this object.
@@ -63,8 +63,8 @@ class ProviderState {
     return {};
   }
 
-  /// Takes an unusable stream out of service. It is destroyed only with this object, since a host may still
-  /// hold its handle.
+  /// Takes an unusable stream out of service. The stream is destroyed only with this object, since a host may
+  /// still hold its handle.
   void drop_stream(Ref& stream) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     for (Own& own : streams_) own.usable = own.usable && own.stream.get() != stream.handle;
@@ -80,7 +80,7 @@ class ProviderState {
     return status;
   }
 
-  /// For the end of a run on a stream that other runs may use too.
+  /// Waits at the end of a run for a stream that other runs may use too.
   template <class Limit>
   Status sync_shared(Ref stream, Limit deadline) noexcept {
     const HostWait wait{claims, stream};
@@ -95,7 +95,7 @@ class ProviderState {
     bool usable;
   };
 
-  /// If another thread records the stream, this waits for the work from before the recording.
+  /// If another thread records the stream, this function waits for the work from before the recording.
   template <class Limit>
   Status sync_stream(Ref stream, Limit deadline) noexcept {
     const HostWait wait{claims, stream};

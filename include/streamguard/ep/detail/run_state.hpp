@@ -11,8 +11,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// One of a provider's streams and the run that is on it. It lives in a pool's slot and holds the provider's
-/// state from there, so that a run touches no shared counter.
+/// One of a provider's streams and the run that is on it. The object stays in a pool's slot and holds the
+/// provider's state between runs, so that a run touches no shared counter.
 template <class Runtime>
 class RunState {
  public:
@@ -41,7 +41,7 @@ class RunState {
   Ref stream;
   const bool owns_stream;
 
-  /// Readies the slot for its next lessee and lets go of it, once no Pin is left.
+  /// Readies the slot for its next lessee and releases the slot, once no Pin is left.
   STREAMGUARD_INLINE static void give_back(Lease slot) noexcept {
     if (slot->pins_ > 0) {
       RunState& run = *slot.value();
@@ -51,16 +51,16 @@ class RunState {
     }
   }
 
-  /// Gives an own slot its stream, unless it has one.
+  /// Gives a stream to a slot that owns its stream, unless the slot already has one.
   Status ensure_stream() { return stream.closed() ? provider->add_stream(stream) : Status{}; }
 
-  /// Keeps the run's first error for its end.
+  /// Keeps the run's first error, which the run's end returns.
   Status note(Status status) noexcept {
     if (!status.ok()) keep_first(failure_, status);
     return status;
   }
 
-  /// Before calls of ours, which would erase a failed launch.
+  /// Saves the thread's last error before the library's own calls, which would erase a failed launch.
   STREAMGUARD_INLINE void note_last_error() noexcept { keep_first(failure_, Runtime::take_last_error()); }
 
   template <class Body>
@@ -82,8 +82,8 @@ class RunState {
     std::shared_ptr<RecordingTurn<Runtime>> turn;
     STREAMGUARD_TRY(provider->graphs().run_or_take_turn(key, stream, work, turn));
     if (!turn) return {};
-    // Library handles are bound to the run's stream, so that is what has to be recorded. It can be if no
-    // other thread queues work there.
+    // Library handles are bound to the run's stream, so that stream has to be recorded. The stream can be
+    // recorded if no other thread queues work there.
     const bool in_place = !stream.null() && (owns_stream || provider->config.exclusive_streams);
     Status status = turn->run(work, in_place ? &provider->claims : nullptr);
     if (!turn->left_stream_unusable() || !owns_stream) return status;
@@ -98,7 +98,8 @@ class RunState {
     });
   }
 
-  /// Some of the run's work may be missing, so what is being recorded will run once and not be kept.
+  /// Notes that some of the run's work may be missing, so what is being recorded will run once and not be
+  /// kept.
   void cut_short() noexcept {
     if (recording_) recording_->cut_short();
   }
@@ -135,7 +136,7 @@ class RunState {
     return {};
   }
 
-  /// After `conclude`: the run's first error.
+  /// Returns the run's first error. Call it after `conclude`.
   Status take_outcome() noexcept {
     keep_first(failure_, collect(provider->queue));
     return std::exchange(failure_, {});
@@ -146,9 +147,9 @@ class RunState {
 
   [[nodiscard]] bool is_clean() const noexcept { return failure_.ok() && !recording_; }
 
-  /// Runs a user's body with the run moved to the body's stream, which may be another one while a cache
-  /// records it. The errors of its steps become the body's, so that they are forgotten if it runs again
-  /// eagerly.
+  /// Runs a user's body with the run moved to the body's stream, which may be another stream while a cache
+  /// records the body. The errors of the body's steps become the body's errors, so that they are forgotten if
+  /// the body runs again eagerly.
   Status run_body(BodyRef<Runtime> body, Recording<Runtime>& recording) {
     const Ref outer = std::exchange(stream, ref(recording.stream()));
     Status earlier = std::exchange(failure_, {});
@@ -162,7 +163,8 @@ class RunState {
     return std::exchange(failure_, {});
   }
 
-  /// The memory may be gone by the run's end, so what was captured is launched now and the rest runs eagerly.
+  /// Pageable memory may be gone by the run's end, so what was captured is launched now and the rest runs
+  /// eagerly.
   Status stop_recording_if_pageable(const void* to, const void* from) {
     for (const void* address : {to, from}) {
       MemoryPlace place;
@@ -177,7 +179,8 @@ class RunState {
     return {};
   }
 
-  /// For an own stream that a recording has ruined. The new one follows what was queued on it before.
+  /// Replaces a stream of the provider's that a recording has left unusable. The new stream waits for the
+  /// work that was queued on the old stream before the recording.
   STREAMGUARD_COLD Status replace_stream(const RecordingTurn<Runtime>& turn) noexcept {
     provider->drop_stream(stream);
     STREAMGUARD_TRY(without_throwing([&] { return ensure_stream(); }));
@@ -200,7 +203,7 @@ class RunState {
       recording_ = recording;
       return status;
     }
-    // A capture that stays open now does so for good, since only another thread could end it.
+    // A capture that stays open now stays open permanently, since only another thread could end it.
     if (owns_stream && (stays_open || recording->left_stream_unusable()))
       report<Runtime>(replace_stream(*recording));
     if (stays_open) return status;
@@ -210,10 +213,12 @@ class RunState {
 
   Status failure_;
   std::shared_ptr<RecordingTurn<Runtime>> recording_;
-  /// Set by `begin_graph`, so that a program which never calls that compiles no code for graphs.
+  /// `begin_graph` sets this pointer, so that a program which never calls `begin_graph` compiles no code for
+  /// graphs.
   Status (RunState::*end_graph_)(Attempt) noexcept = nullptr;
   unsigned pins_ = 0;
-  void* deferred_lease_ = nullptr;  ///< Its own lease, which was given back while it was pinned.
+  /// The slot's own lease, if that was given back while the slot was pinned.
+  void* deferred_lease_ = nullptr;
 };
 
 }  // namespace detail

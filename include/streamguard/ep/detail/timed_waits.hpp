@@ -12,9 +12,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Waits with a deadline for streams that other runs keep busy, which may never be found idle. So it marks
-/// the work queued so far. A mark that timed out serves the next wait too: new ones would fill the queue of a
-/// stream that hangs, and then the runtime blocks. Thread-safe.
+/// Waits with a deadline for streams that other runs keep busy, which may never be found idle. The class
+/// therefore marks the work queued so far. A mark that timed out serves the next wait too: new marks would
+/// fill the queue of a stream that hangs, and then the runtime blocks. The class is thread-safe.
 template <class Runtime>
 class TimedWaits {
  public:

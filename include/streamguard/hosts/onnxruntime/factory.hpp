@@ -8,8 +8,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {
 
-/// The body of a plugin's CreateEpFactories, for a class derived from Provider. It refuses a host that is
-/// older than the headers. The caller may then set further hooks on `factories[0]`.
+/// The body of a plugin's CreateEpFactories, for a class derived from Provider. The function refuses a host
+/// that is older than the headers. The caller may then set further hooks on `factories[0]`.
 template <class Derived>
 [[nodiscard]] OrtStatus* create_factory(PluginInfo info, const OrtApiBase* host, OrtEpFactory** factories,
                                         std::size_t capacity, std::size_t* count) {
@@ -34,7 +34,7 @@ template <class Derived>
   });
 }
 
-/// The body of its ReleaseEpFactory.
+/// The body of a plugin's ReleaseEpFactory.
 template <class Derived>
 [[nodiscard]] OrtStatus* release_factory(OrtEpFactory* factory) noexcept {
   delete static_cast<detail::plugin::Factory<Derived>*>(factory);
@@ -48,7 +48,7 @@ STREAMGUARD_END_NAMESPACE
 #define STREAMGUARD_ORT_EXPORT extern "C" __declspec(dllexport)
 #else
 /// Goes in front of a CreateEpFactories or ReleaseEpFactory that you write yourself, so that the host finds
-/// it.
+/// the function.
 #define STREAMGUARD_ORT_EXPORT extern "C" __attribute__((visibility("default")))
 #endif
 

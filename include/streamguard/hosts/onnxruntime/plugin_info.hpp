@@ -11,12 +11,12 @@ namespace ort {
 
 /// What a plugin's author chooses.
 struct PluginInfo {
-  std::string name{};             ///< Of the provider. Its options begin with "ep.NAME.", in lower case.
-  std::string vendor{};           ///< As applications see it in each OrtEpDevice.
-  std::string version = "1.0.0";  ///< Of the plugin, as a semantic version.
+  std::string name{};  ///< The provider's name. The provider's options begin with "ep.NAME.", in lower case.
+  std::string vendor{};           ///< The vendor's name, which applications see in each OrtEpDevice.
+  std::string version = "1.0.0";  ///< The plugin's version, as a semantic version.
   std::uint32_t vendor_id = 0;    ///< The PCI id that marks the GPUs' memory. 0 means the runtime's vendor.
   NullStreamPolicy null_stream = NullStreamPolicy::own_streams;  ///< What a user's stream of 0 means.
-  ProviderConfig config{};                                       ///< Of each session's streams and graphs.
+  ProviderConfig config{};  ///< The settings of each session's streams and graphs.
 };
 
 }  // namespace ort

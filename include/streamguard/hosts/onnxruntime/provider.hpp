@@ -17,8 +17,8 @@ class Factory;
 
 namespace ort {
 
-/// The base of a plugin's OrtEp, of which each session has one. It fills in the hooks for streams, memory,
-/// runs and graphs. A derived class is default-constructible and has a member
+/// The base of a plugin's OrtEp, of which each session has one. The base fills in the hooks for streams,
+/// memory, runs and graphs. A derived class is default-constructible and has a member
 ///
 ///     Status setup(const OptionMap& options);
 ///
@@ -39,7 +39,7 @@ class Provider : public OrtEp {
   /// The session's streams and graphs.
   [[nodiscard]] const ProviderStreams<Runtime>& streams() const noexcept { return session_->streams; }
 
-  /// The session's device memory, which the `arena.*` options govern. For a kernel's scratch.
+  /// The session's device memory, which the `arena.*` options govern. Use it for a kernel's scratch memory.
   [[nodiscard]] const MemoryPool<Runtime>& pool() const noexcept { return session_->device_memory->pool; }
 
   /// The session's pinned memory.
@@ -47,9 +47,9 @@ class Provider : public OrtEp {
     return session_->pinned_memory->pool;
   }
 
-  /// State for each of the session's streams and graphs; see StreamLocal::create. Call it in `setup`. Bodies
-  /// of `compute` on one stream then run one at a time, so that concurrent runs never share a value, and
-  /// the device's work is finished before the derived class is destroyed. A graph's value outlives that
+  /// Creates state for each of the session's streams and graphs; see StreamLocal::create. Call it in `setup`.
+  /// Bodies of `compute` on one stream then run one at a time, so that concurrent runs never share a value,
+  /// and the device's work is finished before the derived class is destroyed. A graph's value outlives that
   /// class.
   template <class T, class Make>
   Result<StreamLocal<Runtime, T>> make_stream_local(Make make) const {
@@ -63,10 +63,11 @@ class Provider : public OrtEp {
   /// All of the session's configuration entries, under their full names.
   [[nodiscard]] const OptionMap& session_options() const noexcept { return session_options_; }
 
-  /// It starts with the kernels that copy between this provider's nodes and the CPU's.
+  /// The provider's kernel registry, which starts with the kernels that copy between this provider's nodes
+  /// and the CPU's.
   [[nodiscard]] OrtKernelRegistry* kernels() const noexcept { return kernels_.get(); }
 
-  /// The whole of a Compute hook. Calls `body` (see Recording) on the kernel context's stream with the device
+  /// Implements a Compute hook. Calls `body` (see Recording) on the kernel context's stream with the device
   /// selected, and checks its launches. The body is skipped if the run has already failed. An output that
   /// could not be allocated has null data: return any error, and the cause takes its place.
   template <class Body>
@@ -78,7 +79,7 @@ class Provider : public OrtEp {
   /// No member works before `setup`.
   Provider() noexcept : OrtEp{} {}
 
-  /// Frees the session's memory, which waits for the device. It does not touch a user's stream.
+  /// Frees the session's memory, which waits for the device. The destructor does not touch a user's stream.
   ~Provider() {
     kernels_.reset();
     if (session_) detail::report<Runtime>(detail::without_throwing([&] { return session_->close(); }));
@@ -92,7 +93,7 @@ class Provider : public OrtEp {
 
   using Session = detail::plugin::Session<Runtime>;
 
-  /// The whole of a hook, for `work(session)`.
+  /// Implements a hook by calling `work(session)`.
   template <class Work>
   static OrtStatus* answer(const OrtEp* base, const Work& work) noexcept {
     return detail::plugin::answer(self(base).api(), [&] { return work(*self(base).session_); });
@@ -176,7 +177,7 @@ class Provider : public OrtEp {
       return self(base).session_->graphs->confirm_run();
     };
     IsGraphCaptured = [](const OrtEp* base, int id) noexcept {
-      bool captured = false;  // An eager run is right in any case.
+      bool captured = false;  // An eager run is always correct.
       detail::report<Runtime>(detail::without_throwing(
           [&] { return captured = self(base).session_->graphs->can_replay(id), Status{}; }));
       return captured;

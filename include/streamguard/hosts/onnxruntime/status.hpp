@@ -12,7 +12,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// What a plugin execution provider for ONNX Runtime is built from.
 namespace ort {
 
-/// What a hook returns: null for success, or else a new OrtStatus with `status.message()`.
+/// Converts a Status to what a hook returns: null for success, or else a new OrtStatus with
+/// `status.message()`.
 [[nodiscard]] inline OrtStatus* to_ort(const OrtApi& api, const Status& status) noexcept {
   OrtErrorCode code = ORT_EP_FAIL;
   switch (status.code()) {
@@ -37,7 +38,7 @@ namespace ort {
   return worded.ok() ? made : api.CreateStatus(code, "the host is out of memory");
 }
 
-/// The outcome of a call into ONNX Runtime. Releases `status`.
+/// Converts the outcome of a call into ONNX Runtime, and releases `status`.
 inline Status from_ort(const OrtApi& api, OrtStatus* status) noexcept {
   if (!status) return {};
   const OrtErrorCode code = api.GetErrorCode(status);

@@ -2,9 +2,10 @@
 
 // What the layers above may ask of a runtime. `Hip` and `Cuda` have the members of RuntimeContract, and their
 // `Graphs` those of GraphsContract; nothing here is defined or called. tests/runtime/check compiles the whole
-// library against these declarations, so a member that is used and not listed here fails it.
+// library against these declarations, so a member that is used and not listed here fails that check.
 //
-// A function that returns a Status has taken its error out of the last-error slot. Tags say what it needs:
+// A function that returns a Status has taken its error out of the last-error slot. Tags say what a function
+// needs:
 //   [device]   The device of its objects is current. Without this tag only a special handle needs that.
 //   [relaxed]  The thread is in relaxed capture mode; see Note [Relaxed mode]. This implies [device].
 
@@ -40,27 +41,28 @@ struct RuntimeContract {
 
   /// Receives the errors that have no caller, on any thread.
   static void report(const Status& status) noexcept;
-  /// The outcome of the raw `call`, which was given `handle`.
+  /// Returns the outcome of the raw `call`, which was given `handle`.
   static Status check(Error error, const char* call, const void* handle = nullptr) noexcept;
   /// Empties the thread's last-error slot, and gives `launch_failed` if it held a failure.
   static Status take_last_error() noexcept;
-  /// The same where the next successful call would empty the slot anyway, and nothing elsewhere.
+  /// Behaves like `take_last_error` on a runtime where the next successful call would empty the slot anyway,
+  /// and does nothing on other runtimes.
   static Status take_erasable_error() noexcept;
   /// Whether the error only says that the runtime was torn down first, which is not worth a report.
   static bool is_shutdown(const Status& status) noexcept;
 
   // Devices
 
-  /// What a thread has selected, which may be nothing. Comparable with ==.
+  /// What a thread has selected, which may be nothing. Values can be compared with ==.
   using DeviceState = int;
 
   static Status device_count(int& count) noexcept;
   static Status current_device(int& device) noexcept;
-  /// Creates nothing. `pci_address` is as in "0000:c1:00.0".
+  /// Creates nothing. `pci_address` has the form "0000:c1:00.0".
   static Status describe_device(DeviceId device, char (&pci_address)[32], bool& integrated) noexcept;
   /// Creates nothing, not even on a thread that has made no call yet.
   static Status save_device(DeviceState& state) noexcept;
-  /// Makes no call.
+  /// Makes no runtime call.
   static bool is_selected(DeviceState state, DeviceId device) noexcept;
   static Status select_device(DeviceId device) noexcept;
   static Status restore_device(DeviceState state) noexcept;
@@ -76,7 +78,7 @@ struct RuntimeContract {
   static Status priority_range(PriorityRange& range) noexcept;
   /// [device]
   static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept;
-  /// May wait for the stream's work.
+  /// Destroys the stream, and may wait for the stream's work.
   static Status destroy_stream(Stream stream) noexcept;
   /// [device] Ends the work of a stream whose last operation is an event. Once that work is done,
   /// `sync_stream` and `destroy_stream` wait for nothing else.
@@ -84,14 +86,14 @@ struct RuntimeContract {
   static Status stream_priority(Stream stream, int& priority) noexcept;
   /// [device] Whether a stream that is not special may use only a part of its device.
   static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;
-  /// Of a stream that is not special. Leaves its capture intact.
+  /// Gives the device of a stream that is not special, and leaves the stream's capture intact.
   static Status stream_device(Stream stream, int& device) noexcept;
-  /// Of a stream that is not capturing. Work queued under one identity runs in order, whatever became of
-  /// handles.
+  /// Gives the identity of a stream that is not capturing. Work queued under one identity runs in order,
+  /// whatever became of handles.
   static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept;
-  /// [relaxed] Of a stream that is not capturing.
+  /// [relaxed] The stream must not be capturing.
   static Status sync_stream(Stream stream) noexcept;
-  /// [relaxed] Of a stream that is not capturing.
+  /// [relaxed] The stream must not be capturing.
   static Status query_stream(Stream stream, bool& done) noexcept;
   /// Calls `Callback(data)` exactly once, even after a device error. The stream is not capturing.
   template <void (*Callback)(void*)>
@@ -99,15 +101,16 @@ struct RuntimeContract {
 
   // Events
 
-  /// If false, `wait_event`, `sync_event` and `query_event` use the stream that the event was last recorded
-  /// on: it must be alive and not capturing. See Note [Knowing when work is done].
+  /// If this is false, `wait_event`, `sync_event` and `query_event` use the stream that the event was last
+  /// recorded on, so that stream must be alive and not capturing. See Note [Knowing when work is done].
   static constexpr bool events_outlive_streams = LikeCuda;
 
-  /// [device] An event that `poll_event` and a Waiter accept.
+  /// [device] Creates an event that `poll_event` and a Waiter accept.
   static Status create_event(Event& event) noexcept;
-  /// [device] One that `elapsed` accepts as well.
+  /// [device] Creates an event that `elapsed` accepts as well.
   static Status create_timing_event(Event& event) noexcept;
-  /// [relaxed] Between two events that are done. Fails with `invalid_state` if one was never recorded.
+  /// [relaxed] Gives the time between two events that are done. Fails with `invalid_state` if either event
+  /// was never recorded.
   static Status elapsed(Event start, Event stop, float& milliseconds) noexcept;
   static Status destroy_event(Event event) noexcept;
   static Status record_event(Event event, Stream stream) noexcept;
@@ -116,13 +119,14 @@ struct RuntimeContract {
   static Status sync_event(Event event) noexcept;
   /// [relaxed]
   static Status query_event(Event event, bool& done) noexcept;
-  /// [relaxed] As `query_event`, whatever has become of the event's stream.
+  /// [relaxed] Behaves like `query_event`, whatever has become of the event's stream.
   static Status poll_event(Event event, bool& done) noexcept;
 
-  // Counts in memory. These exist only without `events_outlive_streams`, and no stream of theirs is
-  // capturing.
+  // Counts in memory. These functions exist only without `events_outlive_streams`, and the streams passed to
+  // them are not capturing.
 
-  /// If not, neither `write_count` nor `wait_for_count` may be used.
+  /// Whether streams can write counts and wait for them. If they cannot, neither `write_count` nor
+  /// `wait_for_count` may be used.
   static bool streams_can_count() noexcept;
   /// [device] Writes 64 bits of pinned memory, once the stream's work so far is done and the host can see its
   /// results.
@@ -133,12 +137,13 @@ struct RuntimeContract {
   static Status require_progress() noexcept;
   /// Tells a checking tool, if one is loaded, that the host has seen the count.
   static void note_count(const void* address, std::uint64_t count) noexcept;
-  /// It may keep objects for the next wait on the same event. One thread at a time. `device` is the stream's.
+  /// A Waiter may keep objects for the next wait on the same event. Only one thread may use a Waiter at a
+  /// time. `device` is the stream's device.
   struct Waiter {
-    /// [device] After a wait for a count: lets the stream see what another device wrote before that.
+    /// [device] Lets the stream see, after a wait for a count, what another device wrote before that count.
     Status acquire_from_peers(Stream stream, DeviceId device) noexcept;
-    /// [relaxed] As `wait_event`, whatever becomes of the event's stream. `any_count` is null if streams
-    /// cannot count.
+    /// [relaxed] Behaves like `wait_event`, whatever becomes of the event's stream. `any_count` is null if
+    /// streams cannot count.
     Status wait_for_event(Stream stream, DeviceId device, Event event, void* any_count) noexcept;
     [[nodiscard]] bool holds_objects() const noexcept;
     /// [relaxed]
@@ -154,7 +159,8 @@ struct RuntimeContract {
 
   /// Harms no capture.
   static Status capture_state(Stream stream, CaptureState& state) noexcept;
-  /// The same just before work is queued, at a cost that does not grow with the number of graphs.
+  /// Behaves like `capture_state` just before work is queued, at a cost that does not grow with the number of
+  /// graphs.
   static Status capture_state_at_launch(Stream stream, CaptureState& state) noexcept;
   /// [device]
   static Status exchange_capture_mode(CaptureMode& mode) noexcept;
@@ -174,13 +180,13 @@ struct RuntimeContract {
   static Status allocate_pinned(void*& pointer, std::size_t bytes) noexcept;
   /// [relaxed] Waits for the whole device.
   static Status free_pinned(void* pointer) noexcept;
-  /// [relaxed] Pins whole pages of the caller's for every device, until a device is reset.
+  /// [relaxed] Pins whole pages of the caller's memory for every device, until a device is reset.
   static Status pin(void* memory, std::size_t bytes) noexcept;
   /// [device] Harms no capture.
   static Status locate(const void* address, MemoryPlace& place) noexcept;
-  /// [device] Between any two kinds of memory.
+  /// [device] Copies between any two kinds of memory.
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept;
-  /// Refuses what the runtime would accept and get wrong. Makes no call.
+  /// Refuses what the runtime would accept and get wrong. Makes no runtime call.
   static Status validate(const Memset& memset) noexcept;
   /// [device]
   static Status fill_async(const Memset& memset, Stream stream) noexcept;
@@ -188,7 +194,8 @@ struct RuntimeContract {
   static void note_block(const void* block, std::size_t bytes, bool in_use) noexcept;
 };
 
-/// All of these are [device], and those that create, update or destroy an executable graph [relaxed].
+/// All of these functions are [device], and those that create, update or destroy an executable graph are
+/// [relaxed].
 template <bool LikeCuda>
 struct GraphsContract {
   using Stream = typename RuntimeContract<LikeCuda>::Stream;
@@ -201,37 +208,40 @@ struct GraphsContract {
   // What the loaded runtime does
 
   static GraphCapabilities shown_capabilities();
-  /// Whether it orders the launches of one executable graph with each other. Only then `follow_launches`
-  /// exists.
+  /// Whether the runtime orders the launches of one executable graph with each other. `follow_launches`
+  /// exists only if this is true.
   static constexpr bool orders_launches = LikeCuda;
-  /// Only then `set_priority` exists.
+  /// Whether a kernel node can have a priority. `set_priority` exists only if this is true.
   static constexpr bool has_node_priority = LikeCuda;
-  /// Only then the members under "Conditional nodes" exist.
+  /// Whether the runtime has conditional nodes. The members under "Conditional nodes" exist only if this is
+  /// true.
   static constexpr bool has_conditional_nodes = LikeCuda;
-  /// If so `argument_sizes` exists, and otherwise `read_arguments`.
+  /// Whether the runtime gives the sizes of a kernel's arguments. If it does, `argument_sizes` exists, and
+  /// otherwise `read_arguments` exists.
   static constexpr bool tells_argument_sizes = LikeCuda;
   /// Whether the host may not see a Readback until an event has been recorded behind it.
   static constexpr bool readbacks_need_fence = !LikeCuda;
-  /// Whether a graph can always be cut into others. If not, `destroy_node` and `rewire` fail on a clone.
+  /// Whether a graph can always be cut into other graphs. If this is false, `destroy_node` and `rewire` fail
+  /// on a clone.
   static bool can_edit_clones() noexcept;
   /// Whether a child graph is safe in a capture that somebody else will instantiate.
   static bool can_nest_in_any_capture(const GraphCapabilities& granted) noexcept;
-  /// Given the capability `branches`, whether a graph of this size and kind may keep its own.
+  /// Given the capability `branches`, whether a graph of this size and kind may keep its branches.
   static bool can_branch(const GraphProfile& graph) noexcept;
   /// Whether a node that fills pinned memory does not run in a launch.
   static bool loses_pinned_fills() noexcept;
   /// How many node updates an executable graph may take before it is rebuilt.
   static std::size_t update_budget(std::size_t node_count) noexcept;
-  /// Refuses what the runtime would accept and get wrong. Makes no call.
+  /// Refuses what the runtime would accept and get wrong. Makes no runtime call.
   static Status validate(const LaunchConfig& config) noexcept;
 
   // Capture
 
   static Status begin_capture(Stream stream, CaptureMode mode) noexcept;
-  /// Makes these the only nodes that the stream's next captured operation follows.
+  /// Makes `tips` the only nodes that the stream's next captured operation follows.
   static Status continue_after(Stream stream, const Node* tips, std::size_t count) noexcept;
-  /// [relaxed] Ends the capture, and leaves its streams usable if it can. `building` is the graph that it
-  /// began with. `graph` is set only on success.
+  /// [relaxed] Ends the capture, and leaves its streams usable if it can. `building` is the graph that the
+  /// capture began with. `graph` is set only on success.
   static Status end_capture(Stream stream, Graph building, Graph& graph) noexcept;
 
   // Graphs
@@ -244,7 +254,8 @@ struct GraphsContract {
   static Status child_graph(Node node, Graph& child) noexcept;
   static Status nodes(Graph graph, std::vector<Node>& found);
   static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to);
-  /// Replaces the edges `from[i]` to `to[i]`, which are all of its edges or none, by a chain through `order`.
+  /// Replaces the edges `from[i]` to `to[i]`, which are all of the graph's edges or none, by a chain through
+  /// `order`.
   static Status rewire(Graph graph, const std::vector<Node>& from, const std::vector<Node>& to,
                        const std::vector<Node>& order);
   /// An update in place needs equal kinds and equal variants.
@@ -253,21 +264,23 @@ struct GraphsContract {
   static Status read_allocation(Node node, Allocation& allocation) noexcept;
   static Status read_fill(Node node, Memset& memset) noexcept;
   static Status read_host_call(Node node, HostCall& call) noexcept;
-  /// The event that a node records or waits for. This exists only without `events_outlive_streams`.
+  /// The event that a node records or waits for. This function exists only without `events_outlive_streams`.
   static Status read_event(Node node, NodeKind kind, Event& event) noexcept;
 
-  /// Answers what takes a look at a whole graph, its children included. It looks once.
+  /// Answers the queries that need to inspect a whole graph, including its children. A Reader inspects the
+  /// graph only once.
   class Reader {
    public:
     explicit Reader(Graph graph) noexcept;
     /// Makes a captured copy fit to replay, or fails with `not_replayable`. Fails with `unsupported` if the
-    /// runtime does not tell what it copies. An end that is no plain address is null.
+    /// runtime does not tell what the node copies. A source or target that is not a plain address is null.
     Status admit_copy(Node node, CopyReach& copy);
     /// Fails with `unavailable` if the runtime would lose nodes of this graph.
     Status require_sound();
     /// Whether `read_fill` is known to say all that the node does.
     Status is_linear_fill(Node node, bool& linear);
-    /// Adds a node that does what `original` does, which is no child. Fails with `unsupported` if it cannot.
+    /// Adds a node that does what `original` does. `original` is not a child node. Fails with `unsupported`
+    /// if no such node can be added.
     Status add_copy_of(Node& node, const Place& at, Node original, NodeKind kind);
   };
 
@@ -276,27 +289,28 @@ struct GraphsContract {
   static Status add_empty(Node& node, const Place& at) noexcept;
   static Status add(Node& node, const Place& at, KernelCall call) noexcept;
   static Status add(Node& node, const Place& at, const Copy& copy) noexcept;
-  /// The first in a process may wait for running kernels.
+  /// Adding the first Readback node in a process may wait for running kernels.
   static Status add(Node& node, const Place& at, const Readback& readback) noexcept;
   static Status add(Node& node, const Place& at, const Memset& memset) noexcept;
   static Status add(Node& node, const Place& at, const HostCall& call) noexcept;
   static Status add_event_record(Node& node, const Place& at, Event event) noexcept;
   static Status add_event_wait(Node& node, const Place& at, Event event) noexcept;
-  /// The child has a node.
+  /// The child graph has at least one node.
   static Status add_child(Node& node, const Place& at, Graph child) noexcept;
   static Status set_priority(Node kernel, int priority) noexcept;
 
   // Conditional nodes. A graph that has one cannot be cloned or nested.
 
-  /// Whether a graph that could not be built may be so if the host takes its decisions.
+  /// Whether a graph that could not be built may be built if the host evaluates the graph's conditions.
   static bool may_refuse_conditional(const Status& status) noexcept;
   /// Sets the handle, for a conditional node of `graph`.
   static Status create_handle(Selector& selector, Graph graph) noexcept;
-  /// A node that reads the selector for its conditional. The first in a process may wait for running kernels.
+  /// Adds a node that reads the selector for its conditional node. Adding the first such node in a process
+  /// may wait for running kernels.
   static Status add(Node& node, const Place& at, const Selector& selector) noexcept;
   static Status update(Exec exec, Node node, const Selector& selector) noexcept;
-  /// Runs one of `selector.last + 1` bodies, or with `loops` repeats its one body. `bodies` belong to the
-  /// node.
+  /// Adds a node that runs one of `selector.last + 1` bodies, or with `loops` repeats its one body. `bodies`
+  /// belong to the node.
   static Status add_conditional(Node& node, const Place& at, const Selector& selector, bool loops,
                                 Graph*& bodies) noexcept;
 
@@ -319,7 +333,7 @@ struct GraphsContract {
   static bool can_change_kernel() noexcept;
   /// The graph has the same shape as the one that was instantiated.
   static Status update(Exec exec, Graph graph) noexcept;
-  /// `node` is of the graph that was instantiated.
+  /// `node` belongs to the graph that was instantiated.
   static Status update(Exec exec, Node node, KernelCall call, bool same_function) noexcept;
   static Status update(Exec exec, Node node, const Copy& copy) noexcept;
   static Status update(Exec exec, Node node, const Readback& readback) noexcept;
@@ -328,7 +342,7 @@ struct GraphsContract {
 
   // Kernels
 
-  /// For a function that may be either kind.
+  /// Tells whether `function` is a module's function or the host's address of a `__global__` function.
   static Status is_module_function(const void* function, bool& module) noexcept;
   static Status argument_sizes(const KernelCall& call, std::vector<std::size_t>& sizes);
   /// A kernel node's own copy of its arguments, which lasts as long as the node.

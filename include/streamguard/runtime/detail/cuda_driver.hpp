@@ -15,8 +15,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The driver functions in use. They cost a fraction of their runtime twins, create no context behind the
-/// caller's back, and include the only query of a stream's device that leaves a capture intact.
+/// The driver functions in use. They cost a fraction of their runtime equivalents, create no context
+/// implicitly, and include the only query of a stream's device that leaves a capture intact.
 ///
 /// They are looked up through the runtime, so that a program links no driver and starts without one.
 class CudaDriver {
@@ -30,7 +30,7 @@ class CudaDriver {
   template <class... Args>
   class Entry {
    public:
-    // The version selects the signature, so it stays fixed when the headers move on.
+    // The version selects the signature, so the version stays fixed when the headers change.
     explicit Entry(const char* name, unsigned version = 12000) noexcept {
       void* found = nullptr;
       const cudaError_t error =
@@ -75,13 +75,13 @@ class CudaDriver {
       add_kernel_node{"cuGraphAddKernelNode"};
   const Entry<CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*> set_kernel_node{
       "cuGraphExecKernelNodeSetParams"};
-  // Its twin in CUDA 12.8 fails on a conditional node.
+  // The runtime's equivalent in CUDA 12.8 fails on a conditional node.
   const Entry<CUgraphNode, CUgraphNodeType*> node_type{"cuGraphNodeGetType"};
 
   const Entry<CUgraphNode*, CUgraph, const CUgraphNode*, const CUgraphEdgeData*, std::size_t,
               CUgraphNodeParams*>
       add_node{"cuGraphAddNode", 12030};
-  // The runtime's twins of these five have other parameters in CUDA 12 than in 13.
+  // The runtime's equivalents of these five functions have other parameters in CUDA 12 than in 13.
   const Entry<CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
               const CUgraphEdgeData**, std::size_t*>
       capture_info{"cuStreamGetCaptureInfo", 12030};
@@ -100,8 +100,9 @@ class CudaDriver {
 
   static constexpr int max_devices = 128;
 
-  /// The primary context of each device that has been selected. Its handle never changes, not even in a
-  /// device reset, so each entry is a constant looked up once. It stays retained, as by the runtime itself.
+  /// The primary context of each device that has been selected. A context's handle never changes, not even in
+  /// a device reset, so each entry is a constant looked up once. Each context stays retained, as the runtime
+  /// itself retains it.
   std::atomic<CUcontext> primary[max_devices] = {};
 
  private:

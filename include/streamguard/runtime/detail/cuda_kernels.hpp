@@ -11,8 +11,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// CUDA's kernels, as launches and as nodes, and the conditional nodes that a kernel of ours decides. Only
-/// the driver takes module functions, so both kinds of kernel go through it.
+/// CUDA's kernels, as launches and as nodes, and the conditional nodes that a kernel of the library decides.
+/// Only the driver takes module functions, so both kinds of kernel go through the driver.
 struct CudaKernels {
   using Stream = Cuda::Stream;
   using Graph = Cuda::NativeGraph;
@@ -24,7 +24,7 @@ struct CudaKernels {
     CUfunction found = nullptr;
     const cudaError_t error = cudaGetFuncBySymbol(&found, function);
     const Status status = Cuda::check(error, "cudaGetFuncBySymbol", function);
-    // CUDA does not document which of these it gives for an address that it has not registered.
+    // CUDA does not document which of these errors it gives for an address that it has not registered.
     of_module = error == cudaErrorInvalidDeviceFunction || error == cudaErrorSymbolNotFound ||
                 error == cudaErrorInvalidSymbol || error == cudaErrorInvalidResourceHandle ||
                 error == cudaErrorInvalidValue;
@@ -66,8 +66,8 @@ struct CudaKernels {
 
   // Conditional nodes
 
-  /// CUDA gives these for work that no body can hold, and for a driver that cannot compile the deciding
-  /// kernel.
+  /// CUDA gives these errors for work that no body can hold, and for a driver that cannot compile the
+  /// deciding kernel.
   static bool may_refuse_conditional(const Status& status) noexcept {
     return status.code() == Errc::unsupported || status.native() == static_cast<int>(cudaErrorInvalidValue);
   }
@@ -120,7 +120,8 @@ struct CudaKernels {
     return Cuda::check(cudaGetFuncBySymbol(&function, call.function), "cudaGetFuncBySymbol", call.function);
   }
 
-  /// The limit goes to the most that the device allows, so that no thread can lower it for another.
+  /// Raises the limit to the most that the device allows, so that no thread can lower the limit for another
+  /// thread.
   static Status allow_shared_memory(CUfunction function, unsigned bytes) noexcept {
     const auto read = [&](int& value, CUfunction_attribute attribute) {
       return Cuda::check_driver(Cuda::driver().get_attribute(&value, attribute, function),
@@ -166,8 +167,9 @@ struct CudaKernels {
     return use(params);
   }
 
-  /// Only a kernel can set a conditional's value. As text, ours need no device compiler. They are loaded once
-  /// and are constants from then on, since unloading would wait for running kernels.
+  /// Only a kernel can set a conditional's value. The library's kernels are PTX text, so they need no device
+  /// compiler. They are loaded once and are constants from then on, since unloading would wait for running
+  /// kernels.
   STREAMGUARD_LOCAL static Status find_own(CUfunction& function, const char* name) noexcept {
     constexpr const char* ptx = R"(.version 8.0
 .target sm_50

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the graph layers and a runtime say to each other.
+// The types that the graph layers and a runtime exchange.
 
 #include <cstddef>
 #include <cstdint>
@@ -26,21 +26,23 @@ enum class NodeKind : std::uint8_t {
   allocation,  ///< A stream-ordered allocation or free.
   conditional,
   other,
-  host_step,  ///< No node of the runtime: the library calls it between two graphs.
+  host_step,  ///< A step that is not a runtime node. The library calls it between two graphs.
 };
 
-/// What decides whether a runtime can run, update or nest a graph. All of it covers its children too.
+/// What decides whether a runtime can run, update or nest a graph. Every member also covers the graph's
+/// children.
 struct GraphProfile {
   std::size_t nodes = 0;
-  std::size_t branches = 0;      ///< Each root starts one, and so does each successor after a node's first.
-  std::size_t longest_path = 0;  ///< In nodes.
+  /// The number of branches. Each root starts one, and so does each successor after a node's first.
+  std::size_t branches = 0;
+  std::size_t longest_path = 0;  ///< The length of the longest path, in nodes.
   std::uint32_t kinds = 0;       ///< A bit for each NodeKind.
 
   static constexpr std::uint32_t bit(NodeKind kind) noexcept { return 1U << static_cast<unsigned>(kind); }
 
   [[nodiscard]] bool has(NodeKind kind) const noexcept { return (kinds & bit(kind)) != 0; }
   [[nodiscard]] bool is_chain() const noexcept { return branches <= 1; }
-  /// Whether it can be cloned, and become a child.
+  /// Whether the graph can be cloned, and become a child.
   [[nodiscard]] bool can_nest() const noexcept {
     return !has(NodeKind::allocation) && !has(NodeKind::conditional);
   }
@@ -50,8 +52,8 @@ struct GraphProfile {
 struct KernelCall {
   const void* function = nullptr;
   LaunchConfig config;
-  bool module =
-      false;  ///< Whether `function` is a module's, and not the host's address of a `__global__` one.
+  /// Whether `function` is a module's function, and not the host's address of a `__global__` function.
+  bool module = false;
   void** arguments = nullptr;
   void* packed = nullptr;
   std::size_t packed_bytes = 0;
@@ -67,7 +69,7 @@ struct Copy {
 struct CopyReach {
   void* to = nullptr;
   const void* from = nullptr;
-  std::size_t to_bytes = 0;  ///< Up to the end of its last row.
+  std::size_t to_bytes = 0;  ///< The target's size up to the end of its last row.
   std::size_t from_bytes = 0;
 
   /// The vendors' parameters of a 3D copy have the same fields.
@@ -84,18 +86,18 @@ struct CopyReach {
 
 struct Allocation {
   const void* address = nullptr;
-  std::size_t bytes = 0;  ///< 0 for a free.
+  std::size_t bytes = 0;  ///< The size, or 0 for a free.
 };
 
 /// What a conditional node of the runtime reads, and how the runtime knows that node.
 struct Selector {
   const void* address = nullptr;
-  bool is_bool = false;    ///< Otherwise a 32-bit index.
-  std::uint32_t last = 1;  ///< Any greater value counts as this.
+  bool is_bool = false;    ///< Whether the value is a bool, and not a 32-bit index.
+  std::uint32_t last = 1;  ///< Any greater value counts as `last`.
   std::uint64_t handle = 0;
 };
 
-/// A copy of one byte or four to pinned memory that the host is watching, so that latency is all that counts.
+/// A copy of one byte or four to pinned memory that the host is polling, so that only latency matters.
 struct Readback {
   Copy copy;
 };
@@ -135,7 +137,7 @@ Params memset_params(const Memset& memset) noexcept {
   return params;
 }
 
-/// A fill of several rows counts as one that covers them all.
+/// A fill of several rows counts as one linear fill that covers them all.
 template <class Params>
 Memset memset_of(const Params& params) noexcept {
   const std::size_t above = params.height > 1 ? (params.height - 1) * params.pitch / params.elementSize : 0;

@@ -10,7 +10,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Opening and closing a capture on HIP, and reading what it holds.
+/// Functions that open and close a capture on HIP, and read what the capture holds.
 struct HipCapture {
   using Stream = Hip::Stream;
   using Graph = Hip::NativeGraph;
@@ -62,12 +62,13 @@ struct HipCapture {
  private:
   // On failure HIP writes an uninitialised pointer to `graph`.
   static Status end(Stream stream, Graph& graph) noexcept {
-    const auto lock = lock_node_ids();  // It adds a node for a moment.
+    const auto lock = lock_node_ids();  // Ending a capture adds a node temporarily.
     return Hip::check(hipStreamEndCapture(stream, &graph), "hipStreamEndCapture", stream);
   }
 
-  // When a capture ends with an unjoined fork, both streams stay in it and no call gets them out. So this
-  // finds that case first, joins the fork, and gives the error that the runtime would have given.
+  // When a capture ends with an unjoined fork, both streams stay in the capture and no call removes them from
+  // it. So this function finds that case first, joins the fork, and gives the error that the runtime would
+  // have given.
   static Status join_leaves(Stream stream) {
     Hip::CaptureInfo capture;
     STREAMGUARD_TRY(Hip::open_capture(stream, capture));
@@ -102,8 +103,8 @@ struct HipCapture {
     from.erase(std::remove_if(from.begin(), from.end(), listed), from.end());
   }
 
-  // A stream can stay invalidated after its capture has ended, and so do its forks. An
-  // empty capture resets them all. If that fails, the caller sees it in the stream's state.
+  // A stream can stay invalidated after its capture has ended, and so can its forks. An empty capture resets
+  // them all. If that fails, the caller sees the failure in the stream's state.
   static void repair(Stream stream, Graph building) noexcept {
     Graph scratch = nullptr;
     if (begin_capture(stream, CaptureMode::relaxed).ok() && end(stream, scratch).ok()) {

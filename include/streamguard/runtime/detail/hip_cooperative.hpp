@@ -11,8 +11,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Tells the node of a cooperative launch from a plain one. Their parameters are equal, and no call of HIP's
-/// tells them apart, but the node's object has a flag. Samples of both kinds show where that is. The device
-/// must be current, and the thread in relaxed mode.
+/// tells them apart, but the node's object has a flag. Samples of both kinds show where the flag is. The
+/// device must be current, and the thread in relaxed mode.
 class HipCooperativeLaunch {
  public:
   using Node = Hip::Node;
@@ -36,7 +36,7 @@ class HipCooperativeLaunch {
  private:
   using Graph = Hip::NativeGraph;
 
-  /// The order is irregular, so that no pattern of uninitialised bytes follows it.
+  /// The order is irregular, so that no pattern of uninitialised bytes matches the order.
   static constexpr bool is_cooperative_sample(std::size_t index) noexcept {
     return (0x59U >> index & 1U) != 0;
   }

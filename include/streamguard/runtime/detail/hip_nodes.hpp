@@ -10,7 +10,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Making, editing and describing HIP's graphs, node by node.
+/// Functions that make, edit and describe HIP's graphs, node by node.
 struct HipNodes : HipCapture {
   using Event = Hip::Event;
   using Place = Placement<Graph, Node>;
@@ -137,7 +137,7 @@ struct HipNodes : HipCapture {
                       "hipGraphAddChildGraphNode", child);
   }
 
-  // The same in HIP's own terms.
+  // These functions read and add nodes with HIP's own parameter types.
 
   static Status read(Node node, hipKernelNodeParams& params) noexcept {
     return Hip::check(hipGraphKernelNodeGetParams(node, &params), "hipGraphKernelNodeGetParams", node);
@@ -164,7 +164,7 @@ struct HipNodes : HipCapture {
                       "hipGraphAddMemcpyNode", params.dstPtr.ptr);
   }
 
-  /// By number: the names differ between the headers.
+  /// Gives the type as a number, since the names differ between the headers.
   static Status type_of(Node node, int& type) noexcept {
     hipGraphNodeType native = hipGraphNodeTypeEmpty;
     STREAMGUARD_TRY(Hip::check(hipGraphNodeGetType(node, &native), "hipGraphNodeGetType", node));
@@ -202,7 +202,7 @@ struct HipNodes : HipCapture {
   }
 
  protected:
-  /// Points into itself and into the call.
+  /// HIP's parameters for a kernel call. The object points into itself and into the call.
   struct KernelParams {
     explicit KernelParams(KernelCall& call) noexcept
         : extra{HIP_LAUNCH_PARAM_BUFFER_POINTER, call.packed, HIP_LAUNCH_PARAM_BUFFER_SIZE,

@@ -1,6 +1,6 @@
 #pragma once
 
-// HIP's drawing of a graph, which is the only place where it tells a node's id, a 1D copy's addresses before
+// HIP's drawing of a graph, which is the only place where HIP tells a node's id, a 1D copy's addresses before
 // HIP 7, a partial last block, and the depth of a fill. Whatever does not parse counts as not told.
 
 #if !defined(_WIN32)
@@ -46,8 +46,8 @@ class HipPrintout {
     for_each_node(text, [&](std::string_view name, std::string_view entry) {
       names.push_back(name);
       longest_entry_ = (std::max)(longest_entry_, entry.size());
-      // Id, handle; pitch, address and two sizes of the source, then of the target; two positions; the
-      // extent.
+      // The numbers are the id and the handle; the pitch, address and two sizes of the source, then of the
+      // target; two positions; and the extent.
       const auto n = numbers_after("\nMEMCPY\n| {{ID", entry);
       if (n.size() != 19) return;
       const bool offset = std::any_of(&n[10], &n[16], [](std::uint64_t position) { return position != 0; });
@@ -60,16 +60,17 @@ class HipPrintout {
 
   [[nodiscard]] bool repeats_an_id() const noexcept { return repeats_an_id_; }
 
-  /// Null if it was not told.
+  /// Returns null if the drawing does not describe the copy.
   [[nodiscard]] const PrintedCopy* find_copy(hipGraphNode_t node) const {
     const auto found = copies_.find(node);
     return found == copies_.end() ? nullptr : &found->second;
   }
 
-  /// After `read`: whether the parameters of every kernel and fill say all that the drawing does.
+  /// Tells whether the parameters of every kernel and fill say all that the drawing does. Call it after
+  /// `read`.
   Status has_plain_nodes(hipGraph_t graph, bool& plain) const {
     constexpr unsigned verbose = 1;
-    // HIP formats a verbose entry, with the kernel's name, into 4,096 bytes and does not check.
+    // HIP formats a verbose entry, with the kernel's name, into 4,096 bytes and does not check the length.
     plain = longest_entry_ > 0 && longest_entry_ < 3000;
     if (!plain) return {};
     std::string text;
@@ -82,7 +83,8 @@ class HipPrintout {
     bool plain = !text.empty();
     for_each_node(text, [&](std::string_view /*name*/, std::string_view entry) {
       if (entry.find("\nKERNEL\n") != std::string_view::npos) {
-        // Grid, block, from HIP 7 on the threads of a partial block, and shared memory.
+        // The numbers are the grid, the block, from HIP 7 on the threads of a partial block, and the shared
+        // memory.
         const auto n = numbers_after(R"(\<\<\<)", entry.substr(0, entry.find(R"(\>\>\>)")));
         plain = plain && (n.size() == 7 || (n.size() == 10 && (n[6] | n[7] | n[8]) == 0));
       } else if (entry.find("| depth}") != std::string_view::npos) {
@@ -106,7 +108,7 @@ class HipPrintout {
     }
   }
 
-  /// Decimal numbers and addresses, among which "(nil)" is 0.
+  /// Returns the decimal numbers and addresses after `start`, among which "(nil)" is 0.
   static std::vector<std::uint64_t> numbers_after(std::string_view start, std::string_view entry) {
     const std::string rest{entry.substr((std::min)(entry.find(start), entry.size()))};
     std::vector<std::uint64_t> numbers;
@@ -124,7 +126,7 @@ class HipPrintout {
     return numbers;
   }
 
-  /// HIP draws only into a file. If none can be had, or HIP is too old to draw, `text` stays empty.
+  /// HIP draws only into a file. If no file can be created, or HIP is too old to draw, `text` stays empty.
   static Status print([[maybe_unused]] hipGraph_t graph, [[maybe_unused]] unsigned flags,
                       [[maybe_unused]] std::string& text) {
 #if HIP_VERSION >= 50500000

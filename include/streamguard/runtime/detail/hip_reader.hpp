@@ -45,7 +45,7 @@ class HipReader {
         "HIP gave two nodes one id while another thread built a graph, and would lose nodes; build it again"};
   }
 
-  /// Whether the parameters of its kernels and fills say all that HIP tells about them.
+  /// Whether the parameters of the graph's kernels and fills say all that HIP tells about them.
   Status has_plain_nodes(bool& plain) {
     if (!plain_) {
       STREAMGUARD_TRY(print());
@@ -103,8 +103,9 @@ class HipReader {
     return {};
   }
 
-  /// A pitched node takes its kind at its word, where the call looks at the memory. With "device to device"
-  /// and other memory, 6.4 drops the copy and 7.2 the whole graph. Within another GPU, 7.2 crashes.
+  /// A pitched node trusts its stated kind of copy, whereas the direct call inspects the memory. With "device
+  /// to device" and other memory, 6.4 drops the copy and 7.2 the whole graph. If the copy is within another
+  /// GPU, 7.2 crashes.
   static Status admit_pitched(Node node, hipMemcpy3DParms params) noexcept {
     int own = 0;
     MemoryPlace to;
@@ -162,7 +163,7 @@ class HipReader {
   }
 
   // This HIP has no drawing, and no call that reads such a node. The node holds the target, the source and
-  // the size side by side, as a Copy does; a node of our own shows where.
+  // the size side by side, as a Copy does; a probe node with known values shows their offset.
   STREAMGUARD_COLD Status read_old_linear_copy(Node node, Copy& copy) noexcept {
     constexpr std::size_t farthest = 256;
     if (old_copy_offset_ == 0) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Tells which release of HIP is loaded. Its version does not: ROCm 7.2.1 to 7.2.4 all give 7.2.53211.
+// Tells which release of HIP is loaded. HIP's version number does not identify the release: ROCm 7.2.1 to
+// 7.2.4 all give 7.2.53211.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,10 +16,10 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A loaded libamdhip64. What is unknown is empty.
+/// A loaded libamdhip64. A member whose value is unknown is empty.
 struct HipFile {
-  const char* name = "";      ///< Without its folder, and with links resolved.
-  const char* build_id = "";  ///< In hexadecimal.
+  const char* name = "";      ///< The file's name, without its folder and with links resolved.
+  const char* build_id = "";  ///< The GNU build id, in hexadecimal.
 };
 
 /// Whether a file of the tested version is also the tested release. AMD's packages name the release, as in
@@ -35,7 +36,8 @@ inline bool is_release(const HipFile& file, const TestedHip& tested) noexcept {
   return std::strcmp(release, tested.release) == 0;
 }
 
-/// None for any other release, and none on Windows, where the same version has another scheduler.
+/// Returns the capabilities of a tested release. Returns none for any other release, and none on Windows,
+/// where the same version has another scheduler.
 inline const char* shown_on_hip(int version, const HipFile& file, bool windows = on_windows) noexcept {
   for (const TestedHip& tested : tested_hips) {
     if (tested.version == version && !windows && is_release(file, tested)) return tested.capabilities;
@@ -45,8 +47,8 @@ inline const char* shown_on_hip(int version, const HipFile& file, bool windows =
 
 #if defined(__linux__) && defined(__LP64__)
 
-// These repeat Elf64_Phdr, dl_phdr_info and dl_iterate_phdr. Including <link.h> would give the user the
-// macros of <elf.h>, which break headers that use the same names, such as LLVM's.
+// These declarations repeat Elf64_Phdr, dl_phdr_info and dl_iterate_phdr. Including <link.h> would give the
+// user the macros of <elf.h>, which break headers that use the same names, such as LLVM's.
 struct ElfSegment {
   std::uint32_t type, flags;
   std::uint64_t offset, address, physical_address, file_bytes, bytes, alignment;
@@ -85,8 +87,8 @@ inline std::string_view build_id_of(const ElfObject& object) noexcept {
   return {};
 }
 
-/// Calls `visit(file)` for each loaded libamdhip64. They are found by name, since the address of a function
-/// may lie in a profiler or in any other library that stands in front of HIP.
+/// Calls `visit(file)` for each loaded libamdhip64. The files are found by name, since the address of a
+/// function may lie in a profiler or in any other library that intercepts HIP's calls.
 template <class Visit>
 void for_each_hip_file(Visit visit) noexcept {
   const auto each = [](ElfObject* object, std::size_t /*size*/, void* data) {
@@ -111,7 +113,8 @@ void for_each_hip_file(Visit /*visit*/) noexcept {}
 
 #endif
 
-/// If a process holds several copies of HIP, any may be the one in use, so each must be the tested release.
+/// If a process holds several copies of HIP, any copy may be the one in use, so each copy must be the tested
+/// release.
 STREAMGUARD_COLD inline const char* shown_on_loaded_hip(int version) noexcept {
   const char* shown = nullptr;
   for_each_hip_file([&](const HipFile& file) {

@@ -1,13 +1,13 @@
 #pragma once
 
-// All that the library knows about versions of HIP. No other header compares one, except to ask whether HIP's
-// own headers declare a function. A version is what hipRuntimeGetVersion gives.
+// All that the library knows about versions of HIP. No other header compares a version, except to ask whether
+// HIP's own headers declare a function. A version is what hipRuntimeGetVersion gives.
 //
 // Note [Trust only what was shown]
 // Each of 6.3, 6.4 and 7.2 breaks graphs in its own way, so a list of defects would always be a release late.
 // A capability is therefore granted only to the exact releases on which its test in tests/capabilities has
-// passed, which hip_release.hpp tells apart. Quirks are the other way round: each is a defence that is
-// harmless where it is not needed.
+// passed, which hip_release.hpp tells apart. The opposite rule holds for quirks: each quirk enables a defence
+// that is harmless where it is not needed.
 
 #include "streamguard/version.hpp"
 
@@ -21,24 +21,24 @@ constexpr int hip_version(int major, int minor, int build = 0) noexcept {
 struct TestedHip {
   int version;
   const char* release;
-  const char* capabilities;  ///< As GraphCapabilities::with reads them.
+  const char* capabilities;  ///< The capabilities, as GraphCapabilities::with reads them.
   /// The GNU build id of the tested library, for a version that other releases are known to share.
   const char* build_id = nullptr;
 };
 
-// Why each is withheld where it is:
-//   branches       Everywhere. Before 6.3 an edge from a fork to a join is dropped. 6.3 and 6.4 lose edges of
-//                  wide forks and of children. 6.4 crashes when its streams share a hardware queue, and leaks
-//                  signals. On 7.2 only one root waits for the stream, and later work misses leaves.
+// Each capability is withheld for these reasons:
+//   branches       No release has this capability. Before 6.3 an edge from a fork to a join is dropped. 6.3
+//                  and 6.4 lose edges of wide forks and of children. 6.4 crashes when its streams share a
+//                  hardware queue, and leaks signals. On 7.2 only one root waits for the stream, and later
+//                  work misses leaves.
 //   children       7.2 crashes from 16 children, or 8 that alternate with other nodes.
-//   allocations    5.2 leaves them out of a capture. 5.7 loses track of small ones. On 7.2 each replay takes
-//                  new memory.
+//   allocations    5.2 leaves allocations out of a capture. 5.7 loses track of small ones. On 7.2 each
+//                  replay takes new memory.
 //   copy_updates   7.2 keeps the old copy, runs none or crashes when the kind of memory changes. On 5.2
 //                  an update would get past the defence for `foreign_copies_escape`.
-//   child_updates  They always fail on 5.2. 7.2 crashes, as for `children`.
-//   host_nodes     On 5.2 one runs ahead of its dependencies from the second launch on. On 7.2 no system
-//   fence
-//                  precedes one, so it can read stale pinned memory.
+//   child_updates  These updates always fail on 5.2. 7.2 crashes, as for `children`.
+//   host_nodes     On 5.2 a host node runs ahead of its dependencies from the second launch on. On 7.2 no
+//                  system fence precedes a host node, so the node can read stale pinned memory.
 // clang-format off
 #define STREAMGUARD_HIP_UPDATES "kernel_updates fill_updates device_copy_updates recording_updates "
 constexpr TestedHip tested_hips[] = {
@@ -70,31 +70,34 @@ struct HipQuirks {
 
   /// Any successful call empties the last-error slot, and "not ready" is stored there.
   bool calls_erase_last_error = before(7, 0);
-  /// While any capture is open, even a relaxed thread cannot wait for or query another stream. Seen on 5.7.
+  /// While any capture is open, even a relaxed thread cannot wait for or query another stream. This was seen
+  /// on 5.7.
   bool waits_ignore_relaxed_mode = before(6, 2);
   /// The kinds of memory have other numbers, and asking about pageable memory is an error.
   bool old_memory_types = before(6, 0);
-  /// A stream whose last packet has no callback queues another when it is destroyed, even after a wait for
-  /// it. Seen on 6.4.
+  /// A stream whose last packet has no callback queues another packet when it is destroyed, even after a wait
+  /// for the stream. This was seen on 6.4.
   bool destroy_queues_a_packet = !before(6, 0) && before(7, 0);
-  /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. Seen on 5.2.
+  /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. This was seen on
+  /// 5.2.
   bool short_fills_overrun = before(5, 7);
 
   // Capture
 
-  /// A fork enters itself in its own list instead of its parent's, so it captures for ever.
+  /// A fork enters itself in its own list instead of its parent's, so the fork captures for ever.
   bool forks_never_leave = before(5, 3);
   /// A capture with two leaves, or a tip that is listed twice, counts as unjoined unless its tips were
   /// replaced.
   bool tips_need_replacing = before(6, 0);
   /// The partial graph of an invalidated capture is forgotten. Later versions delete it.
   bool leaks_invalidated_graph = !before(6, 2) && before(6, 4);
-  /// A module launch runs at once even on a capturing stream. Seen on 5.2.
+  /// A module launch runs at once even on a capturing stream. This was seen on 5.2.
   bool module_launches_escape = before(5, 7);
-  /// A cooperative launch becomes a node. On 5.7 it runs at once.
+  /// A cooperative launch becomes a node. On 5.7 the launch runs at once.
   bool captures_cooperative_launches = !before(6, 3);
-  /// Asking whether a stream captures visits every stream, and each executable graph owns one. A copy of no
-  /// bytes answers at once, since it fails only in a capture. That is relied on, so these are exact versions.
+  /// Asking whether a stream captures visits every stream, and each executable graph owns a stream. A copy of
+  /// no bytes answers at once, since it fails only in a capture. The library relies on that behaviour, so
+  /// these are exact versions.
   bool capture_query_visits_graphs =
       version == hip_version(6, 3, 42134) || version == hip_version(6, 4, 43484);
 
@@ -102,27 +105,29 @@ struct HipQuirks {
 
   /// The node types have other numbers, and the kinds of copy have types of their own.
   bool old_node_types = before(5, 3);
-  /// Asking a copy node for its parameters reads those of a 3D copy, whatever it is.
+  /// Asking a copy node for its parameters reads those of a 3D copy, whatever kind of copy the node is.
   bool copies_hide_parameters = before(7, 0);
-  /// A copy node within another GPU, or between that and the host, runs on that GPU's null stream, and
-  /// nothing waits for it. Seen on 5.2.
+  /// A copy node within another GPU, or between that GPU and the host, runs on that GPU's null stream, and
+  /// nothing waits for the copy. This was seen on 5.2.
   bool foreign_copies_escape = before(5, 7);
-  /// A pitched copy node takes its kind at its word. Seen on 6.4 and 7.2, while 5.7 refuses another kind.
+  /// A pitched copy node trusts its stated kind of copy. This was seen on 6.4 and 7.2, while 5.7 refuses
+  /// another kind.
   bool pitched_copies_trust_kind = !before(6, 0);
-  /// A fill node of pinned memory runs when its graph is instantiated, and in no launch. Seen on 6.4, and not
-  /// on 6.3 or 7.2.
+  /// A fill node of pinned memory runs when its graph is instantiated, and in no launch. This was seen on
+  /// 6.4, and not on 6.3 or 7.2.
   bool loses_pinned_fills = !before(6, 4) && before(7, 2);
-  /// A clone's nodes still count as the original's, so a clone cannot be edited. Seen on 5.2.
+  /// A clone's nodes still count as the original's, so a clone cannot be edited. This was seen on 5.2.
   bool clones_share_nodes = before(5, 7);
-  /// Updating a node to a kernel with more arguments overruns a buffer. Seen on 5.2.
+  /// Updating a node to a kernel with more arguments overruns a buffer. This was seen on 5.2.
   bool new_kernel_overruns = before(5, 7);
   /// A kernel node holds more than its parameters: a partial last block, and whether the launch is
-  /// cooperative. An update of a whole graph keeps the old values. Seen on 7.2.
+  /// cooperative. An update of a whole graph keeps the old values. This was seen on 7.2.
   bool updates_keep_launch_kind = !before(7, 0);
-  /// A node's arguments pass through one unlocked buffer for each kernel, so two threads mix them up.
+  /// A node's arguments pass through one unlocked buffer for each kernel, so two threads mix up their
+  /// arguments.
   bool threads_mix_arguments = before(6, 3);
-  /// Node ids come from an unlocked counter, and the scheduler drops what follows a repeated id. Reported for
-  /// 7.2.4 to 7.13, and the scheduler may have reached any earlier 7.x.
+  /// Node ids come from an unlocked counter, and the scheduler drops what follows a repeated id. This was
+  /// reported for 7.2.4 to 7.13, and the scheduler may have reached any earlier 7.x.
   bool node_ids_race = !before(7, 0) && before(7, 14);
 };
 

@@ -8,21 +8,21 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Keeps this shared object's own calls apart where HIP does not, which is on no version for two reasons. The
-/// lock holds no state.
+/// Serializes this shared object's own calls where HIP does not. No version of HIP needs the lock for two
+/// different reasons. The lock holds no state.
 STREAMGUARD_LOCAL inline std::unique_lock<std::mutex> lock_hip_if(bool needed) noexcept {
   static std::mutex mutex;
   return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
 }
 
-/// The waits of a Mark that need an object of HIP's, which this keeps for the next wait. One thread at a
-/// time.
+/// The waits of a Mark that need an object of HIP's, which this class keeps for the next wait. Only one
+/// thread may use a HipWaiter at a time.
 class HipWaiter {
  public:
   [[nodiscard]] bool holds_objects() const noexcept { return exec_ || fence_; }
 
-  /// A wait for a count is a kernel, which does not drop what its GPU has cached of another's memory. An
-  /// event does.
+  /// A wait for a count is a kernel, which does not drop what its GPU has cached of another GPU's memory.
+  /// Recording an event does drop that data.
   Status acquire_from_peers(hipStream_t stream, DeviceId device) noexcept {
     STREAMGUARD_TRY(move_to(device));
     if (!fence_) {
@@ -33,9 +33,10 @@ class HipWaiter {
     return Hip::record_event(fence_, stream);
   }
 
-  /// hipStreamWaitEvent reads the event's stream. It refuses if that captures, and does not wait if another
-  /// thread is destroying it. A graph of one wait node has neither fault. On HIP 7.2 the node reads that
-  /// stream too, but not if it follows a kernel, so a wait that ends at once goes first.
+  /// hipStreamWaitEvent reads the event's stream. The call refuses if that stream is capturing, and does not
+  /// wait if another thread is destroying that stream. A graph of one wait node has neither fault. On HIP 7.2
+  /// the node reads that stream too, but not if the node follows a kernel, so a wait that ends at once goes
+  /// first.
   Status wait_for_event(hipStream_t stream, DeviceId device, hipEvent_t event, void* any_count) noexcept {
     STREAMGUARD_TRY(move_to(device));
     if (!exec_) STREAMGUARD_TRY(build(event));
@@ -43,7 +44,7 @@ class HipWaiter {
     return Hip::check(hipGraphLaunch(exec_, stream), "hipGraphLaunch", stream);
   }
 
-  /// Every runtime that was run lets the graph go while its launch is queued.
+  /// Every runtime that was tested allows the graph to be destroyed while its launch is queued.
   Status close() noexcept {
     hipGraphExec_t exec = std::exchange(exec_, nullptr);
     Status status = exec ? Hip::check(hipGraphExecDestroy(exec), "hipGraphExecDestroy", exec) : Status{};

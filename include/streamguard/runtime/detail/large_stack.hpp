@@ -3,7 +3,8 @@
 #if defined(_WIN32)
 #include <process.h>
 
-// As <windows.h> declares them. Including that would bring its macros into every user's code.
+// These declarations match those of <windows.h>. Including that header would bring its macros into every
+// user's code.
 extern "C" __declspec(dllimport) unsigned long __stdcall WaitForSingleObject(void*, unsigned long);
 extern "C" __declspec(dllimport) int __stdcall CloseHandle(void*);
 #else
@@ -17,7 +18,7 @@ extern "C" __declspec(dllimport) int __stdcall CloseHandle(void*);
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Calls `work`, which returns a Status, on a new thread with a stack of `bytes`, and joins it.
+/// Calls `work`, which returns a Status, on a new thread with a stack of `bytes`, and joins the thread.
 template <class Work>
 Status call_on_large_stack(std::size_t bytes, const Work& work) noexcept {
   struct Job {

@@ -10,8 +10,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
-/// An OrtAllocator over a TensorPool, of a session or of the environment. Its hooks return no error, so one
-/// fails the run that the thread serves, or else is reported.
+/// An OrtAllocator over a TensorPool, of a session or of the environment. Its hooks return no error, so an
+/// error fails the run that the thread serves, or else is reported.
 template <class Runtime>
 class TensorAllocator : public OrtAllocator {
  public:
@@ -64,7 +64,8 @@ class TensorAllocator : public OrtAllocator {
   }
 
   // The host asks for one buffer for all of a run's tensors, on a placeholder with a null handle. Reusing
-  // that would wait for the device. Refused, the host allocates each tensor on its true stream.
+  // that buffer would wait for the device. If the request is refused, the host allocates each tensor on the
+  // tensor's real stream.
   Result<void*> allocate_on(OrtSyncStream* given, std::size_t bytes) const {
     const auto stream = plugin_->find_stream(given, gpu_.device());
     if (given && !plugin_->api.SyncStream_GetHandle(given)) {
@@ -83,7 +84,7 @@ class TensorAllocator : public OrtAllocator {
         [&] { return memory_->free(address, plugin_->runs.use_of_freed_tensor(gpu_.device())); });
   }
 
-  /// Under the names that the host gives its own arena's.
+  /// Returns the pool's statistics, under the names that the host uses for the statistics of its own arena.
   [[nodiscard]] Held<OrtKeyValuePairs> statistics() const {
     using Entry = std::pair<const char*, std::uint64_t>;
     const OrtApi& api = plugin_->api;

@@ -10,8 +10,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
-/// MemcpyFromHost and MemcpyToHost, which the host puts between our nodes and the CPU's. Its own stand-ins
-/// run on no stream, and can leave a GPU kernel's input in host memory.
+/// The kernels MemcpyFromHost and MemcpyToHost, which the host puts between the plugin's nodes and the CPU's.
+/// The host's own fallback kernels run on no stream, and can leave a GPU kernel's input in host memory.
 template <class Runtime>
 class CopyKernel : public OrtKernelImpl {
  public:

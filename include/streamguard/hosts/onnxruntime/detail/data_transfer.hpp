@@ -24,8 +24,8 @@ struct TensorCopy {
     return from_ort(api, api.GetTensorMutableData(target, &to));
   }
 
-  /// For a copy to a GPU. It stages pageable memory, so that the host does not block, and then fails in a
-  /// capture.
+  /// Copies to a GPU. Pageable memory is staged, so that the host does not block, and a staged copy fails in
+  /// a capture.
   template <class Runtime>
   Status upload(const Gpu<Runtime>& gpu, BorrowedStream<Runtime> stream) const {
     if (bytes == 0) return {};
@@ -102,7 +102,8 @@ class DataTransfer : public OrtDataTransferImpl {
       return copy_and_wait(*gpu, job, std::move(earlier->streams));
     }
     if (on_host(to) || !on_host(from)) return stream->copy(job.to, job.from, job.bytes);
-    // In the application's capture the tensor is the application's too, and a replay is to read it again.
+    // In the application's capture the tensor is the application's too, and a replay has to read the tensor
+    // again.
     const auto capturing = stream->is_capturing();
     if (!capturing.has_value()) return capturing.error();
     return *capturing ? stream->copy(job.to, job.from, job.bytes)
@@ -116,7 +117,7 @@ class DataTransfer : public OrtDataTransferImpl {
   }
 
   // The host drops the stream from every copy that is not part of a batch, although a tensor may still be in
-  // use on it.
+  // use on that stream.
   Status copy_and_wait(const Gpu<Runtime>& gpu, const TensorCopy& job, std::vector<Stream> earlier) const {
     STREAMGUARD_TRY(plugin_->pools.for_each([&](TensorPool<Runtime>& memory) {
       const DeviceId device = memory.pool.device();

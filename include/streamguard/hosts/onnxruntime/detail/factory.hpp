@@ -60,7 +60,7 @@ class Factory : public OrtEpFactory {
 
   static Status foreign_memory() noexcept { return {Errc::wrong_device, "the memory is not this plugin's"}; }
 
-  // What the application uses outside any session.
+  // Sets the hooks that the application uses outside any session.
   void set_resource_hooks() noexcept {
     CreateAllocator = [](Base* base, const OrtMemoryInfo* info, const OrtKeyValuePairs* options,
                          OrtAllocator** made) noexcept {
@@ -157,7 +157,7 @@ class Factory : public OrtEpFactory {
   std::vector<Held<OrtHardwareDevice>> hardware_;
 };
 
-/// The 24 of "1.24.2".
+/// Returns the minor version, such as the 24 of "1.24.2".
 inline int minor_version(std::string_view version) noexcept {
   version.remove_prefix(version.find('.') + 1);
   return parse_int(version.substr(0, version.find('.'))).value_or(0);

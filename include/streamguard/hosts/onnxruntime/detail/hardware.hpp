@@ -9,8 +9,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
-/// The record by which the host's selection policies rank a GPU. `known` are the host's own, which may lack
-/// GPUs that the runtime has, are not in its order, and do not say which of AMD's are discrete.
+/// Creates the record by which the host's selection policies rank a GPU. `known` holds the host's own
+/// records, which may lack GPUs that the runtime has, are not in the runtime's order, and do not say which of
+/// AMD's GPUs are discrete.
 template <class Runtime>
 Result<Held<OrtHardwareDevice>> describe_hardware(const Plugin<Runtime>& plugin, DeviceId device,
                                                   const std::vector<const OrtHardwareDevice*>& known) {

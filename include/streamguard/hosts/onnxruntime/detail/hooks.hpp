@@ -20,20 +20,20 @@ using ort::to_ort;
 template <class T>
 using Held = std::unique_ptr<T, void(ORT_API_CALL*)(T*)>;
 
-/// The whole of a hook whose `work` returns a Status.
+/// Implements a hook whose `work` returns a Status.
 template <class Work>
 OrtStatus* answer(const OrtApi& api, const Work& work) noexcept {
   return to_ort(api, without_throwing(work));
 }
 
-/// The end of a hook that gives the host a new object.
+/// Creates an object and gives it to the host, as the last step of a hook.
 template <class T, class Base, class... Args>
 Status hand_over(Base** made, Args&&... args) {
   *made = new T{std::forward<Args>(args)...};
   return {};
 }
 
-/// For a question whose failure leaves a safe answer.
+/// Returns the answer, or `otherwise` if the query failed. It serves queries that have a safe default.
 inline bool value_or(const Result<bool>& asked, bool otherwise) noexcept {
   return asked.has_value() ? *asked : otherwise;
 }
@@ -44,7 +44,7 @@ inline Held<OrtKeyValuePairs> make_pairs(const OrtApi& api) noexcept {
   return {pairs, api.ReleaseKeyValuePairs};
 }
 
-/// `pairs` may be null.
+/// Copies the pairs into a map. `pairs` may be null.
 inline OptionMap read_pairs(const OrtApi& api, const OrtKeyValuePairs* pairs) {
   const char* const* keys = nullptr;
   const char* const* values = nullptr;

@@ -10,15 +10,15 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
-/// The streams that the host has from a plugin. It also hands us those of other providers, and placeholders
-/// of its own, on which SyncStream_GetImpl is undefined. So ours are recognised by their handles.
-/// Thread-safe.
+/// The streams that the host has from a plugin. The host also passes in the streams of other providers, and
+/// placeholders of its own, on which SyncStream_GetImpl is undefined. So the plugin's streams are recognised
+/// by their handles. The class is thread-safe.
 template <class Runtime>
 class HostStreams {
  public:
   using Stream = BorrowedStream<Runtime>;
 
-  /// `wrapper` is the host's object. Several may have one stream.
+  /// `wrapper` is the host's object. Several wrappers may share one stream.
   void add(const void* wrapper, Stream stream, bool of_application) {
     const std::lock_guard<std::mutex> lock{mutex_};
     entries_.push_back({wrapper, stream.get(), stream, of_application});
@@ -29,7 +29,7 @@ class HostStreams {
     entries_.erase(find_wrapper(wrapper));
   }
 
-  /// The host reads a wrapper's handle only once, so it goes on naming `now` by the old one.
+  /// The host reads a wrapper's handle only once, so the host continues to name `now` by the old handle.
   void replace(Stream old, Stream now) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     for (Entry& entry : entries_) {
@@ -52,8 +52,8 @@ class HostStreams {
     return std::nullopt;
   }
 
-  /// Those that belong to no session. Any of them may be in the options of a run, which no hook can read.
-  /// They stay valid as long as the plugin.
+  /// Returns the streams that belong to no session. Any of them may be in the options of a run, which no hook
+  /// can read. They stay valid as long as the plugin.
   std::vector<Stream> of_application(DeviceId device) {
     std::vector<Stream> found;
     const std::lock_guard<std::mutex> lock{mutex_};

@@ -16,10 +16,11 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
 // Note [Finding a hook's run]
-// OnRunEnd must wait for the run's streams and return its errors, but the host tells it neither, and tells no
-// other hook which run it serves. OnRunStart and OnRunEnd come on the caller's thread, and in sequential mode
-// so does the rest: the thread names the run. In parallel mode kernels and notifications come on pool
-// threads, and what they do counts for every open run of their session. So a thread has
+// OnRunEnd must wait for the run's streams and return its errors, but the host passes it neither, and tells
+// no other hook which run that hook serves. OnRunStart and OnRunEnd come on the caller's thread, and in
+// sequential mode so do the other hooks, so the thread identifies the run. In parallel mode kernels and
+// notifications come on pool threads, and what they do counts for every open run of their session. So a
+// thread has
 //   its own run      the latest that it began;
 //   its candidates   its own run of a session, or else all the open runs of that session;
 //   served runs      the candidates of the kernels that it has had.
@@ -30,7 +31,7 @@ namespace detail::plugin {
 template <class Runtime>
 class Session;
 
-/// A run from OnRunStart to OnRunEnd. Only OpenRuns changes one while it is listed.
+/// A run from OnRunStart to OnRunEnd. Only OpenRuns changes a run while the run is listed.
 template <class Runtime>
 struct OpenRun {
   using Stream = BorrowedStream<Runtime>;
@@ -38,27 +39,28 @@ struct OpenRun {
   const Session<Runtime>* session = nullptr;
   std::optional<Stream> user{};  ///< The session's user stream, which may hold inputs.
 
-  // Of a run that warms up or records a graph.
+  // These members are for a run that warms up or records a graph.
   int graph = RunOptions::no_graph;
   std::optional<Stream> graph_stream{};
-  std::shared_ptr<RunStream<Runtime>> recording{};  ///< Null in a warm-up.
+  std::shared_ptr<RunStream<Runtime>> recording{};  ///< The recording, or null in a warm-up.
 
   ThreadId thread = this_thread();
-  std::vector<ThreadId> workers{};    ///< The threads that serve it.
-  std::vector<Stream> streams{};      ///< That may have its work.
-  std::optional<Stream> capturing{};  ///< Its latest kernel's stream, if anybody captures that.
+  std::vector<ThreadId> workers{};    ///< The threads that serve the run.
+  std::vector<Stream> streams{};      ///< The streams that may have the run's work.
+  std::optional<Stream> capturing{};  ///< The stream of the run's latest kernel, if that stream is capturing.
   Status failure{};
 };
 
 /// Where the runs that a thread serves may have used a tensor that it frees.
 template <class Runtime>
 struct TensorUse {
-  std::vector<BorrowedStream<Runtime>> streams{};  ///< Empty if there is only one.
+  std::vector<BorrowedStream<Runtime>> streams{};  ///< The list is empty if each run has only one stream.
   std::optional<BorrowedStream<Runtime>> capturing{};
   const Session<Runtime>* capturer = nullptr;
 };
 
-/// The open runs of all of a plugin's sessions, and which of them is charged with an error. Thread-safe.
+/// The open runs of all of a plugin's sessions, and which of them is charged with an error. The class is
+/// thread-safe.
 template <class Runtime>
 class OpenRuns {
  public:
@@ -71,9 +73,9 @@ class OpenRuns {
     runs_.push_front(std::move(run));
   }
 
-  // These remove runs and give them to the caller.
+  // These functions remove runs and give them to the caller.
 
-  /// This thread's run of the session, if it has one.
+  /// Takes this thread's run of the session, if the thread has one.
   std::list<Entry> take_own(SessionId session) noexcept {
     return take_if([&](const Entry& run) { return run.session == session && run.thread == this_thread(); });
   }
@@ -82,7 +84,7 @@ class OpenRuns {
     return take_if([&](const Entry& run) { return run.session == session; });
   }
 
-  /// This thread's abandoned runs, of any session, that have left a capture open on a user's stream.
+  /// Takes this thread's abandoned runs, of any session, that have left a capture open on a user's stream.
   std::list<Entry> take_recordings_of(std::uintptr_t stream) noexcept {
     return take_if([&](const Entry& run) {
       return run.thread == this_thread() && run.workers.empty() && run.recording &&
@@ -92,21 +94,23 @@ class OpenRuns {
 
   // Errors that a hook cannot return, or that the host only logs.
 
-  /// For a hook that comes on the caller's thread.
+  /// Charges the thread's own run, for a hook that comes on the caller's thread.
   void charge_own(const Status& error) noexcept {
     if (error.ok()) return;
     const Lock lock{mutex_};
     if (Entry* run = own(nullptr)) keep_first(run->failure, error);
   }
 
-  /// For a hook of a session. One of no session can only be charged to the thread's own run.
+  /// Charges the thread's candidates, for a hook of a session. An error of a hook that has no session can
+  /// only be charged to the thread's own run.
   void charge_candidates(SessionId session, const Status& error) noexcept {
     if (error.ok()) return;
     const Lock lock{mutex_};
     for_candidates(session, [&](Entry& run) { keep_first(run.failure, error); });
   }
 
-  /// For a hook that the application may call too, so the error is reported if the thread serves no run.
+  /// Charges the runs that the thread serves. The application may call the hook too, so the error is reported
+  /// if the thread serves no run.
   void charge_served(const Status& error) noexcept {
     if (error.ok()) return;
     bool charged = false;
@@ -117,9 +121,10 @@ class OpenRuns {
     if (!charged) report<Runtime>(error);
   }
 
-  /// What a failed kernel returns. The host ends the run itself, but its recording must not be kept.
+  /// Returns the error that a failed kernel is to return. The host ends the run itself, but the run's
+  /// recording must not be kept.
   Status fail_kernel(SessionId session, const Status& error) noexcept {
-    Status cause;  // An earlier error, such as a failed allocation, is the likelier one.
+    Status cause;  // An earlier error, such as a failed allocation, is the likelier cause.
     const Lock lock{mutex_};
     for_served([&](const Entry& run) { keep_first(cause, run.failure); });
     keep_first(cause, error);
@@ -129,12 +134,12 @@ class OpenRuns {
     return cause;
   }
 
-  // Work that is about to be queued. It is refused once its run has failed, since its inputs may not be
-  // ready.
+  // These functions admit work that is about to be queued. The work is refused once its run has failed, since
+  // its inputs may not be ready.
 
   Status admit_kernel(SessionId session, Stream stream, bool capturing) {
     Status refusal;
-    bool may_go_on = false;  // Of several candidates, the failure may be another's.
+    bool may_go_on = false;  // With several candidates, the failure may be another run's.
     const Lock lock{mutex_};
     for_candidates(session, [&](Entry& run) {
       if (run.graph_stream && *run.graph_stream != stream)
@@ -164,7 +169,7 @@ class OpenRuns {
                  {Errc::invalid_argument,
                   "a graph cannot repeat this copy; bind inputs and outputs to the GPU's memory"});
     }
-    // A copy that may not be the run's goes ahead. If it was, the run fails at its next step.
+    // A copy that may not be the run's goes ahead. If the copy was the run's, the run fails at its next step.
     if (contains(run->workers, run->thread)) STREAMGUARD_TRY(run->failure);
     if (stream) add_once(run->streams, *stream);
     if (stream || run->graph_stream) return Earlier{};
@@ -213,7 +218,7 @@ class OpenRuns {
     return taken;
   }
 
-  /// Of any session if that is null.
+  /// Returns this thread's latest run of `session`, or of any session if `session` is null.
   Entry* own(SessionId session) noexcept {
     for (Entry& run : runs_) {
       if (run.thread == this_thread() && (!session || run.session == session)) return &run;
@@ -237,7 +242,7 @@ class OpenRuns {
   }
 
   std::mutex mutex_;
-  std::list<Entry> runs_;  ///< The latest first.
+  std::list<Entry> runs_;  ///< The open runs, with the latest first.
 };
 
 }  // namespace detail::plugin

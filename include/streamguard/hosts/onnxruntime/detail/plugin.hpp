@@ -20,7 +20,7 @@ namespace detail::plugin {
 /// What a plugin has for each GPU outside any session.
 template <class Runtime>
 struct Gpu {
-  /// The largest upload that is staged, and what the pool for that keeps once a session has closed.
+  /// The largest upload that is staged, and what the staging pool keeps once a session has closed.
   static constexpr std::size_t staging_bytes = std::size_t{64} << 20U;
 
   Held<OrtMemoryInfo> device_memory;
@@ -34,13 +34,14 @@ struct Gpu {
     return (kind == MemoryKind::pinned ? pinned_memory : device_memory).get();
   }
 
-  /// For work whose stream cannot be named. It harms no capture.
+  /// Waits for the whole device, for work whose stream is unknown. The wait harms no capture.
   Status wait_for_all_work() const noexcept {
     return SegmentSource<Runtime>{device(), MemoryKind::device, {}}.wait_for_device();
   }
 };
 
-/// What all the objects of one factory share. Each holds it, so the host may release them in any order.
+/// What all the objects of one factory share. Each object holds the Plugin, so the host may release them in
+/// any order.
 template <class Runtime>
 class Plugin {
  public:
@@ -51,14 +52,16 @@ class Plugin {
 
   const OrtApi& api;
   const OrtEpApi& ep_api;
-  const int host_version;  ///< The 24 of 1.24.2. It may be later than that of the headers.
+  /// The host's minor version, such as the 24 of 1.24.2. It may be later than the version of the headers.
+  const int host_version;
   const ort::PluginInfo info;
-  std::vector<Gpu<Runtime>> gpus;  ///< By ordinal.
+  std::vector<Gpu<Runtime>> gpus;  ///< The GPUs, indexed by ordinal.
   HostStreams<Runtime> streams;
   TensorPools<Runtime> pools;
   OpenRuns<Runtime> runs;
 
-  /// Creates nothing in the runtime. A machine with no driver or no GPU has none, which is no error.
+  /// Fills `gpus` and creates nothing in the runtime. On a machine with no driver or no GPU the list stays
+  /// empty, which is not an error.
   Status find_gpus() {
     int count = 0;
     Status counted = Runtime::device_count(count);
@@ -71,7 +74,7 @@ class Plugin {
     return gpus[static_cast<std::size_t>(device.value())];
   }
 
-  /// Null for memory that is not this plugin's, of either kind.
+  /// Returns null for memory that is neither this plugin's device memory nor its pinned memory.
   [[nodiscard]] const Gpu<Runtime>* gpu_of(const OrtMemoryDevice* memory) const noexcept {
     if (ep_api.MemoryDevice_GetDeviceType(memory) != OrtMemoryInfoDeviceType_GPU ||
         ep_api.MemoryDevice_GetVendorId(memory) != info.vendor_id) {
@@ -98,7 +101,7 @@ class Plugin {
     auto staging =
         MemoryPool<Runtime>::create(device, {MemoryKind::pinned, SIZE_MAX, Gpu<Runtime>::staging_bytes});
     if (!staging) return staging.error();
-    // Without memory of exactly the first kind, the host silently creates no stream.
+    // Unless the plugin offers memory of exactly the default type, the host silently creates no stream.
     auto device_memory = describe_memory(info.name, device, OrtDeviceMemoryType_DEFAULT);
     if (!device_memory) return device_memory.error();
     auto pinned_memory = describe_memory(info.name + "Pinned", device, OrtDeviceMemoryType_HOST_ACCESSIBLE);

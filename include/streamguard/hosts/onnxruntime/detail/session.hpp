@@ -70,7 +70,8 @@ class Session {
     return {};
   }
 
-  /// Also waits for a user's stream and after a failed kernel, where Flush does not.
+  /// Ends this thread's run. With Sync::yes it also waits for a user's stream and after a failed kernel,
+  /// where Flush does not.
   Status end_run(Sync sync) {
     auto own = plugin->runs.take_own(this);
     if (own.empty()) return {Errc::invalid_state, "OnRunEnd came without an OnRunStart on this thread"};
@@ -102,7 +103,8 @@ class Session {
     return graphs->replay(id);
   }
 
-  /// The null stream is not a replay's business: waiting for it waits for every blocking stream too.
+  /// After a replay only the graphs' stream is waited for: a wait for the null stream would wait for every
+  /// blocking stream too.
   Status sync() { return graphs && graphs->take_replay() ? graphs->stream().sync() : streams.sync(); }
 
   /// The host gives every provider every key.
@@ -115,7 +117,8 @@ class Session {
     return *on ? release_captures() : Status{};
   }
 
-  /// Before the provider's own members go, which queued work may use.
+  /// Waits for the device, if the session has a StreamLocal, before the provider's own members are destroyed,
+  /// since queued work may use them.
   Status finish_work() const noexcept { return turns.required() ? gpu().wait_for_all_work() : Status{}; }
 
   /// Tensors that outlive the session keep their pool.
@@ -176,15 +179,15 @@ class Session {
     return streams.acquire(*stream);
   }
 
-  /// The graphs that the application has captured from this session will not be launched again. They may
-  /// still be running.
+  /// Releases the memory of the graphs that the application has captured from this session. Those graphs will
+  /// not be launched again, but may still be running.
   Status release_captures() {
     STREAMGUARD_TRY(gpu().wait_for_all_work());
     return plugin->pools.for_each(
         [&](TensorPool<Runtime>& memory) { return memory.release_captures(this), Status{}; });
   }
 
-  /// Of the pools that a run may have used.
+  /// Releases the excess memory of the pools that a run may have used.
   Status release_excess() {
     return plugin->pools.for_each([&](TensorPool<Runtime>& memory) {
       const bool shared = !memory.session && memory.pool.device() == streams.device();

@@ -16,15 +16,15 @@ namespace detail::plugin {
 //   IsGraphCaptured?  yes: ReplayGraph, and from 1.28 on Sync if the options ask for a wait.
 //                     no:  OnRunStart, the kernels, OnRunEnd.
 //   If that succeeded, IsGraphCaptureEnabled? If yes and there is no graph yet, all of this again.
-// Each repetition would advance state that the model updates in place. So that question gets a yes only while
-// the session is initialized, and the warm-ups are the application's own first runs.
+// Each repetition would advance state that the model updates in place. So IsGraphCaptureEnabled returns true
+// only while the session is initialized, and the warm-ups are the application's own first runs.
 //
-// The question is also the only sign that a run was whole: OnRunEnd is not told of a termination, or of
-// another provider's failure. So a new graph is not replayed until the question has come.
+// The call of IsGraphCaptureEnabled is also the only sign that a run was complete: OnRunEnd is not told of a
+// termination, or of another provider's failure. So a new graph is not replayed until that call has come.
 
-/// The graphs of a session with `enable_graph_capture`. A replay names no stream, so they have only one. The
-/// host never has two of its runs open. Newer hosts hold the session's mutex during a replay too, but older
-/// ones replay on any thread at any time.
+/// The graphs of a session with `enable_graph_capture`. A replay names no stream, so all the graphs use one
+/// stream. The host never has two of the session's runs open. Newer hosts hold the session's mutex during a
+/// replay too, but older ones replay on any thread at any time.
 template <class Runtime>
 class SessionGraphs {
  public:
@@ -50,7 +50,7 @@ class SessionGraphs {
   bool can_replay(int id) {
     release_if([](const NewGraph& graph) { return graph.thread == this_thread(); });
     if (!has_confirmed_graph(id)) return false;
-    // The run's options may name one of these, and only a kernel would be told.
+    // The run's options may name one of these streams, and only a kernel would be told.
     const std::vector<Stream> others = possible_run_streams();
     return std::all_of(others.begin(), others.end(),
                        [](Stream other) { return value_or(other.query(), false); });
@@ -69,7 +69,7 @@ class SessionGraphs {
       const Lock lock{mutex_};
       has_run_ = true;
     }
-    // Its thread has had time to confirm it, and may never come back.
+    // A graph is released once its thread has had time to confirm it, since that thread may never call again.
     release_if([](NewGraph& graph) { return graph.runs_left-- == 0; });
     const auto id = read_id(run_options);
     if (!id) return id.error();
@@ -79,7 +79,7 @@ class SessionGraphs {
     const GraphKey key{*id};
     if (*id == RunOptions::no_graph || streams_.has_graph(key)) return {};
 
-    // Only the lease can replace a stream of the provider's that a failed capture has ruined.
+    // Only the lease can replace a stream of the provider's that a failed capture has left unusable.
     auto recording = owns_stream() ? lease_ : share<RunStream<Runtime>>(*std::move(probe));
     run.graph = *id;
     run.streams.push_back(run.graph_stream.emplace(stream()));
@@ -90,12 +90,13 @@ class SessionGraphs {
     return end(run);
   }
 
-  /// For a run with a recording, which it launches unless the run has failed.
+  /// Ends the run's recording, and launches the recorded work unless the run has failed.
   Status end(Entry& run) {
     const GraphKey key{run.graph};
     const auto recording = std::move(run.recording);
     recording->fail(run.failure);
-    // Before the cache has the graph, or another thread could replay it in between.
+    // The graph is listed as new before the cache has it, or else another thread could replay the graph in
+    // between.
     recording->fail(without_throwing([&] {
       const Lock lock{mutex_};
       return new_graphs_.push_back({run.graph}), Status{};
@@ -113,7 +114,8 @@ class SessionGraphs {
     return status;
   }
 
-  /// It waits unless the host will, and always if the caller may be about to wait for another stream.
+  /// Replays the graph. Waits for the replay unless the host will wait, and always waits if the caller may be
+  /// about to wait for another stream.
   Status replay(int id) {
     const bool wait = plugin_.host_version < 28 || !possible_run_streams().empty();
     auto run = streams_.begin_run(stream());
@@ -139,11 +141,11 @@ class SessionGraphs {
  private:
   using Lock = std::lock_guard<std::mutex>;
 
-  /// One whose run may have been cut short.
+  /// A graph whose run may have been cut short.
   struct NewGraph {
     int id;
     ThreadId thread = this_thread();
-    int runs_left = 8;  ///< How many later runs of the session it may stay unconfirmed.
+    int runs_left = 8;  ///< The number of later runs of the session for which the graph may stay unconfirmed.
   };
 
   template <class T, class Matches>
@@ -153,7 +155,8 @@ class SessionGraphs {
     return values.size() < size;
   }
 
-  /// Under the lock, or another thread could take the graph for a confirmed one.
+  /// Releases each matching graph under the lock, since another thread could otherwise treat the graph as
+  /// confirmed.
   template <class Matches>
   void release_if(const Matches& matches) {
     const Lock lock{mutex_};

@@ -11,7 +11,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
 /// The host asks for a stream for each concurrent run of each subgraph, and keeps them all. So when the
-/// provider has none left, those that it gave out are shared in turn. Thread-safe.
+/// provider has no stream left, the streams that the provider gave out are shared in turn. The class is
+/// thread-safe.
 template <class Runtime>
 class StreamSharing {
  public:

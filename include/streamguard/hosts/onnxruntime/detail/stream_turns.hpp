@@ -10,11 +10,11 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
-/// Concurrent runs may have one stream, and so one value of a StreamLocal. Once a session has any, the
-/// kernels of each stream take turns. Thread-safe.
+/// Concurrent runs may share one stream, and so one value of a StreamLocal. Once a session has a StreamLocal,
+/// the kernels of each stream run one at a time. The class is thread-safe.
 class StreamTurns {
  public:
-  /// Recursive, since a kernel may run a subgraph.
+  /// The lock is recursive, since a kernel may run a subgraph.
   using Turn = std::unique_lock<std::recursive_mutex>;
 
   void require() noexcept { required_ = true; }

@@ -12,7 +12,7 @@ namespace detail::plugin {
 template <class Runtime>
 class SyncStream : public OrtSyncStreamImpl {
  public:
-  /// Without a session it is the application's stream, which may serve any session's run.
+  /// Without a session the stream belongs to the application, and may serve any session's run.
   SyncStream(SharedPlugin<Runtime> plugin, SharedSession<Runtime> session, RunStream<Runtime> lease,
              ReleaseQueue<Runtime> queue)
       : OrtSyncStreamImpl{},
@@ -43,7 +43,7 @@ class SyncStream : public OrtSyncStreamImpl {
   ~SyncStream() { plugin_->streams.remove(this); }
 
  private:
-  /// The host releases it before its stream.
+  /// The host releases a notification before the notification's stream.
   class SyncNotification : public OrtSyncNotificationImpl {
    public:
     SyncNotification(SyncStream& producer, Notification<Runtime> notification)
@@ -65,7 +65,8 @@ class SyncStream : public OrtSyncStreamImpl {
       return producer_.remember([&] { return notification_.activate(producer_.stream()); });
     }
 
-    // A null consumer is a node on the CPU, not the null stream. The host also waits for another provider's.
+    // A null consumer is a node on the CPU, not the null stream. The wait also happens on the host if the
+    // consumer is another provider's stream.
     OrtStatus* wait(OrtSyncStream* consumer) noexcept {
       const auto stream = producer_.plugin_->find_stream(consumer, producer_.lease_.device());
       return producer_.remember(
@@ -87,7 +88,8 @@ class SyncStream : public OrtSyncStreamImpl {
     return to_ort(plugin_->api, status);
   }
 
-  // It comes on the caller's thread: after inputs are copied, and again after OnRunEnd, which has waited.
+  // Flush is called on the caller's thread: after inputs are copied, and again after OnRunEnd, which has
+  // waited.
   OrtStatus* flush() noexcept {
     Status status = lease_.end_run(Sync::no);
     const bool recorded = session_ && session_->graphs && value_or(stream().is_capturing(), false);

@@ -19,10 +19,10 @@ namespace detail::plugin {
 // Note [Tensors in stream order]
 // The host frees a tensor as soon as its last kernel is queued, and names no stream for that. So a block goes
 // back in the order of the stream that it was allocated on, behind any other streams of the run that frees
-// it. One that was allocated without a stream goes back behind all work of the device. Whatever a captured
-// run frees may be in its graph, and so lasts as long.
+// it. A block that was allocated without a stream goes back behind all work of the device. Whatever a
+// captured run frees may be in its graph, and so lasts as long as that graph.
 
-/// A MemoryPool behind the host's idea of an arena. Thread-safe.
+/// A MemoryPool that serves as an arena of the host. The class is thread-safe.
 template <class Runtime>
 class TensorPool {
  public:
@@ -34,9 +34,9 @@ class TensorPool {
 
   const MemoryPool<Runtime> pool;
   const ArenaOptions options;
-  const SessionId session;  ///< Null for a pool of the environment.
+  const SessionId session;  ///< The owning session, or null for a pool of the environment.
 
-  /// Memory that no queued work uses.
+  /// Allocates memory that no queued work uses.
   Result<void*> allocate(std::size_t bytes) {
     return bytes == 0 ? nullptr : state().allocate_unordered(bytes);
   }
@@ -47,7 +47,7 @@ class TensorPool {
     return pool.allocate(stream, bytes);
   }
 
-  /// Whether it has served any stream but the null stream.
+  /// Whether the pool has served any stream but the null stream.
   [[nodiscard]] bool has_real_streams() const noexcept { return has_real_streams_; }
 
   /// See Note [Tensors in stream order].
@@ -66,14 +66,14 @@ class TensorPool {
   /// The handle of the stream on which the live block that holds `address` was allocated.
   std::optional<void*> stream_of(const void* address) { return state().stream_of(address); }
 
-  /// A graph that is captured from the session may have blocks of this pool.
+  /// Notes that a graph that is captured from the session may have blocks of this pool.
   void note_capture(SessionId by) {
     const std::lock_guard<std::mutex> lock{mutex_};
     if (std::find(capturers_.begin(), capturers_.end(), by) == capturers_.end()) capturers_.push_back(by);
   }
 
-  /// The pool cannot tell which of the graphs that it could not follow a block is in. So the blocks come back
-  /// once no session has such graphs.
+  /// Among the graphs that the pool could not follow, the pool cannot tell which one uses a block. So the
+  /// blocks return to the pool once no session has such graphs.
   void release_captures(SessionId of) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     const auto found = std::find(capturers_.begin(), capturers_.end(), of);
@@ -85,7 +85,8 @@ class TensorPool {
  private:
   [[nodiscard]] auto& state() const noexcept { return *Access::state(pool); }
 
-  /// On a stream, whose later blocks can then have it at once. A graph would keep it all.
+  /// Reserves the initial bytes on a stream, so that the stream's later blocks can use them at once. Nothing
+  /// is reserved in a capture, since the graph would keep all of the bytes.
   Status reserve_initial_bytes(Stream stream) {
     const auto capturing = stream.is_capturing();
     if (!capturing.has_value() || *capturing) return capturing.error();
@@ -102,11 +103,11 @@ class TensorPool {
 template <class Runtime>
 using SharedPool = std::shared_ptr<TensorPool<Runtime>>;
 
-/// All the pools of a plugin, which it does not keep alive. Thread-safe.
+/// All the pools of a plugin, which this list does not keep alive. The class is thread-safe.
 template <class Runtime>
 class TensorPools {
  public:
-  /// It follows the recordings of `queue`.
+  /// Creates a pool that follows the recordings of `queue`.
   Result<SharedPool<Runtime>> create(const ReleaseQueue<Runtime>& queue, MemoryKind kind,
                                      const ArenaOptions& options, const Session<Runtime>* session) {
     auto pool =
