@@ -28,7 +28,8 @@ struct GraphCacheCounters {
   std::uint64_t records = 0;  ///< Calls that recorded and launched a graph.
   /// Calls whose key failed to record or cannot replay, as found in that call or before.
   std::uint64_t fallbacks = 0;
-  /// Calls made while graphs were off, the stream was capturing, or the key was being recorded.
+  /// Calls made while graphs were off, the stream was capturing, or the key's recording was under way or had
+  /// to be postponed.
   std::uint64_t bypasses = 0;
   std::uint64_t updates = 0;  ///< Records that updated an evicted graph in place and so instantiated none.
   /// Keys that were evicted to make room. If only this counter rises, the capacity is too small.

@@ -39,7 +39,8 @@ class Event : detail::OwnerOfViews {
   /// Returns the handle for raw calls, or null once the event is closed. On HIP a raw call reads the stream
   /// that the event was last recorded on, and a stream's wait for the event costs more from now on.
   [[nodiscard]] typename Runtime::Event get() const& noexcept {
-    return *this ? state_.mark()->hand_out_event() : nullptr;
+    detail::Mark<Runtime>* const mark = state_.mark();
+    return mark ? mark->hand_out_event() : nullptr;
   }
   void get() const&& = delete;
   /// The device on whose streams the event can be recorded.

@@ -12,7 +12,7 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Compares a replay with an eager run, over the buffers of a key. Every member waits for the stream.
+/// Compares a replay with an eager run, over the buffers of a key. Each comparison waits for the stream.
 ///
 /// Warm-up has left its results in the outputs, so a replay that lacks the work which writes them would look
 /// right. Therefore the buffers that warm-up changed are also tried as they were before warm-up.

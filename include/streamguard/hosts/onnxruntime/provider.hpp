@@ -178,8 +178,10 @@ class Provider : public OrtEp {
     };
     IsGraphCaptured = [](const OrtEp* base, int id) noexcept {
       bool captured = false;  // An eager run is always correct.
-      detail::report<Runtime>(detail::without_throwing(
-          [&] { return captured = self(base).session_->graphs->can_replay(id), Status{}; }));
+      detail::report<Runtime>(detail::without_throwing([&] {
+        captured = self(base).session_->graphs->can_replay(id);
+        return Status{};
+      }));
       return captured;
     };
     ReplayGraph = [](OrtEp* base, int id) noexcept {
@@ -193,7 +195,10 @@ class Provider : public OrtEp {
 #endif
 #if ORT_API_VERSION >= 27
     ReleaseCapturedGraph = [](OrtEp* base, int id) noexcept {
-      return answer(base, [&](Session& session) { return session.graphs->release(id), Status{}; });
+      return answer(base, [&](Session& session) {
+        session.graphs->release(id);
+        return Status{};
+      });
     };
 #endif
   }

@@ -33,8 +33,10 @@ namespace ort {
       break;
   }
   OrtStatus* made = nullptr;
-  const Status worded = detail::without_throwing(
-      [&] { return made = api.CreateStatus(code, status.message().c_str()), Status{}; });
+  const Status worded = detail::without_throwing([&] {
+    made = api.CreateStatus(code, status.message().c_str());
+    return Status{};
+  });
   return worded.ok() ? made : api.CreateStatus(code, "the host is out of memory");
 }
 

@@ -82,7 +82,8 @@ class PoolHeap {
     return found->second;
   }
 
-  // Callers of the following functions hold the pool's lock, and no arena's lock.
+  // Callers of the following functions hold the pool's lock and no arena's lock, unless a function says
+  // otherwise.
 
   Arena& arena_for(const Lock& /*lock*/, std::uint64_t identity) {
     auto found = by_identity_.find(identity);

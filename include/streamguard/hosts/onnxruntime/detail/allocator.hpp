@@ -31,8 +31,10 @@ class TensorAllocator : public OrtAllocator {
     };
     Free = [](OrtAllocator* base, void* address) noexcept { self(base).give_back(address); };
     GetStats = [](const OrtAllocator* base, OrtKeyValuePairs** made) noexcept {
-      return answer(self(base).plugin_->api,
-                    [&] { return *made = self(base).statistics().release(), Status{}; });
+      return answer(self(base).plugin_->api, [&] {
+        *made = self(base).statistics().release();
+        return Status{};
+      });
     };
 #if ORT_API_VERSION >= 25
     Shrink = [](OrtAllocator* base) noexcept {

@@ -116,7 +116,10 @@ class OpenRuns {
     bool charged = false;
     {
       const Lock lock{mutex_};
-      for_served([&](Entry& run) { charged = true, keep_first(run.failure, error); });
+      for_served([&](Entry& run) {
+        charged = true;
+        keep_first(run.failure, error);
+      });
     }
     if (!charged) report<Runtime>(error);
   }

@@ -183,8 +183,10 @@ class Session {
   /// not be launched again, but may still be running.
   Status release_captures() {
     STREAMGUARD_TRY(gpu().wait_for_all_work());
-    return plugin->pools.for_each(
-        [&](TensorPool<Runtime>& memory) { return memory.release_captures(this), Status{}; });
+    return plugin->pools.for_each([&](TensorPool<Runtime>& memory) {
+      memory.release_captures(this);
+      return Status{};
+    });
   }
 
   /// Releases the excess memory of the pools that a run may have used.

@@ -99,7 +99,8 @@ class SessionGraphs {
     // between.
     recording->fail(without_throwing([&] {
       const Lock lock{mutex_};
-      return new_graphs_.push_back({run.graph}), Status{};
+      new_graphs_.push_back({run.graph});
+      return Status{};
     }));
     Status status = recording->end_run(Sync::no);
     // Eager runs in place of the graph that was asked for would only hide the cause.
