@@ -371,11 +371,31 @@ GPU_TEST("A predicate of a While that does not reach the host is an error, and n
   Rig rig{each_way().back()};
   must(rig.buffer.add_while(rig.flag, chain_of({adding(rig.y, 1)}), chain_of({adding(rig.x, 1)})));
   must(rig.buffer.finalize());
-  rig.memory[8] = 0xa5;  // The host fills its word with this, so the copy changes nothing.
-  CHECK(naming(rig.buffer.submit_for(rig.stream, std::chrono::seconds{5}), "has not reached the host") ==
-        Errc::runtime_error);
-  rig.memory[8] = 0;
+  {
+    const tap::Fault lost{"GraphLaunch", INT_MAX, tap::error::unreported};
+    CHECK(naming(rig.buffer.submit_for(rig.stream, std::chrono::seconds{5}), "has not reached the host") ==
+          Errc::runtime_error);
+  }
   CHECK(rig.run() == 0);
+}
+
+GPU_TEST("Every byte but zero lets a While go on, also after its predicate has moved") {
+  for (const auto& way : each_way()) {
+    Rig rig{way};
+    const auto condition = nested_buffer();
+    const auto counting_down = [&](int* left) { return chain_of({adding(rig.x, 1), adding(left, -1)}); };
+    const auto low_byte = [](const int* left) { return reinterpret_cast<const bool*>(left); };
+    const auto loop = must(rig.buffer.add_while(low_byte(rig.y), condition, counting_down(rig.y)));
+    must(rig.buffer.finalize());
+    *rig.y = 255;
+    CHECK(rig.run() == 255);
+    must(rig.buffer.begin_update());
+    must(rig.buffer.update_while(loop, low_byte(rig.z), condition, counting_down(rig.z)));
+    must(rig.buffer.finalize());
+    *rig.x = 0;
+    *rig.z = 0xa5;  // The host fills its word with this byte.
+    CHECK(rig.run() == 0xa5);
+  }
 }
 
 GPU_TEST("A deadline bounds a repeat, on a stream that is held and on one that is not") {

@@ -25,6 +25,9 @@ int run(const Call& call, int (*real)(void*), void* context) {
   if (const int code = ledger::admit(call); code != 0) {
     return last_error::impose(call, code);
   }
+  if (injected == error::unreported) {
+    return 0;
+  }
   if (injected != 0 && !works_before_failing(call.id)) {
     return last_error::impose(call, injected);
   }

@@ -31,6 +31,8 @@ inline constexpr int capture_unmatched = 903;
 inline constexpr int capture_implicit = 906;
 inline constexpr int capture_wrong_thread = 908;
 inline constexpr int unknown = 999;
+/// With this code the call is dropped, and reports success.
+inline constexpr int unreported = -1;
 }  // namespace error
 
 /// Base of the scopes below, whose addresses or thread the tap relies on.

@@ -104,7 +104,10 @@ class EventPool {
 
   // A lessee may have closed its event, or assigned another event to it.
   Status fill(const typename Slots::Lease& slot) const noexcept {
-    if (slot.value() && *slot.value() && slot->device() == device_) return {};
+    return slot.value() && *slot.value() && slot->device() == device_ ? Status{} : refill(slot);
+  }
+
+  STREAMGUARD_COLD Status refill(const typename Slots::Lease& slot) const noexcept {
     slot.value().reset();
     return slot.fill([&] { return Event<Runtime>::create(device_); });
   }

@@ -29,7 +29,9 @@ class HostControl final : public HostStep<Runtime> {
         form_(control.form),
         count_(control.count) {}
 
-  /// The graph that runs first and ends with the copy. For a While it also holds the condition.
+  /// The graph that holds only the copy.
+  Instance<Runtime> copy;
+  /// The graph with which a While begins: the condition, and then the copy.
   Instance<Runtime> head;
   /// The graph of each body. The body of a While ends with the condition and the copy.
   std::vector<Instance<Runtime>> bodies;
@@ -49,9 +51,9 @@ class HostControl final : public HostStep<Runtime> {
     // A launch that failed or timed out may have left a copy unfinished. This stream follows that copy.
     if (expecting_) STREAMGUARD_TRY(await(launch));
     std::uint32_t value = 0;
-    STREAMGUARD_TRY(decide(head, launch, value));
-    if (form_ != Control::Form::while_loop)
-      return bodies[(std::min)(std::size_t{value}, bodies.size() - 1)].run(launch);
+    const bool loops = form_ == Control::Form::while_loop;
+    STREAMGUARD_TRY(decide(loops ? head : copy, launch, value));
+    if (!loops) return bodies[(std::min)(std::size_t{value}, bodies.size() - 1)].run(launch);
     while (value != 0) {
       if (launch.deadline.passed()) return {Errc::timed_out, "a While had not ended by the deadline"};
       STREAMGUARD_TRY(decide(bodies.front(), launch, value));
@@ -100,14 +102,12 @@ class HostControl final : public HostStep<Runtime> {
     constexpr std::uint32_t usual_pattern = 0xa5a5a5a5;
     const std::uint32_t used_bits = form_ == Control::Form::case_of_index ? UINT32_MAX : 0xffU;
     STREAMGUARD_TRY(read_back(graph, launch, usual_pattern));
-    // The value may be the pattern itself. The head of a Case is only the copy, so it can run again.
-    if (form_ != Control::Form::while_loop && word_->load_selector() == pattern_)
-      STREAMGUARD_TRY(read_back(graph, launch, ~usual_pattern));
+    // The value may be the pattern itself, which a second copy over another pattern shows.
+    if (word_->load_selector() == pattern_) STREAMGUARD_TRY(read_back(copy, launch, ~usual_pattern));
     value = word_->load_selector() & used_bits;
     if (value == (pattern_ & used_bits)) {
       return {Errc::runtime_error,
-              "the stream is idle, but the index or predicate of a Case or a While has not reached the host, "
-              "or is no bool"};
+              "the stream is idle, but the index or predicate of a Case or a While has not reached the host"};
     }
     if (form_ != Control::Form::case_of_index) value = value != 0 ? 1 : 0;
     return {};

@@ -379,8 +379,12 @@ class Lowering final : public GraphDef<Runtime> {
     STREAMGUARD_TRY(step.create());
     if (control.form != Control::Form::repeat) {
       job_.host_decides = true;
+      Lowering copy{job_, Target::plan};
+      STREAMGUARD_TRY(build(copy, true, step.copy));
+    }
+    if (loops) {
       Lowering first{job_, Target::plan};
-      if (loops) STREAMGUARD_TRY(first.append(head + 1, head + 1 + control.lengths.front()));
+      STREAMGUARD_TRY(first.append(head + 1, head + 1 + control.lengths.front()));
       STREAMGUARD_TRY(build(first, true, step.head));
     }
     Index next = head + 1;
