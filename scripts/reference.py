@@ -30,7 +30,7 @@ PAGES = {
 # Of these types only the listed members are public.
 STABLE_MEMBERS = {"Hip": {"report"}, "Cuda": {"report"}}
 SHORT_NAMES = {"streamguard::hip", "streamguard::cuda"}
-PRIVATE_MACROS = re.compile(r"STREAMGUARD_((BEGIN|END)_NAMESPACE|\w+_NAMES)")
+PRIVATE_MACROS = re.compile(r"STREAMGUARD_((BEGIN|END)_NAMESPACE|\w+_NAMES|DETAIL_\w+)")
 
 
 @dataclass

@@ -49,6 +49,7 @@ class STREAMGUARD_MUST_USE Result {
 
   /// The error, or success if there is a value.
   Status error() const noexcept { return error_; }
+  /// Does what `error` does, so that `STREAMGUARD_TRY` takes a Result.
   explicit operator Status() const noexcept { return error_; }
 
   /// Returns the value, or aborts if there is none.

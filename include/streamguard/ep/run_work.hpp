@@ -109,6 +109,7 @@ class RunWork : detail::OwnerOfViews {
   }
 
  protected:
+  /// @cond
   using State = detail::RunState<Runtime>;
 
   explicit RunWork(detail::SlotLease<State> slot) noexcept
@@ -132,6 +133,7 @@ class RunWork : detail::OwnerOfViews {
   STREAMGUARD_INLINE void give_back() noexcept {
     if (slot_) State::give_back(std::move(slot_));
   }
+  /// @endcond
 
  private:
   Status flush_until(detail::Deadline deadline) {
