@@ -231,7 +231,7 @@ GPU_TEST("Graphs nest a hundred deep") {
 
 GPU_TEST("A host node runs after its dependencies in every launch") {
   const Rig rig;
-  const auto graph = rig.record(doing([&](sg::BorrowedStream stream) {
+  auto recorded = rig.recorder.record(doing([&](sg::BorrowedStream stream) {
     add_on(stream, rig.cell, 1);
     const auto at = capture_of(stream);
     const GPU(HostNodeParams) params{[](void* cell) { *static_cast<int*>(cell) *= 2; }, rig.cell};
@@ -239,6 +239,11 @@ GPU_TEST("A host node runs after its dependencies in every launch") {
     must(GPU(GraphAddHostNode)(&node, at.graph, at.tips, at.tip_count, &params));
     continue_after(stream, {node});
   }));
+  if (!test::is_cuda && test::runtime_version() < 507) {  // There a recording cannot be cut at the node.
+    CHECK(recorded.error().code() == sg::Errc::unsupported);
+    return;
+  }
+  const auto graph = must(std::move(recorded));
   CHECK(rig.run(graph) == 2);
   const auto held = must(sg::OwnedStream::create(gpu0, test::apart_from_graphs()));
   const test::Gate gate;

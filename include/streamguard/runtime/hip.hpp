@@ -262,12 +262,18 @@ struct Hip {
     return can;
   }
 
+  /// The legacy stream can stand in for the per-thread stream, since each follows the other's earlier work.
+  static Stream for_counts(Stream stream) noexcept {
+    return stream == hipStreamPerThread && quirks().values_crash_per_thread ? nullptr : stream;
+  }
+
   static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept {
-    return check(hipStreamWriteValue64(stream, address, count, 0), "hipStreamWriteValue64", stream);
+    return check(hipStreamWriteValue64(for_counts(stream), address, count, 0), "hipStreamWriteValue64",
+                 stream);
   }
 
   static Status wait_for_count(Stream stream, void* address, std::uint64_t count) noexcept {
-    return check(hipStreamWaitValue64(stream, address, count, hipStreamWaitValueGte, UINT64_MAX),
+    return check(hipStreamWaitValue64(for_counts(stream), address, count, hipStreamWaitValueGte, UINT64_MAX),
                  "hipStreamWaitValue64", stream);
   }
 

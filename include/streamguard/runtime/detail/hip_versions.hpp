@@ -81,6 +81,9 @@ struct HipQuirks {
   /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. This was seen on
   /// 5.2.
   bool short_fills_overrun = before(5, 7);
+  /// A write of a value, or a wait for one, crashes on the handle of the per-thread stream. This was seen on
+  /// 5.2.
+  bool values_crash_per_thread = before(5, 7);
 
   // Capture
 
