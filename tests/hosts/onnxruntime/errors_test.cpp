@@ -73,7 +73,7 @@ GPU_TEST("Such an error on a pool thread fails the run") {
   // The CPU's node cannot wait for work that is being captured.
   GPU(Graph_t) graph = nullptr;
   REQUIRE(GPU(StreamBeginCapture)(stream.handle, GPU(StreamCaptureModeRelaxed)) == GPU(Success));
-  CHECK_FAILS("cannot wait for a notification inside a capture", io.run(no_wait()));
+  CHECK_FAILS("the host cannot wait for a point inside a capture", io.run(no_wait()));
   REQUIRE(GPU(StreamEndCapture)(stream.handle, &graph) == GPU(Success));
   CHECK(GPU(GraphDestroy)(graph) == GPU(Success));
 }
