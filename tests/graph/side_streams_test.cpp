@@ -245,7 +245,7 @@ GPU_TEST("Requests that each destroy their own stream launch one graph in order"
   });
   // On HIP any other wait reads the stream of the launch before, which may be going.
   CHECK(log.count("StreamWaitEvent") == 0);
-  CHECK(log.count("GraphLaunch") == threads * rounds);
+  CHECK(log.count("GraphLaunch") == std::size_t{threads} * rounds);
   CHECK(rig.run(graph) == threads * rounds + 1);
 }
 
