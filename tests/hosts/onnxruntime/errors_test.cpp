@@ -148,9 +148,9 @@ GPU_TEST("When memory runs out, idle blocks are freed and the allocation is repe
   Host host;
   Ort::Session session = host.session(relu_model());
   run(session, {ramp(1, 10)});
-  REQUIRE(hipDeviceSynchronize() == hipSuccess);  // A block is idle once its stream has passed the free.
   const Floats large = ramp(1, 270'000);
-  const tap::Fault fault{"Malloc", 2, tap::error::out_of_memory};  // The second attempt only asks for less.
+  // The second attempt asks for less, and the third gives back what is known to be idle. The fourth waits.
+  const tap::Fault fault{"Malloc", 3, tap::error::out_of_memory};
   CHECK((run(session, {large}).values == host.expected(relu_model(), {large}).values));
   CHECK(host.statistic(session, "NumArenaShrinkages") == 1);
 }
