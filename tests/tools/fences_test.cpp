@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "helpers.hpp"
+#include "support/known_leak.hpp"
 
 namespace vgpu_test {
 namespace {
@@ -137,6 +138,7 @@ TEST_CASE("From HIP 6.4 a graph's small copy to the host is released only by a l
   const Graph graph{
       stream, [&] {
         HIP_OK(test::launch(stream, test::set, source.data(), 42));
+        const test::KnownLeak known;  // HIP 7.2 loses one node each time that it captures a copy.
         HIP_OK(hipMemcpyAsync(word.get(), source.data(), sizeof(int), hipMemcpyDeviceToHost, stream));
       }};
   start_released(stream);
