@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "helpers.hpp"
+#include "support/known_leak.hpp"
 
 namespace vgpu_test {
 
@@ -51,8 +52,10 @@ TEST_CASE("Streams of any GPU write and wait for a word inside registered host m
   CAPTURE(device);
   // The words stay registered, because HIP 5.2 aborts in hipHostUnregister here.
   alignas(4096) static std::array<std::uint64_t, 512> words;
-  static const hipError_t registered =
-      hipHostRegister(words.data(), sizeof words, hipHostRegisterPortable | hipHostRegisterMapped);
+  static const hipError_t registered = [] {
+    const test::KnownLeak known;
+    return hipHostRegister(words.data(), sizeof words, hipHostRegisterPortable | hipHostRegisterMapped);
+  }();
   HIP_OK(registered);
   words = {};
   std::uint64_t* const word = &words[9];

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "scene.hpp"
+#include "support/known_leak.hpp"
 
 namespace mistakes {
 namespace {
@@ -16,6 +17,7 @@ class Count {
     alignas(4096) static std::array<std::uint64_t, 512> words{};
     static std::size_t taken = 0;
     if (taken == 0) {
+      const test::KnownLeak known;  // The words stay registered.
       must(hipHostRegister(words.data(), sizeof words, hipHostRegisterPortable | hipHostRegisterMapped));
     }
     word_ = &words.at(taken++);
