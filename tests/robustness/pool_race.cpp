@@ -4,10 +4,10 @@
 #include <thread>
 
 #if defined(STREAMGUARD_TEST_CUDA)
-#include <streamguard/runtime/cuda.hpp>
+#include <streamguard/cuda.hpp>
 using Runtime = streamguard::Cuda;
 #else
-#include <streamguard/runtime/hip.hpp>
+#include <streamguard/hip.hpp>
 using Runtime = streamguard::Hip;
 #endif
 #include <streamguard/stream/event_pool.hpp>
