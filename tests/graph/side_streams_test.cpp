@@ -1,5 +1,6 @@
 // Where the branches of a graph run when the runtime is trusted only with chains.
 #include <chrono>
+#include <future>
 #include <mutex>
 #include <set>
 
@@ -159,6 +160,32 @@ GPU_TEST("Closing the last idle buffer waits for no stream that is stuck") {
   CHECK_OK(deciding.close());
   CHECK(tap::live().streams == streams - 3);
   CHECK_FALSE(gate.expired());
+}
+
+GPU_TEST("Branches do not wait for a host callback of another stream") {
+  NEED_FULL_SPEED_GPU();
+  if (test::is_cuda || hip_before(600)) SKIP("this is about how HIP 6 and later end a side stream's work");
+  const Rig rig;
+  const auto buffer = four_roots(rig.cell);
+  must(buffer.submit(rig.stream));
+  CHECK(rig.result() == 1);
+
+  struct Callback {
+    std::promise<void> entered;
+    std::promise<void> released;
+  } callback;
+  const auto block = [](GPU(Stream_t), GPU(Error_t), void* data) {
+    static_cast<Callback*>(data)->entered.set_value();
+    static_cast<Callback*>(data)->released.get_future().wait();
+  };
+  const auto unrelated = stream_at(Priority::high);
+  must(GPU(StreamAddCallback)(unrelated.get(), block, &callback, 0));
+  callback.entered.get_future().wait();
+  must(buffer.submit(rig.stream));
+  must(buffer.submit(rig.stream));
+  CHECK_OK(rig.stream.sync_for(std::chrono::seconds{5}));
+  callback.released.set_value();
+  must(unrelated.sync());
 }
 
 GPU_TEST("A timer or an outside event on a branch follows only what it depends on") {

@@ -14,13 +14,14 @@ namespace {
 
 /// Constructed before the objects below, so it is destroyed after them and can say what they left.
 struct LastWord {
-  bool wanted = false;
+  std::optional<tap::Log> log;
   bool runtime_is_gone = false;  ///< And has taken its objects with it, which the tap does not see.
   ~LastWord() {
-    if (!wanted) return;
+    if (!log) return;
     std::string left = to_string(runtime_is_gone ? tap::Live{} : tap::live());
     for (const std::string& violation : tap::take_violations()) left += "; " + violation;
     for (const Status& report : test::take_reports()) left += "; " + report.message();
+    if (log->count("HostUnregister") > 0) left += "; unpinning has waited for the device";
     std::printf("Left at exit: %s.\n", left.c_str());
   }
 } last_word;
@@ -57,19 +58,19 @@ void expect_clean_exit(const std::string& tag) {
 }  // namespace
 
 TEST_CASE("Child: exit with objects at namespace scope", "[.global]") {
-  last_word.wanted = true;
+  last_word.log.emplace();
   last_word.runtime_is_gone = test::is_cuda;
   leave_busy(older_than_the_runtime.emplace(last_device(), lasting_counter()));
 }
 
 TEST_CASE("Child: exit with a function's static objects", "[.static]") {
-  last_word.wanted = true;
+  last_word.log.emplace();
   static const Everything objects{last_device(), lasting_counter()};
   leave_busy(objects);
 }
 
 TEST_CASE("Child: exit with the main thread's objects", "[.thread_local]") {
-  last_word.wanted = true;
+  last_word.log.emplace();
   thread_local std::optional<Everything> objects;
   leave_busy(objects.emplace(last_device(), lasting_counter()));
 }

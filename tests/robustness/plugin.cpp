@@ -146,10 +146,40 @@ void submit(Parcel* parcel) {
   insist(parcel->stream.sync());
 }
 
+void decide(Parcel* parcel) {
+  const sg::DeviceId device = parcel->stream.device();
+  sg::CommandBufferOptions options;
+  options.capabilities = sg::GraphCapabilities{};
+  auto buffer = *sg::CommandBuffer::create(device, options);
+  options.mode = sg::CommandBufferMode::nested;
+  auto branch = *sg::CommandBuffer::create(device, options);
+  insist(branch.add_kernel(parcel->kernel()).error());
+  insist(branch.finalize());
+  insist(buffer.add_case(parcel->counter, {&branch}).error());
+  insist(buffer.finalize());
+  insist(buffer.submit(parcel->stream));
+  insist(parcel->stream.sync());
+}
+
+void order(void* waiter, int waiter_device, void* producer, int producer_device) {
+  const auto view = [](void* stream, int device) {
+    return *sg::StreamValidator{sg::DeviceId{device}}.validate(static_cast<sg::Runtime::Stream>(stream));
+  };
+  auto event = *sg::Event::create(sg::DeviceId{producer_device});
+  insist(event.record(view(producer, producer_device)));
+  insist(view(waiter, waiter_device).wait(event));
+}
+
 }  // namespace
 }  // namespace robustness
 
-extern "C" __attribute__((visibility("default"))) const robustness::PluginApi robustness_plugin{
-    robustness::make,    robustness::add_graphs,           robustness::use,
-    robustness::destroy, robustness::keeps_dropped_buffer, robustness::drop_buffer,
-    robustness::submit};
+extern "C" __attribute__((visibility("default")))
+const robustness::PluginApi robustness_plugin{robustness::make,
+                                              robustness::add_graphs,
+                                              robustness::use,
+                                              robustness::destroy,
+                                              robustness::keeps_dropped_buffer,
+                                              robustness::drop_buffer,
+                                              robustness::submit,
+                                              robustness::decide,
+                                              robustness::order};

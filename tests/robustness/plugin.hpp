@@ -21,6 +21,10 @@ struct PluginApi {
   void (*drop_buffer)(Parcel*);
   /// Only submits the command buffer, which adds 1, and waits.
   void (*submit)(Parcel*);
+  /// Runs a Case that the host decides, which pins memory on every runtime. It adds 1, and waits.
+  void (*decide)(Parcel*);
+  /// Makes the stream `waiter` follow `producer` through an event, which is gone when the call returns.
+  void (*order)(void* waiter, int waiter_device, void* producer, int producer_device);
 };
 
 }  // namespace robustness

@@ -47,6 +47,9 @@ class Plugin {
   const PluginApi* api_;
 };
 
+/// HIP 5.2 would abort, so a plugin's page stays there.
+std::size_t pages_to_unpin() { return test::is_cuda || test::runtime_version() >= 507 ? 1 : 0; }
+
 }  // namespace
 
 GPU_TEST("One plugin uses and destroys what another made, and both unload", "[plugins]") {
@@ -95,6 +98,56 @@ GPU_TEST("A plugin can borrow objects, drain their queue and unload, again and a
   CHECK(counter[0] == added);
   owner->destroy(parcel);
 }
+
+GPU_TEST("A plugin that is unloaded leaves no pinned memory behind", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  for (int round = 0; round < 3; ++round) {
+    const tap::Log log;
+    Plugin plugin{FIRST_PLUGIN};
+    Parcel* const parcel = plugin->make(last_device().value(), test::add, counter.data());
+    plugin->use(parcel);
+    plugin->decide(parcel);
+    plugin->destroy(parcel);
+    CHECK(log.count("HostRegister") == 1);
+    CHECK(log.count("HostUnregister") == 0);
+    REQUIRE(plugin.unload());
+    CHECK(log.count("HostUnregister") == pages_to_unpin());
+  }
+  CHECK(counter[0] == 6);
+}
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+
+GPU_TEST("An unloaded plugin's pinned memory goes with the last event that uses it", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  Plugin first{FIRST_PLUGIN};
+  const Plugin second{SECOND_PLUGIN};
+  Parcel* const parcel = first->make(last_device().value(), test::add, counter.data());
+  first->use(parcel);
+  const tap::Log log;
+  REQUIRE(first.unload());
+  second->use(parcel);
+  CHECK(log.count("HostUnregister") == 0);
+  second->destroy(parcel);
+  CHECK(log.count("HostUnregister") == pages_to_unpin());
+}
+
+GPU_TEST("A plugin's pinned memory stays until another device's stream has passed its wait", "[plugins]") {
+  const auto producer = must(sg::OwnedStream::create(test::gpu0));
+  const auto waiter = must(sg::OwnedStream::create(last_device()));
+  Plugin plugin{FIRST_PLUGIN};
+  const test::Gate early;
+  const test::Gate late{std::chrono::milliseconds{300}};
+  hold(early, producer);
+  hold(late, waiter);
+  plugin->order(waiter.get(), waiter.device().value(), producer.get(), producer.device().value());
+  early.open();
+  REQUIRE(plugin.unload());
+  CHECK((pages_to_unpin() == 0 || must(waiter.query())));
+  CHECK_OK(waiter.sync());
+}
+
+#endif
 
 GPU_TEST("A recording keeps a buffer that another plugin drops", "[plugins]") {
   const test::Buffer<int> counter{last_device().value()};

@@ -40,7 +40,7 @@ class STREAMGUARD_MUST_USE Status {
     return *this;
   }
   ~Status() {
-    if (text_) std::free(text_);
+    if (STREAMGUARD_UNLIKELY(text_ != nullptr)) std::free(text_);
   }
 
   /// Whether this is success.

@@ -1,7 +1,7 @@
 // The macros that pass an error on. They serve any function that returns a Status or a Result.
 #pragma once
 
-#include "streamguard/version.hpp"
+#include "streamguard/core/detail/macros.hpp"
 
 /// Returns the error of a Status or a Result from the enclosing function. A Result's value is dropped.
 #define STREAMGUARD_TRY(...) STREAMGUARD_DETAIL_TRY(STREAMGUARD_DETAIL_NAME(tried_, __LINE__), __VA_ARGS__)
@@ -25,7 +25,7 @@
 #define STREAMGUARD_DETAIL_TRY(name, ...)                        \
   do {                                                           \
     auto name = static_cast<::streamguard::Status>(__VA_ARGS__); \
-    if (!name.ok()) return name;                                 \
+    if (STREAMGUARD_UNLIKELY(!name.ok())) return name;           \
   } while (false)
 
 #define STREAMGUARD_DETAIL_TRY_ASSIGN(name, target, ...) \

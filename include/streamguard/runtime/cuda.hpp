@@ -120,7 +120,6 @@ struct Cuda {
   static Status destroy_stream(Stream stream) noexcept {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
-  static Status end_with_flush(Stream /*stream*/) noexcept { return {}; }
 
   static Status stream_priority(Stream stream, int& priority) noexcept {
     return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);
@@ -279,6 +278,10 @@ struct Cuda {
   static Status pin(void* memory, std::size_t bytes) noexcept {
     return check(cudaHostRegister(memory, bytes, cudaHostRegisterPortable | cudaHostRegisterMapped),
                  "cudaHostRegister", memory);
+  }
+  static constexpr bool can_unpin() noexcept { return true; }
+  static Status unpin(void* memory) noexcept {
+    return check(cudaHostUnregister(memory), "cudaHostUnregister", memory);
   }
 
   static Status locate(const void* address, detail::MemoryPlace& place) noexcept {

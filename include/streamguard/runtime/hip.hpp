@@ -31,6 +31,11 @@ __attribute__((weak, visibility("default"))) void streamguard_check_allocated(co
                                                                               void*);
 __attribute__((weak, visibility("default"))) void streamguard_check_freed(const void*, std::size_t, void*);
 __attribute__((weak, visibility("default"))) void streamguard_check_saw(const void*, std::uint64_t);
+// These two are defined only under LeakSanitizer.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-redundant-declaration)
+__attribute__((weak, visibility("default"))) void __lsan_disable();
+__attribute__((weak, visibility("default"))) void __lsan_enable();
+// NOLINTEND(bugprone-reserved-identifier,readability-redundant-declaration)
 }
 #endif
 
@@ -61,17 +66,15 @@ struct Hip {
   static constexpr unsigned pci_vendor_id = 0x1002;
 
   /// Returns the quirks of the loaded runtime, which need not match the headers.
-  STREAMGUARD_LOCAL static const detail::HipQuirks& quirks() noexcept {
-    static const detail::HipQuirks loaded{[] {
-      int version = 0;
-      return check(hipRuntimeGetVersion(&version), "hipRuntimeGetVersion").ok() ? version : HIP_VERSION;
-    }()};
+  STREAMGUARD_LOCAL STREAMGUARD_INLINE static const detail::HipQuirks& quirks() noexcept {
+    static const detail::HipQuirks loaded = load_quirks();
     return loaded;
   }
 
   // Errors
 
-  static Status check(Error error, const char* call, const void* handle = nullptr) noexcept {
+  STREAMGUARD_INLINE static Status check(Error error, const char* call,
+                                         const void* handle = nullptr) noexcept {
     return error == hipSuccess ? Status{} : fail(error, call, handle, Errc::runtime_error);
   }
 
@@ -107,7 +110,7 @@ struct Hip {
   }
 
   static Status current_device(int& device) noexcept { return save_device(device); }
-  static Status save_device(DeviceState& state) noexcept {
+  STREAMGUARD_INLINE static Status save_device(DeviceState& state) noexcept {
     return check(hipGetDevice(&state), "hipGetDevice");
   }
   static bool is_selected(DeviceState state, DeviceId device) noexcept { return state == device.value(); }
@@ -144,11 +147,19 @@ struct Hip {
   static Status destroy_stream(Stream stream) noexcept {
     return check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
   }
-  static Status end_with_flush(Stream stream) noexcept {
-    if (!quirks().destroy_queues_a_packet) return {};
-    return check(hipStreamAddCallback(
-                     stream, [](Stream, Error, void*) {}, nullptr, 0),
-                 "hipStreamAddCallback", stream);
+
+  static bool streams_need_flush() noexcept { return quirks().destroy_queues_a_packet; }
+  static Status create_flush_event(Event& event) noexcept {
+    constexpr unsigned disable_system_fence = 0x20000000;  // The headers of HIP 5.2 lack the name.
+    return check(hipEventCreateWithFlags(&event, hipEventDisableTiming | disable_system_fence),
+                 "hipEventCreateWithFlags");
+  }
+  /// A query that finds the last packet without a system fence queues a packet that HIP tracks. A callback
+  /// would be tracked too, but holds its stream until HIP's one thread for callbacks is free.
+  static Status flush(Stream stream, Event event) noexcept {
+    STREAMGUARD_TRY(record_event(event, stream));
+    bool done = false;
+    return check_query(hipStreamQuery(stream), done, "hipStreamQuery", stream);
   }
 
   static Status stream_priority(Stream stream, int& priority) noexcept {
@@ -178,7 +189,7 @@ struct Hip {
   }
 
   /// Destroying a stream waits for its work, so a new stream with the same handle runs after that work.
-  static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept {
+  STREAMGUARD_INLINE static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept {
     identity = stream == hipStreamPerThread ? 2 * static_cast<std::uint64_t>(detail::this_thread()) + 1
                                             : reinterpret_cast<std::uintptr_t>(stream);
     return {};
@@ -263,11 +274,11 @@ struct Hip {
   }
 
   /// The legacy stream can stand in for the per-thread stream, since each follows the other's earlier work.
-  static Stream for_counts(Stream stream) noexcept {
+  STREAMGUARD_INLINE static Stream for_counts(Stream stream) noexcept {
     return stream == hipStreamPerThread && quirks().values_crash_per_thread ? nullptr : stream;
   }
 
-  static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept {
+  STREAMGUARD_INLINE static Status write_count(Stream stream, void* address, std::uint64_t count) noexcept {
     return check(hipStreamWriteValue64(for_counts(stream), address, count, 0), "hipStreamWriteValue64",
                  stream);
   }
@@ -298,7 +309,7 @@ struct Hip {
   static constexpr bool captures_span_devices = false;
   static bool forks_leave_capture() noexcept { return !quirks().forks_never_leave; }
 
-  static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
+  STREAMGUARD_INLINE static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
     hipStreamCaptureStatus native = hipStreamCaptureStatusNone;
     const Error error = hipStreamIsCapturing(stream, &native);
     if (error == hipErrorStreamCaptureImplicit) {
@@ -312,7 +323,8 @@ struct Hip {
     return check(error, "hipStreamIsCapturing", stream);
   }
 
-  static Status capture_state_at_launch(Stream stream, detail::CaptureState& state) noexcept {
+  STREAMGUARD_INLINE static Status capture_state_at_launch(Stream stream,
+                                                           detail::CaptureState& state) noexcept {
     if (!stream || !quirks().capture_query_visits_graphs) return capture_state(stream, state);
     state = detail::CaptureState::none;
     const Error error = hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream);
@@ -381,9 +393,20 @@ struct Hip {
   static Status free_pinned(void* pointer) noexcept {
     return check(hipHostFree(pointer), "hipHostFree", pointer);
   }
+  /// At exit HIP forgets its record of memory that is still pinned, which LeakSanitizer would report.
   static Status pin(void* memory, std::size_t bytes) noexcept {
-    return check(hipHostRegister(memory, bytes, hipHostRegisterPortable | hipHostRegisterMapped),
-                 "hipHostRegister", memory);
+#if defined(__ELF__)
+    if (__lsan_disable) __lsan_disable();
+#endif
+    const Error error = hipHostRegister(memory, bytes, hipHostRegisterPortable | hipHostRegisterMapped);
+#if defined(__ELF__)
+    if (__lsan_enable) __lsan_enable();
+#endif
+    return check(error, "hipHostRegister", memory);
+  }
+  static bool can_unpin() noexcept { return !quirks().unpinning_aborts; }
+  static Status unpin(void* memory) noexcept {
+    return check(hipHostUnregister(memory), "hipHostUnregister", memory);
   }
 
   static Status locate(const void* address, detail::MemoryPlace& place) noexcept {
@@ -437,6 +460,12 @@ struct Hip {
   }
 
  private:
+  STREAMGUARD_COLD static detail::HipQuirks load_quirks() noexcept {
+    int version = 0;
+    return detail::HipQuirks{
+        check(hipRuntimeGetVersion(&version), "hipRuntimeGetVersion").ok() ? version : HIP_VERSION};
+  }
+
   /// Reads one of HIP's own flags as HIP does.
   static bool is_set(const char* variable, bool by_default) noexcept {
     const char* text = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): the library never sets one

@@ -86,7 +86,7 @@ struct HipGraphs : HipNodes {
   static Status destroy_exec(Exec exec) noexcept {
     return Hip::check(hipGraphExecDestroy(exec), "hipGraphExecDestroy", exec);
   }
-  static Status launch(Exec exec, Stream stream) noexcept {
+  STREAMGUARD_INLINE static Status launch(Exec exec, Stream stream) noexcept {
     const auto lock = lock_kernel_arguments();
     return Hip::check(hipGraphLaunch(exec, stream), "hipGraphLaunch", stream);
   }
@@ -184,7 +184,7 @@ struct HipGraphs : HipNodes {
   /// one. The most that was seen is 336 bytes a node.
   static constexpr std::size_t safe_recursion = 256;
 
-  static std::unique_lock<std::mutex> lock_kernel_arguments() noexcept {
+  STREAMGUARD_INLINE static std::unique_lock<std::mutex> lock_kernel_arguments() noexcept {
     return lock_hip_if(Hip::quirks().threads_mix_arguments);
   }
 

@@ -37,9 +37,9 @@ class HostControl final : public HostStep<Runtime> {
   std::vector<Instance<Runtime>> bodies;
 
   /// The device must be current.
-  Status create() noexcept {
+  Status create(DeviceId device) noexcept {
     const bool repeats = form_ == Control::Form::repeat;
-    if (!repeats) STREAMGUARD_TRY(word_.take());
+    if (!repeats) STREAMGUARD_TRY(word_.take(device));
     return repeats || Runtime::Graphs::readbacks_need_fence ? event_.create(Runtime::create_event) : Status{};
   }
 

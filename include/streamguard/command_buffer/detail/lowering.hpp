@@ -376,7 +376,7 @@ class Lowering final : public GraphDef<Runtime> {
       inner_nodes_ += instance.tasks.profile.nodes;
       return instance.instantiate(job_.queue.device());
     };
-    STREAMGUARD_TRY(step.create());
+    STREAMGUARD_TRY(step.create(job_.queue.device()));
     if (control.form != Control::Form::repeat) {
       job_.host_decides = true;
       Lowering copy{job_, Target::plan};

@@ -9,6 +9,7 @@
 #define STREAMGUARD_NOINLINE __attribute__((noinline))
 // This macro is for the few steps of a path on which a call costs as much as the work.
 #define STREAMGUARD_INLINE __attribute__((always_inline)) inline
+#define STREAMGUARD_UNLIKELY(condition) __builtin_expect(condition, 0)
 #if defined(__MINGW32__) && !defined(__clang__)  // On MinGW, `printf` means a format without %zu.
 #define STREAMGUARD_PRINTF(text, first) __attribute__((format(gnu_printf, text, first)))
 #else
@@ -18,6 +19,7 @@
 #define STREAMGUARD_COLD
 #define STREAMGUARD_NOINLINE
 #define STREAMGUARD_INLINE inline
+#define STREAMGUARD_UNLIKELY(condition) (condition)
 #define STREAMGUARD_PRINTF(text, first)
 #endif
 
@@ -27,11 +29,14 @@
 #define STREAMGUARD_NO_TSAN
 #endif
 
-// This macro is for functions that hold a static. See Note [Unloadable plugins].
+// The first macro is for functions that hold a static, and the second for a function that the loader calls
+// when its shared object goes. See Note [Unloadable plugins].
 #if defined(__GNUC__) && !defined(_WIN32)
 #define STREAMGUARD_LOCAL __attribute__((visibility("hidden")))
+#define STREAMGUARD_FINALIZER __attribute__((destructor))
 #else
 #define STREAMGUARD_LOCAL
+#define STREAMGUARD_FINALIZER
 #endif
 
 // nvcc takes the reference that an assignment returns for a discarded value, and would warn on

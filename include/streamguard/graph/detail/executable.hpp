@@ -60,7 +60,7 @@ class alignas(cache_line) Executable {
     report<Runtime>(collect(queue_));
   }
 
-  [[nodiscard]] DeviceId device() const noexcept { return queue_->device(); }
+  [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] Process process() const noexcept { return process_; }
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return queue_; }
 
@@ -112,19 +112,17 @@ class alignas(cache_line) Executable {
   STREAMGUARD_INLINE Status queue_work(StreamRef<Runtime> stream, Deadline deadline, Launched& launched) {
     std::unique_lock<std::recursive_mutex> lock{mutex_, std::defer_lock};
     STREAMGUARD_TRY(take(lock, deadline));
-    if (state_ == State::running) return reentered();
-    STREAMGUARD_TRY(require_intact());
-    const Instance<Runtime>& instance = version_->instance;
-    if (!instance.steps.empty()) launched.self = self_.lock();
+    if (STREAMGUARD_UNLIKELY(state_ != State::ready))
+      return state_ == State::running ? reentered() : require_intact();
 
-    const auto sole = instance.sole_exec();
-    typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole};
+    typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole_};
     STREAMGUARD_TRY(in_order.begin());
     state_ = State::running;
     const ScopeExit done{[this] { state_ = State::ready; }};
-    Launch<Runtime> launch{stream, *queue_, deadline};
-    Status status = sole ? Graphs::launch(sole, stream.handle) : instance.run(launch);
-    launched.refused = !status.ok() && !launch.in_step;
+    bool in_step = false;
+    Status status =
+        sole_ ? Graphs::launch(sole_, stream.handle) : run_plan(stream, deadline, launched.self, in_step);
+    launched.refused = !status.ok() && !in_step;
     keep_first(status, in_order.end(!status.ok()));
     return status;
   }
@@ -189,6 +187,7 @@ class alignas(cache_line) Executable {
       const State before = std::exchange(state_, State::broken);  // There is no rollback.
       STREAMGUARD_TRY(apply(old ? &old->version->instance : nullptr));
       if (resources) old->version->resources = std::exchange(version_->resources, *std::move(resources));
+      sole_ = version_->instance.sole_exec();
       updates_ += *nodes;
       state_ = before;
       patched = true;
@@ -233,6 +232,15 @@ class alignas(cache_line) Executable {
   };
 
   explicit Executable(SharedQueue<Runtime> queue) : queue_(std::move(queue)), order_(queue_->tracker) {}
+
+  STREAMGUARD_NOINLINE Status run_plan(StreamRef<Runtime> stream, Deadline deadline, Shared& self,
+                                       bool& in_step) {
+    if (has_host_steps()) self = self_.lock();
+    Launch<Runtime> launch{stream, *queue_, deadline};
+    Status status = version_->instance.run(launch);
+    in_step = launch.in_step;
+    return status;
+  }
 
   [[nodiscard]] bool keeps_objects() const noexcept {
     return !version_->instance.steps.empty() ||
@@ -319,6 +327,7 @@ class alignas(cache_line) Executable {
   void swap_in(VersionSwap& old) noexcept {
     old.version->attached.swap(version_->attached);
     version_.swap(old.version);
+    sole_ = version_->instance.sole_exec();
   }
 
   Status retire() noexcept {
@@ -340,15 +349,19 @@ class alignas(cache_line) Executable {
     return status;
   }
 
+  // What every launch uses comes first, so that a launch touches few cache lines.
   const SharedQueue<Runtime> queue_;
+  const DeviceId device_ = queue_->device();
+  State state_ = State::broken;
+  typename Graphs::Exec sole_ = nullptr;  ///< The version's `sole_exec`, unless the state is `broken`.
+  mutable std::recursive_mutex mutex_;
+  LaunchOrder<Runtime> order_;
+
   const Process process_ = Process::of_runtime();
   std::weak_ptr<Executable> self_;
-  mutable std::recursive_mutex mutex_;
   std::unique_ptr<Version> version_ = std::make_unique<Version>();
-  DeferredFree last_free_;  ///< The deferred free for the last version.
-  LaunchOrder<Runtime> order_;
+  DeferredFree last_free_;   ///< The deferred free for the last version.
   std::size_t updates_ = 0;  ///< The number of node updates since instantiation.
-  State state_ = State::broken;
 };
 
 }  // namespace detail

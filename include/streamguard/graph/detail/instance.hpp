@@ -134,9 +134,7 @@ struct Instance {
         STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on.handle));
     }
     STREAMGUARD_TRY(wait_for(launch.stream.handle, stage.ends));
-    for (Index lane = 1; lane < stage.lanes; ++lane)
-      STREAMGUARD_TRY(Runtime::end_with_flush(lanes.stream(lane - 1).handle));
-    return {};
+    return lanes.flush(stage.lanes - 1);
   }
 };
 

@@ -17,6 +17,7 @@
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/memory/detail/arena.hpp"
 #include "streamguard/memory/detail/segment_source.hpp"
+#include "streamguard/stream/detail/device_wait.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -43,7 +44,7 @@ class PoolHeap {
   PoolHeap& operator=(const PoolHeap&) = delete;
   ~PoolHeap() {
     if (!source_.free_waits() && !segments_.empty())
-      report<Runtime>(with_retry([&] { return source_.wait_for_device(); }));
+      report<Runtime>(with_retry([&] { return wait_for_device<Runtime>(device_); }));
     for (const auto& [address, owned] : segments_) {
       const Segment& segment = *owned.segment;
       if (!whole_blocks_ || !segment.first->live)
@@ -80,6 +81,14 @@ class PoolHeap {
     if (found == by_identity_.end()) return nullptr;
     found->second->lock.lock();
     return found->second;
+  }
+
+  /// Frees a block of the arena, which the caller has locked.
+  STREAMGUARD_INLINE static void free_own(Arena& arena, Block& block) noexcept {
+    arena.take_back(block);
+    block.segment->last_free = ++arena.frees;
+    if (!BlockHeap::shares_segment(block.bytes) && arena.marks_large) arena.demand_mark();
+    put(arena, block);
   }
 
   // Callers of the following functions hold the pool's lock and no arena's lock, unless a function says
@@ -201,14 +210,6 @@ class PoolHeap {
     return true;
   }
 
-  /// Frees a block of the arena, which the caller has locked.
-  STREAMGUARD_INLINE static void free_own(Arena& arena, Block& block) noexcept {
-    arena.take_back(block);
-    block.segment->last_free = ++arena.frees;
-    if (!BlockHeap::shares_segment(block.bytes) && arena.marks_large) arena.demand_mark();
-    put(arena, block);
-  }
-
   /// Gives a live whole block straight back to the source.
   Status free_now(Lock& lock, Block& block) noexcept {
     set_live(lock, block, false);
@@ -238,7 +239,7 @@ class PoolHeap {
   Status settle(Lock& lock) {
     std::vector<std::pair<Arena*, std::uint64_t>> counts;
     for_each_arena([&](Arena& arena) { counts.emplace_back(&arena, arena.frees); });
-    STREAMGUARD_TRY(unlocked(lock, [&] { return source_.wait_for_device(); }));
+    STREAMGUARD_TRY(unlocked(lock, [&] { return wait_for_device<Runtime>(device_); }));
     for (const auto& [arena, count] : counts) arena->marks.advance_to(count);
     return collect(lock);
   }

@@ -45,19 +45,6 @@ class SegmentSource {
 
   [[nodiscard]] bool free_waits() const noexcept { return !user_.free; }
 
-  /// Waits for the device by freeing memory, since the runtime's own call for that wait would invalidate
-  /// other threads' captures.
-  Status wait_for_device() const noexcept {
-    return relaxed_on<Runtime>(device_, [] {
-      void* memory = nullptr;
-      const Status status = Runtime::allocate(memory, 1);
-      if (status.code() != Errc::out_of_memory) return status.ok() ? Runtime::free(memory) : status;
-      // The wait is needed most when the device is full, so pinned memory is used instead.
-      STREAMGUARD_TRY(Runtime::allocate_pinned(memory, 1));
-      return Runtime::free_pinned(memory);
-    });
-  }
-
  private:
   const DeviceId device_;
   const MemoryKind kind_;

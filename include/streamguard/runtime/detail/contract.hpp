@@ -80,9 +80,14 @@ struct RuntimeContract {
   static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept;
   /// Destroys the stream, and may wait for the stream's work.
   static Status destroy_stream(Stream stream) noexcept;
-  /// [device] Ends the work of a stream whose last operation is an event. Once that work is done,
-  /// `sync_stream` and `destroy_stream` wait for nothing else.
-  static Status end_with_flush(Stream stream) noexcept;
+  /// Whether a stream whose last operation is an event needs `flush`. This function and the next two exist
+  /// only without `events_outlive_streams`.
+  static bool streams_need_flush() noexcept;
+  /// [device]
+  static Status create_flush_event(Event& event) noexcept;
+  /// [relaxed] Once the stream's work so far is done, `sync_stream` and `destroy_stream` wait for nothing
+  /// else.
+  static Status flush(Stream stream, Event flush_event) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
   /// [device] Whether a stream that is not special may use only a part of its device.
   static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;
@@ -182,6 +187,9 @@ struct RuntimeContract {
   static Status free_pinned(void* pointer) noexcept;
   /// [relaxed] Pins whole pages of the caller's memory for every device, until a device is reset.
   static Status pin(void* memory, std::size_t bytes) noexcept;
+  static bool can_unpin() noexcept;
+  /// [relaxed] May wait for the whole device.
+  static Status unpin(void* memory) noexcept;
   /// [device] Harms no capture.
   static Status locate(const void* address, MemoryPlace& place) noexcept;
   /// [device] Copies between any two kinds of memory.

@@ -75,8 +75,8 @@ struct HipQuirks {
   bool waits_ignore_relaxed_mode = before(6, 2);
   /// The kinds of memory have other numbers, and asking about pageable memory is an error.
   bool old_memory_types = before(6, 0);
-  /// A stream whose last packet has no callback queues another packet when it is destroyed, even after a wait
-  /// for the stream. This was seen on 6.4.
+  /// HIP does not track the packet of an event. A stream that ends with one queues another packet when it is
+  /// destroyed, even after a wait for the stream. This was seen on 6.4.
   bool destroy_queues_a_packet = !before(6, 0) && before(7, 0);
   /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. This was seen on
   /// 5.2.
@@ -84,6 +84,8 @@ struct HipQuirks {
   /// A write of a value, or a wait for one, crashes on the handle of the per-thread stream. This was seen on
   /// 5.2.
   bool values_crash_per_thread = before(5, 7);
+  /// Unregistering memory aborts if a GPU sees it at the host's address. This was seen on 5.2.
+  bool unpinning_aborts = before(5, 7);
 
   // Capture
 

@@ -10,7 +10,7 @@ namespace detail {
 
 /// Serializes this shared object's own calls where HIP does not. No version of HIP needs the lock for two
 /// different reasons. The lock holds no state.
-STREAMGUARD_LOCAL inline std::unique_lock<std::mutex> lock_hip_if(bool needed) noexcept {
+STREAMGUARD_LOCAL STREAMGUARD_INLINE std::unique_lock<std::mutex> lock_hip_if(bool needed) noexcept {
   static std::mutex mutex;
   return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
 }

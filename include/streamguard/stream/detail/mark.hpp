@@ -80,18 +80,15 @@ class Mark {
   }
 
   /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current.
-  Status place(Stream stream, std::uint64_t identity) noexcept {
-    const std::lock_guard<std::mutex> lock{mutex_};
-    // The event is recorded first, so that the host finds it done once a stream has passed its wait for the
-    // count.
-    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
+  STREAMGUARD_INLINE Status place(Stream stream, std::uint64_t identity) noexcept {
     if constexpr (!Runtime::events_outlive_streams) {
-      if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
+      if (!event_) {
+        STREAMGUARD_TRY(counter_.raise(stream, identity));
+        note_placed(identity);
+        return {};
+      }
     }
-    identity_ = identity;
-    time_ = Clock::now();
-    placed_.store(true, std::memory_order_release);
-    return {};
+    return place_with_event(stream, identity);
   }
 
   /// Marks with one identity are reached in the order of their times.
@@ -144,6 +141,24 @@ class Mark {
     }
   }
 
+  Status place_with_event(Stream stream, std::uint64_t identity) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    // The event is recorded first, so that the host finds it done once a stream has passed its wait for the
+    // count.
+    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
+    if constexpr (!Runtime::events_outlive_streams) {
+      if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
+    }
+    note_placed(identity);
+    return {};
+  }
+
+  void note_placed(std::uint64_t identity) noexcept {
+    identity_ = identity;
+    time_ = Clock::now();
+    placed_.store(true, std::memory_order_release);
+  }
+
   [[nodiscard]] bool is_handed_out() const noexcept { return handed_out_.load(std::memory_order_relaxed); }
 
   const DeviceId device_;
@@ -161,14 +176,11 @@ class Mark {
 template <class Runtime>
 using SharedMark = Counted<Mark<Runtime>>;
 
-/// Tries twice to mark work that has to be tracked whatever happens. If the runtime refuses both times, the
-/// only way left to know that the work is done is to wait for the stream. Returns the first error.
+/// Follows a failed attempt to mark work that has to be tracked whatever happens. If the runtime refuses
+/// again, the only way left to know that the work is done is to wait for the stream.
 template <class Runtime, class Place>
-Status place_or_wait(typename Runtime::Stream stream, const Place& place) noexcept {
-  Status status = place();
-  if (!status.ok() && !place().ok())
-    static_cast<void>(relaxed<Runtime>([&] { return Runtime::sync_stream(stream); }));
-  return status;
+STREAMGUARD_COLD void place_again_or_wait(typename Runtime::Stream stream, const Place& place) noexcept {
+  if (!place().ok()) static_cast<void>(relaxed<Runtime>([&] { return Runtime::sync_stream(stream); }));
 }
 
 }  // namespace detail

@@ -1,138 +1,82 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
-#include <mutex>
-#include <new>
 #include <utility>
 
-#include "streamguard/core/detail/cache_line.hpp"
-#include "streamguard/stream/detail/thread_state.hpp"
+#include "streamguard/stream/detail/pinned_pages.hpp"
+#include "streamguard/stream/detail/stream_ref.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-// Note [Pinned words]
-// Freeing pinned memory waits for the whole device, and a stream may still be waiting for a word long after
-// its holder has gone. So words are recycled and never freed. A shared object has as many pages of words as
-// it has ever needed at once. The pages are the library's own memory, which the library pins again if a
-// device reset has unpinned them.
-
-/// Exclusive use of a cache line of pinned memory. Its holder may outlive the plugin that took it.
+/// Exclusive use of a cell of pinned memory. Its holder may outlive the plugin that took it. See Note [Pinned
+/// words].
 template <class Runtime>
 class PinnedWord {
-  struct FreeList;
-
  public:
-  struct alignas(cache_line) Cell {
-    /// Whether no stream has a write of the count queued.
-    [[nodiscard]] bool is_reached() const noexcept {
-      return count.load(std::memory_order_acquire) >= awaited;
-    }
-
-    // The host watches the selector while a device writes it. That race is intended, so TSan must not see the
-    // host's side.
-    [[nodiscard]] STREAMGUARD_NO_TSAN std::uint32_t load_selector() const noexcept { return selector; }
-    STREAMGUARD_NO_TSAN void store_selector(std::uint32_t value) noexcept { selector = value; }
-
-    /// Streams write the count. The count only ever rises, so a wait that comes late still ends.
-    std::atomic<std::uint64_t> count{0};
-    std::uint64_t awaited = 0;            ///< The latest count whose write was queued.
-    volatile std::uint32_t selector = 0;  ///< See Note [Deciding on the host].
-    FreeList* home = nullptr;
-    Cell* next = nullptr;
-  };
-
   PinnedWord() noexcept = default;
-  PinnedWord(PinnedWord&& other) noexcept : cell_(std::exchange(other.cell_, nullptr)) {}
+  PinnedWord(PinnedWord&& other) noexcept { swap(other); }
   PinnedWord& operator=(PinnedWord&& other) noexcept {
-    PinnedWord taken{std::move(other)};
-    std::swap(cell_, taken.cell_);
+    PinnedWord{std::move(other)}.swap(*this);
     return *this;
   }
   ~PinnedWord() {
-    if (!cell_) return;
-    const std::lock_guard<std::mutex> lock{cell_->home->mutex};
-    cell_->home->push(*cell_);
+    if (cell_) pages_->give_back(*cell_, awaited_);
   }
 
   explicit operator bool() const noexcept { return cell_ != nullptr; }
-  Cell* operator->() const noexcept { return cell_; }
+  PinnedCell* operator->() const noexcept { return cell_; }
 
-  /// Takes a cell whose count is reached, unless this object already has a cell. A device must be current.
-  STREAMGUARD_LOCAL Status take() noexcept {
-    static auto* const list = new (std::nothrow) FreeList;
+  /// Takes a cell whose count is reached, unless this object already has a cell. `device` is the one
+  /// whose streams will write the cell. Some device must be current.
+  Status take(DeviceId device) noexcept {
     if (cell_) return {};
-    if (!list) return no_memory();
-    const std::lock_guard<std::mutex> lock{list->mutex};
-    Cell* cell = list->pop_reached();
-    if (!cell && list->add_page()) cell = list->pop_reached();
-    if (!cell) return no_memory();
-    Status status = require_pinned(*cell);
-    if (status.ok()) {
-      cell_ = cell;
-    } else {
-      list->push(*cell);
-    }
-    return status;
+    STREAMGUARD_TRY(PinnedPages<Runtime>::take(device, pages_, cell_));
+    awaited_ = cell_->awaited;
+    return {};
+  }
+
+  /// Returns whether a stream has a write of the count queued.
+  [[nodiscard]] bool is_pending() const noexcept { return !cell_->has_reached(awaited_); }
+
+  /// Returns the opposite of `is_pending`, for a caller that then relies on the work before the count.
+  [[nodiscard]] bool is_reached() const noexcept {
+    if (is_pending()) return false;
+    Runtime::note_count(&cell_->count, awaited_);
+    return true;
+  }
+
+  /// Queues a write of the next count on a stream of the device that took the cell. After an error nothing
+  /// has changed.
+  STREAMGUARD_INLINE Status raise(typename Runtime::Stream stream) noexcept {
+    STREAMGUARD_TRY(Runtime::write_count(stream, &cell_->count, awaited_ + 1));
+    ++awaited_;
+    return {};
+  }
+
+  /// Makes later work on `waiter` follow the latest `raise`.
+  Status precede(StreamRef<Runtime> waiter) const noexcept {
+    return Runtime::wait_for_count(waiter.handle, count_for(waiter.device), awaited_);
+  }
+
+  /// Returns the address of the count, for a wait on a stream of the device.
+  [[nodiscard]] void* count_for(DeviceId device) const noexcept {
+    pages_->note_use_on(device);
+    return &cell_->count;
   }
 
  private:
-  static constexpr std::size_t page_bytes = 4096;
-
-  struct alignas(page_bytes) Page {
-    Cell cells[page_bytes / sizeof(Cell)];
-  };
-
-  struct FreeList {
-    void push(Cell& cell) noexcept {
-      cell.next = nullptr;
-      (first ? last->next : first) = &cell;
-      last = &cell;
-      ++size;
-    }
-
-    /// Removes and returns the first cell whose count is reached, or null. A cell that a stream has yet to
-    /// write goes to the back.
-    Cell* pop_reached() noexcept {
-      for (std::size_t left = size; left > 0; --left) {
-        Cell& cell = *std::exchange(first, first->next);
-        --size;
-        if (cell.is_reached()) return &cell;
-        push(cell);
-      }
-      return nullptr;
-    }
-
-    bool add_page() noexcept {
-      auto* const page = new (std::nothrow) Page;
-      if (!page) return false;
-      for (Cell& cell : page->cells) {
-        cell.home = this;
-        push(cell);
-      }
-      return true;
-    }
-
-    std::mutex mutex;
-    Cell* first = nullptr;
-    Cell* last = nullptr;
-    std::size_t size = 0;
-  };
-
-  static Status no_memory() noexcept { return {Errc::out_of_memory, "the host is out of memory"}; }
-
-  static Status require_pinned(Cell& cell) noexcept {
-    MemoryPlace place;
-    STREAMGUARD_TRY(Runtime::locate(&cell, place));
-    if (place.kind != MemoryPlace::Kind::pageable) return {};
-    auto* const page =
-        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(&cell) / page_bytes * page_bytes);
-    return relaxed<Runtime>([&] { return Runtime::pin(page, page_bytes); });
+  void swap(PinnedWord& other) noexcept {
+    std::swap(cell_, other.cell_);
+    std::swap(awaited_, other.awaited_);
+    std::swap(pages_, other.pages_);
   }
 
-  Cell* cell_ = nullptr;
+  PinnedCell* cell_ = nullptr;
+  /// The latest count whose write was queued. It is kept here because a device's write to the cell takes the
+  /// cell out of the host's cache.
+  std::uint64_t awaited_ = 0;
+  PinnedPages<Runtime>* pages_ = nullptr;
 };
 
 }  // namespace detail

@@ -56,6 +56,21 @@ class SideStreams {
       return set_->events[index].get();
     }
 
+    /// Ends the work of the first `count` streams in such a way that destroying them later waits for nothing.
+    /// The device must be current.
+    Status flush([[maybe_unused]] std::size_t count) const noexcept {
+      if constexpr (!Runtime::events_outlive_streams) {
+        if (!set_->flush_event) return {};
+        return relaxed<Runtime>([&] {
+          for (std::size_t i = 0; i < count; ++i)
+            STREAMGUARD_TRY(Runtime::flush(set_->streams[i].get(), set_->flush_event.get()));
+          return Status{};
+        });
+      } else {
+        return {};
+      }
+    }
+
    private:
     friend SideStreams;
     Set* set_ = nullptr;
@@ -100,6 +115,10 @@ class SideStreams {
       STREAMGUARD_TRY(event.create(Runtime::create_event));
       set->events.push_back(std::move(event));
     }
+    if constexpr (!Runtime::events_outlive_streams) {
+      if (!set->flush_event && Runtime::streams_need_flush())
+        STREAMGUARD_TRY(set->flush_event.create(Runtime::create_flush_event));
+    }
     return {};
   }
 
@@ -118,6 +137,7 @@ class SideStreams {
     std::mutex mutex;
     std::vector<OwnedStream<Runtime>> streams;
     std::vector<EventHandle<Runtime>> events;
+    EventHandle<Runtime> flush_event;
   };
 
   /// Finds the client's set, an idle one or a new one, and counts the caller as its user.

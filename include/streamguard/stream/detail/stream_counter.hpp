@@ -23,28 +23,17 @@ class StreamCounter {
   }
 
   /// Returns whether the stream has written the count. Returns true also if the count was never raised.
-  [[nodiscard]] bool is_reached() const noexcept {
-    if (!word_) return true;
-    if (!word_->is_reached()) return false;
-    Runtime::note_count(&word_->count, word_->awaited);
-    return true;
-  }
+  [[nodiscard]] bool is_reached() const noexcept { return !word_ || word_.is_reached(); }
 
   /// Takes what `raise` needs. Two streams that raised one count could pass each other, so another stream
   /// gets another word.
   Status prepare(std::uint64_t identity) noexcept {
-    return word_ && (identity == identity_ || word_->is_reached()) ? Status{} : next_.take();
+    return word_ && (identity == identity_ || !word_.is_pending()) ? Status{} : next_.take(device_);
   }
 
   /// Queues a write of the next count on the stream. After an error nothing has changed.
-  Status raise(typename Runtime::Stream stream, std::uint64_t identity) noexcept {
-    STREAMGUARD_TRY(prepare(identity));
-    PinnedWord<Runtime>& word = next_ ? next_ : word_;
-    STREAMGUARD_TRY(Runtime::write_count(stream, &word->count, word->awaited + 1));
-    ++word->awaited;
-    if (next_) word_ = std::move(next_);
-    identity_ = identity;
-    return {};
+  STREAMGUARD_INLINE Status raise(typename Runtime::Stream stream, std::uint64_t identity) noexcept {
+    return word_ && identity == identity_ && !next_ ? word_.raise(stream) : raise_on_other(stream, identity);
   }
 
   /// Makes later work on `waiter` follow the latest `raise`.
@@ -53,18 +42,28 @@ class StreamCounter {
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(waiter.identify(identity));
     if (waiter.device == device_ && identity == identity_) return {};
-    STREAMGUARD_TRY(Runtime::wait_for_count(waiter.handle, &word_->count, word_->awaited));
+    STREAMGUARD_TRY(word_.precede(waiter));
     return waiter.device == device_ ? Status{} : waiter_.acquire_from_peers(waiter.handle, waiter.device);
   }
 
   /// Makes later work on `waiter` follow an event that the count may not stand for. The thread must be in
   /// relaxed mode.
   Status precede_by_event(StreamRef<Runtime> waiter, typename Runtime::Event event) noexcept {
-    if (Runtime::streams_can_count()) STREAMGUARD_TRY(word_.take());
-    return waiter_.wait_for_event(waiter.handle, waiter.device, event, word_ ? &word_->count : nullptr);
+    if (Runtime::streams_can_count()) STREAMGUARD_TRY(word_.take(device_));
+    return waiter_.wait_for_event(waiter.handle, waiter.device, event,
+                                  word_ ? word_.count_for(waiter.device) : nullptr);
   }
 
  private:
+  STREAMGUARD_NOINLINE Status raise_on_other(typename Runtime::Stream stream,
+                                             std::uint64_t identity) noexcept {
+    STREAMGUARD_TRY(prepare(identity));
+    STREAMGUARD_TRY((next_ ? next_ : word_).raise(stream));
+    if (next_) word_ = std::move(next_);
+    identity_ = identity;
+    return {};
+  }
+
   const DeviceId device_;
   PinnedWord<Runtime> word_;
   PinnedWord<Runtime> next_;

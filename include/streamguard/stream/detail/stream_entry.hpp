@@ -87,10 +87,9 @@ class StreamEntry {
     CaptureState state{};
     STREAMGUARD_TRY(rules.refuses_capture ? Runtime::capture_state(stream.handle, state)
                                           : Runtime::capture_state_at_launch(stream.handle, state));
-    if (state != CaptureState::none) return enter_capture(stream, state, rules, selects);
-    if (!second) return {};
-    STREAMGUARD_TRY(second->use([&] { return Runtime::capture_state_at_launch(second->handle, state); }));
-    return state == CaptureState::none ? Status{} : enter_capture(*second, state, rules, selects);
+    if (STREAMGUARD_UNLIKELY(state != CaptureState::none))
+      return enter_capture(stream, state, rules, selects);
+    return second ? enter_second(*second, rules, selects) : Status{};
   }
 
   /// Begins a call that serves a stream of any device.
@@ -105,6 +104,12 @@ class StreamEntry {
 
  private:
   Status take_pending() noexcept { return std::exchange(pending_, {}); }
+
+  Status enter_second(Ref stream, const CallRules& rules, bool selected) noexcept {
+    CaptureState state{};
+    STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
+    return state == CaptureState::none ? Status{} : enter_capture(stream, state, rules, selected);
+  }
 
   STREAMGUARD_NOINLINE Status enter_capture(Ref stream, CaptureState state, CallRules rules,
                                             bool selected) noexcept {

@@ -49,11 +49,15 @@ struct StreamRef {
 
   /// Fails unless the stream is open and on the device `expected`. `user` names what needs the stream on that
   /// device, as in "the graph".
-  Status require_on(DeviceId expected, const char* user) const noexcept {
-    STREAMGUARD_TRY(require_open());
-    if (device == expected) return {};
-    return error(Errc::wrong_device, "stream %p is on device %d, but %s is on device %d", address(),
-                 device.value(), user, expected.value());
+  STREAMGUARD_INLINE Status require_on(DeviceId expected, const char* user) const noexcept {
+    return !closed() && device == expected ? Status{} : refuse_device(*this, expected, user);
+  }
+
+  STREAMGUARD_COLD static Status refuse_device(StreamRef stream, DeviceId expected,
+                                               const char* user) noexcept {
+    STREAMGUARD_TRY(stream.require_open());
+    return error(Errc::wrong_device, "stream %p is on device %d, but %s is on device %d", stream.address(),
+                 stream.device.value(), user, expected.value());
   }
 
   /// Makes a call that needs a current device only to resolve a special handle.
@@ -69,7 +73,9 @@ struct StreamRef {
   /// Gives the identity of the stream, which is not capturing. See `stream_identity` in the contract.
   STREAMGUARD_INLINE Status identify(std::uint64_t& identity) const noexcept {
     identity = static_cast<std::uint32_t>(known_identity);
-    return identity != 0 ? Status{} : use([&] { return Runtime::stream_identity(handle, identity); });
+    if (identity != 0) return {};
+    if (!special()) return Runtime::stream_identity(handle, identity);
+    return on_device<Runtime>(device, [&] { return Runtime::stream_identity(handle, identity); });
   }
 
   /// Returns the error for `action`, as in "wait for", which is impossible in `state`.

@@ -41,7 +41,7 @@ class DeviceSwitch {
   }
 
   /// Restores the entry device after the library's own calls, which select no device.
-  Status leave() noexcept {
+  STREAMGUARD_INLINE Status leave() noexcept {
     return std::exchange(phase_, Phase::idle) == Phase::switched ? restore(entry_, {}) : Status{};
   }
 
@@ -57,7 +57,7 @@ class DeviceSwitch {
  private:
   enum class Phase : unsigned char { idle, unchanged, switched };
 
-  Status select(DeviceId device) noexcept {
+  STREAMGUARD_NOINLINE Status select(DeviceId device) noexcept {
     STREAMGUARD_TRY(select_device<Runtime>(device));
     phase_ = Phase::switched;
     return {};
@@ -82,9 +82,9 @@ class DeviceScope {
   DeviceScope() = default;
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope() { report<Runtime>(switch_.leave()); }
+  STREAMGUARD_INLINE ~DeviceScope() { report<Runtime>(switch_.leave()); }
 
-  Status enter(DeviceId device) noexcept { return switch_.enter(device); }
+  STREAMGUARD_INLINE Status enter(DeviceId device) noexcept { return switch_.enter(device); }
 
  private:
   DeviceSwitch<Runtime> switch_;

@@ -195,31 +195,29 @@ class Marker {
 
   /// Creates what `mark` needs, so that a failure can come before any work is queued. The stream is not
   /// capturing, and its device is current.
-  Status prepare(StreamRef<Runtime> stream) {
+  STREAMGUARD_INLINE Status prepare(StreamRef<Runtime> stream) {
     STREAMGUARD_TRY(stream.identify(identity_));
-    if (!next_ && (!latest_ || shared_)) STREAMGUARD_TRY(tracker_->take_mark(next_));
-    return (next_ ? next_ : latest_)->prepare(identity_);
+    return is_on_this_stream() && !shared_ && !next_ ? Status{} : prepare_other_mark();
   }
 
   /// Makes the stream follow the latest mark, unless the stream does so anyway. Call `prepare` first.
-  Status precede(StreamRef<Runtime> stream) const noexcept {
-    return !latest_ || latest_->identity() == identity_ ? Status{} : latest_->precede(stream);
+  STREAMGUARD_INLINE Status precede(StreamRef<Runtime> stream) const noexcept {
+    return !latest_ || is_on_this_stream() ? Status{} : latest_->precede(stream);
   }
 
   /// Moves the marker behind the work queued so far. Call `prepare` first. After an error nothing has
   /// changed.
-  Status try_mark(StreamRef<Runtime> stream) noexcept {
-    if (!next_) return latest_->place(stream.handle, identity_);
-    STREAMGUARD_TRY(next_->place(stream.handle, identity_));
-    tracker_->recycle(latest_);
-    latest_ = std::move(next_);
-    shared_ = false;
+  STREAMGUARD_INLINE Status try_mark(StreamRef<Runtime> stream) noexcept {
+    STREAMGUARD_TRY((next_ ? next_ : latest_)->place(stream.handle, identity_));
+    if (next_) advance();
     return {};
   }
 
-  /// Calls `try_mark` through `place_or_wait`.
-  Status mark(StreamRef<Runtime> stream) noexcept {
-    return place_or_wait<Runtime>(stream.handle, [&] { return try_mark(stream); });
+  /// Calls `try_mark`, and `place_again_or_wait` if that fails.
+  STREAMGUARD_INLINE Status mark(StreamRef<Runtime> stream) noexcept {
+    Status status = try_mark(stream);
+    if (!status.ok()) place_again_or_wait<Runtime>(stream.handle, [&] { return try_mark(stream); });
+    return status;
   }
 
   void clear() noexcept {
@@ -228,6 +226,21 @@ class Marker {
   }
 
  private:
+  [[nodiscard]] bool is_on_this_stream() const noexcept {
+    return latest_ && latest_->identity() == identity_;
+  }
+
+  STREAMGUARD_NOINLINE Status prepare_other_mark() {
+    if (!next_ && (!latest_ || shared_)) STREAMGUARD_TRY(tracker_->take_mark(next_));
+    return (next_ ? next_ : latest_)->prepare(identity_);
+  }
+
+  STREAMGUARD_NOINLINE void advance() noexcept {
+    tracker_->recycle(latest_);
+    latest_ = std::move(next_);
+    shared_ = false;
+  }
+
   Tracker<Runtime>* tracker_;
   SharedMark latest_;
   SharedMark next_;
