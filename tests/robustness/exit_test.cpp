@@ -18,6 +18,7 @@ struct LastWord {
   bool runtime_is_gone = false;  ///< And has taken its objects with it, which the tap does not see.
   ~LastWord() {
     if (!log) return;
+    test::destroy_closed_events();
     std::string left = to_string(runtime_is_gone ? tap::Live{} : tap::live());
     for (const std::string& violation : tap::take_violations()) left += "; " + violation;
     for (const Status& report : test::take_reports()) left += "; " + report.message();

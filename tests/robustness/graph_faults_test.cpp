@@ -334,8 +334,12 @@ GPU_TEST("Timers survive each failing call", "[faults]") {
   });
   sweep_teardown("a Timer", [](Trial& t) {
     std::optional timer{must(sg::Timer::create(t.device))};
-    must(timer->start(t.stream));
     t.attempt_teardown(timer);
+  });
+  sweep("a Timer's start after another has closed", [](Trial& t) {
+    must(must(sg::Timer::create(t.device)).start(t.stream));
+    const auto timer = must(sg::Timer::create(t.device));
+    t.attempt_and_repeat([&] { return timer.start(t.other); });
   });
 }
 

@@ -6,6 +6,7 @@
 
 #include "robustness/basics.hpp"
 #include "robustness/plugin.hpp"
+#include "support/known_leak.hpp"
 
 namespace robustness {
 namespace {
@@ -114,6 +115,23 @@ GPU_TEST("A plugin that is unloaded leaves no pinned memory behind", "[plugins]"
     CHECK(log.count("HostUnregister") == pages_to_unpin());
   }
   CHECK(counter[0] == 6);
+}
+
+GPU_TEST("A plugin unloads whichever call fails, and then unpins nothing that may be in use", "[plugins]") {
+  const test::Buffer<int> counter{last_device().value()};
+  const test::KnownLeak page_after_a_failure;
+  for (int n = 1;; ++n) {
+    Plugin plugin{FIRST_PLUGIN};
+    Parcel* const parcel = plugin->make(last_device().value(), test::add, counter.data());
+    plugin->decide(parcel);
+    plugin->destroy(parcel);
+    const tap::Log log;
+    const tap::Fault fault{n};
+    REQUIRE(plugin.unload());
+    if (!fault.fired()) break;
+    INFO(log.names());
+    if (fault.name() == "Malloc" || fault.name() == "Free") CHECK(log.count("HostUnregister") == 0);
+  }
 }
 
 #if !defined(STREAMGUARD_TEST_CUDA)

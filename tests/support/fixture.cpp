@@ -3,6 +3,11 @@
 #include <atomic>
 #include <cstdlib>
 
+#if !defined(STREAMGUARD_TEST_CUDA)
+#include <streamguard/runtime/hip.hpp>
+#include <streamguard/stream/detail/lasting_event.hpp>
+#endif
+
 #include "support/gate.hpp"
 
 namespace test {
@@ -45,8 +50,16 @@ void fail_for(const std::vector<std::string>& problems) {
 
 }  // namespace
 
+void destroy_closed_events() {
+#if !defined(STREAMGUARD_TEST_CUDA)
+  const tap::Pause pause;
+  streamguard::detail::LastingEvent<streamguard::Hip>::release_own();
+#endif
+}
+
 Fixture::Fixture() {
   const tap::Pause pause;
+  destroy_closed_events();
   device_ = current_device();
   mode_ = exchange_mode(GPU(StreamCaptureModeGlobal));
   exchange_mode(mode_);
@@ -72,6 +85,7 @@ std::vector<std::string> Fixture::finish() const {
     problems.push_back("the capture mode changed from " + std::to_string(mode_) + " to " +
                        std::to_string(mode));
   }
+  destroy_closed_events();
   if (const tap::Live live = tap::live(); live != tap::Live{}) {
     problems.push_back("left behind: " + to_string(live));
   }

@@ -24,6 +24,9 @@ class Fixture {
   GPU(StreamCaptureMode) mode_ = GPU(StreamCaptureModeGlobal);
 };
 
+/// Destroys the closed events that the library keeps on HIP, so that any event which is left is a leak.
+void destroy_closed_events();
+
 bool on_virtual_gpus();
 bool under_compute_sanitizer();
 

@@ -40,7 +40,7 @@ class Event : detail::OwnerOfViews {
   /// that the event was last recorded on, and a stream's wait for the event costs more from now on.
   [[nodiscard]] typename Runtime::Event get() const& noexcept {
     detail::Mark<Runtime>* const mark = state_.mark();
-    return mark ? mark->hand_out_event() : nullptr;
+    return mark ? mark->expose_event() : nullptr;
   }
   void get() const&& = delete;
   /// The device on whose streams the event can be recorded.

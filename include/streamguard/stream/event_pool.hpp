@@ -81,9 +81,9 @@ class EventPool {
     // The caller has named both streams, so the runtime's own calls are safe.
     const auto slot = slots_->acquire();
     STREAMGUARD_TRY(fill(slot));
-    const auto event = detail::Access::state(*slot.value()).mark()->event();
-    STREAMGUARD_TRY(Runtime::record_event(event, from.handle));
-    return to.use([&] { return Runtime::wait_event(to.handle, event); });
+    auto& mark = *detail::Access::state(*slot.value()).mark();
+    STREAMGUARD_TRY(mark.record_event(from));
+    return to.use([&] { return Runtime::wait_event(to.handle, mark.event()); });
   }
 
   /// Destroys the idle events. Leased events are destroyed with their leases.

@@ -76,7 +76,8 @@ class Timer : public detail::Handle<detail::TimerState<Runtime>>, detail::MoveOn
         return Runtime::Graphs::add_event_record(node, at, event);
       }));
     } else {
-      STREAMGUARD_TRY(Runtime::record_event(event, stream.handle));
+      STREAMGUARD_TRY(state_->events[1].prepare(stream));  // Its packet stays out of the timed work.
+      STREAMGUARD_TRY(state_->events[stops].record(stream));
     }
     state_->took_turn(stops, entry.capturing());
     return {};

@@ -8,6 +8,7 @@
 
 #include "streamguard/command_buffer/detail/operation.hpp"
 #include "streamguard/graph/detail/instance.hpp"
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/pinned_word.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -90,7 +91,7 @@ class HostControl final : public HostStep<Runtime> {
         });
       }));
     }
-    STREAMGUARD_TRY(Runtime::record_event(event_.get(), launch.stream.handle));
+    STREAMGUARD_TRY(event_.record(launch.stream));
     event_recorded_ = true;
     launch.repeat_event = event_.get();
     launch.repeated_nodes = 0;
@@ -118,8 +119,7 @@ class HostControl final : public HostStep<Runtime> {
     word_->store_selector(pattern);
     expecting_ = true;
     STREAMGUARD_TRY(graph.run(launch));
-    if (Runtime::Graphs::readbacks_need_fence)
-      STREAMGUARD_TRY(Runtime::record_event(event_.get(), launch.stream.handle));
+    if (Runtime::Graphs::readbacks_need_fence) STREAMGUARD_TRY(event_.record(launch.stream));
     return await(launch);
   }
 
@@ -148,7 +148,7 @@ class HostControl final : public HostStep<Runtime> {
   const Control::Form form_;
   const std::size_t count_;
   PinnedWord<Runtime> word_;
-  EventHandle<Runtime> event_;  ///< The event that fences the copy, or tells how far a repeat has come.
+  LastingEvent<Runtime> event_;  ///< The event that fences the copy, or tells how far a repeat has come.
   std::uint32_t pattern_ = 0;
   bool expecting_ = false;
   bool event_recorded_ = false;

@@ -311,7 +311,7 @@ class Lowering final : public GraphDef<Runtime> {
       if (step + 1 == job_.program.steps.size()) {
         call = {NodeKind::event_record, {}, {}, use->mark};
       } else {
-        use->mark->hand_out_event();
+        use->mark->hand_out();
       }
     }
     if (const auto* use = operation.template as<typename Op::Wait>())

@@ -47,7 +47,7 @@ class TimedWaits {
     StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(stream, rules));
     STREAMGUARD_TRY(tracker_.take_mark(mark));
-    STREAMGUARD_TRY(mark->place(stream.handle, identity));
+    STREAMGUARD_TRY(mark->place(stream, identity));
     return reach(mark, deadline);
   }
 

@@ -66,7 +66,7 @@ class Inspection {
         if (source_.events[i].handle == handle) call = {kind, {}, {}, source_.events[i].mark};
       }
       if (call.kind == NodeKind::event_record && node != source_.outline.nodes.back()) {
-        call.event->hand_out_event();
+        call.event->hand_out();
         return {};
       }
     }

@@ -105,8 +105,8 @@ struct Instance {
     Status status = queue_on_lanes(stage, launch, lanes);
     for (Index lane = 1; !status.ok() && lane < stage.lanes; ++lane) {
       const StreamRef<Runtime> side = lanes.stream(lane - 1);
-      const bool joined = Runtime::record_event(lanes.event(0), side.handle).ok() &&
-                          Runtime::wait_event(launch.stream.handle, lanes.event(0)).ok();
+      const bool joined = lanes.event(0).record(side).ok() &&
+                          Runtime::wait_event(launch.stream.handle, lanes.event(0).get()).ok();
       if (!joined) static_cast<void>(view(side).sync());
     }
     return status;
@@ -116,22 +116,21 @@ struct Instance {
   Status queue_on_lanes(const Plan::Stage& stage, const Launch<Runtime>& launch, const Lanes& lanes) const {
     const auto wait_for = [&](Stream waiter, const std::vector<Index>& awaited) {
       for (const Index i : awaited)
-        STREAMGUARD_TRY(Runtime::wait_event(waiter, lanes.event(plan.pieces[i].event)));
+        STREAMGUARD_TRY(Runtime::wait_event(waiter, lanes.event(plan.pieces[i].event).get()));
       return Status{};
     };
     const auto* first = plan.pieces.data();
     if (std::any_of(first + stage.first_piece, first + stage.end_piece,
                     [](const auto& piece) { return piece.after_start; })) {
-      STREAMGUARD_TRY(Runtime::record_event(lanes.event(0), launch.stream.handle));
+      STREAMGUARD_TRY(lanes.event(0).record(launch.stream));
     }
     for (Index i = stage.first_piece; i < stage.end_piece; ++i) {
       const Plan::Piece& piece = plan.pieces[i];
       const StreamRef<Runtime> on = piece.lane == 0 ? launch.stream : lanes.stream(piece.lane - 1);
-      if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0)));
+      if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0).get()));
       STREAMGUARD_TRY(wait_for(on.handle, piece.after));
       STREAMGUARD_TRY(pieces[i].queue(on));
-      if (piece.event != no_index)
-        STREAMGUARD_TRY(Runtime::record_event(lanes.event(piece.event), on.handle));
+      if (piece.event != no_index) STREAMGUARD_TRY(lanes.event(piece.event).record(on));
     }
     STREAMGUARD_TRY(wait_for(launch.stream.handle, stage.ends));
     return lanes.flush(stage.lanes - 1);

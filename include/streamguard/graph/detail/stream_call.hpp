@@ -48,7 +48,7 @@ struct StreamCall {
     }
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(stream.identify(identity));
-    return event->place(stream.handle, identity);
+    return event->place(stream, identity);
   }
 
  private:

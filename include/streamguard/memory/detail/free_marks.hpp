@@ -8,8 +8,8 @@
 #include <mutex>
 #include <utility>
 
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
-#include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -47,7 +47,7 @@ class FreeMarks {
     if (!always && since_progress_ >= max_without_progress) return {};
     // If no event is spare, the latest mark is moved.
     const std::size_t index = (std::min)(placed_, entries_.size() - 1);
-    STREAMGUARD_TRY(Runtime::record_event(entries_[index].event.get(), stream.handle));
+    STREAMGUARD_TRY(entries_[index].event.record(stream));
     entries_[index].count = count;
     placed_ = index + 1;
     ++since_progress_;
@@ -60,7 +60,7 @@ class FreeMarks {
   static constexpr std::size_t max_without_progress = 256;
 
   struct Entry {
-    EventHandle<Runtime> event;
+    LastingEvent<Runtime> event;
     std::uint64_t count = 0;
   };
 

@@ -145,8 +145,6 @@ struct RuntimeContract {
   /// A Waiter may keep objects for the next wait on the same event. Only one thread may use a Waiter at a
   /// time. `device` is the stream's device.
   struct Waiter {
-    /// [device] Lets the stream see, after a wait for a count, what another device wrote before that count.
-    Status acquire_from_peers(Stream stream, DeviceId device) noexcept;
     /// [relaxed] Behaves like `wait_event`, whatever becomes of the event's stream. `any_count` is null if
     /// streams cannot count.
     Status wait_for_event(Stream stream, DeviceId device, Event event, void* any_count) noexcept;

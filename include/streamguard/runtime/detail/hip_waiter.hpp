@@ -15,30 +15,18 @@ STREAMGUARD_LOCAL STREAMGUARD_INLINE std::unique_lock<std::mutex> lock_hip_if(bo
   return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
 }
 
-/// The waits of a Mark that need an object of HIP's, which this class keeps for the next wait. Only one
+/// The wait for one event through a graph, which this class keeps for the next wait. Only one
 /// thread may use a HipWaiter at a time.
 class HipWaiter {
  public:
-  [[nodiscard]] bool holds_objects() const noexcept { return exec_ || fence_; }
-
-  /// A wait for a count is a kernel, which does not drop what its GPU has cached of another GPU's memory.
-  /// Recording an event does drop that data.
-  Status acquire_from_peers(hipStream_t stream, DeviceId device) noexcept {
-    STREAMGUARD_TRY(move_to(device));
-    if (!fence_) {
-      hipEvent_t made = nullptr;
-      STREAMGUARD_TRY(Hip::create_event(made));
-      fence_ = made;
-    }
-    return Hip::record_event(fence_, stream);
-  }
+  [[nodiscard]] bool holds_objects() const noexcept { return exec_ != nullptr; }
 
   /// hipStreamWaitEvent reads the event's stream. The call refuses if that stream is capturing, and does not
   /// wait if another thread is destroying that stream. A graph of one wait node has neither fault. On HIP 7.2
   /// the node reads that stream too, but not if the node follows a kernel, so a wait that ends at once goes
   /// first.
   Status wait_for_event(hipStream_t stream, DeviceId device, hipEvent_t event, void* any_count) noexcept {
-    STREAMGUARD_TRY(move_to(device));
+    if (std::exchange(device_, device) != device) STREAMGUARD_TRY(close());
     if (!exec_) STREAMGUARD_TRY(build(event));
     if (any_count) STREAMGUARD_TRY(Hip::wait_for_count(stream, any_count, 0));
     return Hip::check(hipGraphLaunch(exec_, stream), "hipGraphLaunch", stream);
@@ -47,16 +35,10 @@ class HipWaiter {
   /// Every runtime that was tested allows the graph to be destroyed while its launch is queued.
   Status close() noexcept {
     hipGraphExec_t exec = std::exchange(exec_, nullptr);
-    Status status = exec ? Hip::check(hipGraphExecDestroy(exec), "hipGraphExecDestroy", exec) : Status{};
-    if (fence_) keep_first(status, Hip::destroy_event(std::exchange(fence_, nullptr)));
-    return status;
+    return exec ? Hip::check(hipGraphExecDestroy(exec), "hipGraphExecDestroy", exec) : Status{};
   }
 
  private:
-  Status move_to(DeviceId device) noexcept {
-    return std::exchange(device_, device) == device ? Status{} : close();
-  }
-
   STREAMGUARD_COLD Status build(hipEvent_t event) noexcept {
     hipGraph_t graph = nullptr;
     hipGraphNode_t node = nullptr;
@@ -74,7 +56,6 @@ class HipWaiter {
   }
 
   hipGraphExec_t exec_ = nullptr;
-  hipEvent_t fence_ = nullptr;
   DeviceId device_{-1};
 };
 

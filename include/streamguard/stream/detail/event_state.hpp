@@ -59,7 +59,7 @@ class EventState {
     STREAMGUARD_TRY(stream.identify(identity));
     if (!mark_) STREAMGUARD_TRY(without_throwing([&] { return tracker_->take_mark(mark_); }));
     phase_.store(Phase::marked, std::memory_order_relaxed);
-    const auto place = [&] { return mark_->place(stream.handle, identity); };
+    const auto place = [&] { return mark_->place(stream, identity); };
     Status status = place();
     if (!status.ok()) place_again_or_wait<Runtime>(stream.handle, place);
     return status;

@@ -7,10 +7,10 @@
 
 #include "streamguard/core/detail/counted.hpp"
 #include "streamguard/core/detail/deadline.hpp"
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/stream_counter.hpp"
 #include "streamguard/stream/detail/stream_entry.hpp"
-#include "streamguard/stream/detail/unique_handle.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -36,20 +36,29 @@ namespace detail {
 template <class Runtime>
 class Mark {
  public:
-  using Stream = typename Runtime::Stream;
   using Event = typename Runtime::Event;
 
   explicit Mark(DeviceId device) noexcept : device_(device), counter_(device) {}
 
   /// Creates the event, unless the mark uses a count. The device must be current.
   Status create() noexcept { return counts() ? Status{} : create_with_event(); }
-  Status create_with_event() noexcept { return event_.create(Runtime::create_event); }
+  Status create_with_event() noexcept {
+    only_counts_ = false;
+    return event_.create(Runtime::create_event);
+  }
 
   /// The runtime's event, for the library's own nodes and calls.
   [[nodiscard]] Event event() const noexcept { return event_.get(); }
-  /// Returns the runtime's event for code that may record it without telling the library.
-  Event hand_out_event() noexcept {
-    handed_out_.store(true, std::memory_order_relaxed);
+  /// Records only the event, for a caller that has the mark to itself and waits for the event in the same
+  /// call.
+  STREAMGUARD_INLINE Status record_event(StreamRef<Runtime> stream) noexcept { return event_.record(stream); }
+
+  /// Notes that the event may be recorded without the library's knowledge.
+  void hand_out() noexcept { handed_out_.store(true, std::memory_order_relaxed); }
+  /// Returns the runtime's event for a user's raw calls.
+  Event expose_event() noexcept {
+    hand_out();
+    event_.expose();
     return event_.get();
   }
   /// Forgets that the event was handed out. Call this function when the event goes to a new user, who records
@@ -80,10 +89,10 @@ class Mark {
   }
 
   /// Moves the mark behind the work queued so far. The stream is not capturing, and its device is current.
-  STREAMGUARD_INLINE Status place(Stream stream, std::uint64_t identity) noexcept {
+  STREAMGUARD_INLINE Status place(StreamRef<Runtime> stream, std::uint64_t identity) noexcept {
     if constexpr (!Runtime::events_outlive_streams) {
-      if (!event_) {
-        STREAMGUARD_TRY(counter_.raise(stream, identity));
+      if (only_counts_) {
+        STREAMGUARD_TRY(counter_.raise(stream.handle, identity));
         note_placed(identity);
         return {};
       }
@@ -141,13 +150,13 @@ class Mark {
     }
   }
 
-  Status place_with_event(Stream stream, std::uint64_t identity) noexcept {
+  Status place_with_event(StreamRef<Runtime> stream, std::uint64_t identity) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
     // The event is recorded first, so that the host finds it done once a stream has passed its wait for the
     // count.
-    if (event_) STREAMGUARD_TRY(Runtime::record_event(event_.get(), stream));
+    if (event_) STREAMGUARD_TRY(event_.record(stream));
     if constexpr (!Runtime::events_outlive_streams) {
-      if (counts()) STREAMGUARD_TRY(counter_.raise(stream, identity));
+      if (counts()) STREAMGUARD_TRY(counter_.raise(stream.handle, identity));
     }
     note_placed(identity);
     return {};
@@ -162,15 +171,16 @@ class Mark {
   [[nodiscard]] bool is_handed_out() const noexcept { return handed_out_.load(std::memory_order_relaxed); }
 
   const DeviceId device_;
-  std::mutex mutex_;
-  /// The streams are declared first, so that they outlive the event.
-  SharedSideStreams<Runtime> side_streams_;
-  EventHandle<Runtime> event_;
-  StreamCounter<Runtime> counter_;
-  std::uint64_t identity_ = 0;
-  Clock::time_point time_{};
+  bool only_counts_ = true;  ///< Such a mark never had an event, and has one user while it is placed.
   std::atomic<bool> placed_{false};
   std::atomic<bool> handed_out_{false};
+  std::uint64_t identity_ = 0;
+  Clock::time_point time_{};
+  StreamCounter<Runtime> counter_;
+  std::mutex mutex_;
+  /// The streams are declared before the event, so that they outlive it.
+  SharedSideStreams<Runtime> side_streams_;
+  LastingEvent<Runtime> event_;
 };
 
 template <class Runtime>

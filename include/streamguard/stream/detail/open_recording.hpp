@@ -44,7 +44,7 @@ using OutsideEvents = std::vector<OutsideEvent<Runtime>>;
 template <class Runtime>
 void hand_out(const OutsideEvents<Runtime>& events) noexcept {
   for (const OutsideEvent<Runtime>& event : events) {
-    if (event.records) event.mark->hand_out_event();
+    if (event.records) event.mark->hand_out();
   }
 }
 

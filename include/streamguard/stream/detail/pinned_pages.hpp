@@ -9,6 +9,7 @@
 
 #include "streamguard/core/detail/cache_line.hpp"
 #include "streamguard/core/detail/process.hpp"
+#include "streamguard/core/detail/unloading.hpp"
 #include "streamguard/stream/detail/device_wait.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -70,6 +71,8 @@ class PinnedPages {
   void note_use_on(DeviceId device) noexcept { devices_.fetch_or(bit_of(device), std::memory_order_relaxed); }
 
  private:
+  friend AtUnload<PinnedPages>;
+
   static constexpr std::size_t page_bytes = 4096;
 
   struct alignas(page_bytes) Page {
@@ -82,15 +85,6 @@ class PinnedPages {
   struct Own {
     std::mutex mutex;
     PinnedPages* pages = nullptr;
-    bool unloading = false;
-  };
-
-  /// Gives up the shared object's share. At exit static objects are destroyed before `note_unloading` runs,
-  /// and at an unload they are destroyed after it.
-  struct ReleaseAtUnload {
-    STREAMGUARD_LOCAL ~ReleaseAtUnload() {
-      if (own().unloading && own().pages) std::exchange(own().pages, nullptr)->release();
-    }
   };
 
   STREAMGUARD_LOCAL static Own& own() noexcept {
@@ -98,14 +92,14 @@ class PinnedPages {
     return state;
   }
 
-  STREAMGUARD_LOCAL STREAMGUARD_FINALIZER static void note_unloading() noexcept { own().unloading = true; }
+  STREAMGUARD_LOCAL static void release_own() noexcept {
+    if (own().pages) std::exchange(own().pages, nullptr)->release();
+  }
 
   /// Returns a new share of this shared object's pages, or null if the host is out of memory.
   STREAMGUARD_LOCAL static PinnedPages* share_own(DeviceId device) noexcept {
-    static_cast<void>(&note_unloading);  // A member of a template exists only where it is used.
+    if (!AtUnload<PinnedPages>::arrange()) return new (std::nothrow) PinnedPages{device};
     const std::lock_guard<std::mutex> lock{own().mutex};
-    if (own().unloading) return new (std::nothrow) PinnedPages{device};
-    static const ReleaseAtUnload at_unload;
     if (!own().pages) own().pages = new (std::nothrow) PinnedPages{device};
     if (own().pages) ++own().pages->shares_;
     return own().pages;

@@ -10,7 +10,7 @@
 
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/shared_by_device.hpp"
-#include "streamguard/stream/detail/unique_handle.hpp"
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/owned_stream.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -52,8 +52,8 @@ class SideStreams {
     [[nodiscard]] StreamRef<Runtime> stream(std::size_t index) const noexcept {
       return ref(set_->streams[index].borrow());
     }
-    [[nodiscard]] typename Runtime::Event event(std::size_t index) const noexcept {
-      return set_->events[index].get();
+    [[nodiscard]] LastingEvent<Runtime>& event(std::size_t index) const noexcept {
+      return set_->events[index];
     }
 
     /// Ends the work of the first `count` streams in such a way that destroying them later waits for nothing.
@@ -111,7 +111,7 @@ class SideStreams {
       set->streams.push_back(std::move(stream));
     }
     while (set->events.size() < events) {
-      EventHandle<Runtime> event;
+      LastingEvent<Runtime> event;
       STREAMGUARD_TRY(event.create(Runtime::create_event));
       set->events.push_back(std::move(event));
     }
@@ -136,7 +136,7 @@ class SideStreams {
     std::atomic<std::size_t> users{0};  ///< The threads that hold `mutex` or are about to.
     std::mutex mutex;
     std::vector<OwnedStream<Runtime>> streams;
-    std::vector<EventHandle<Runtime>> events;
+    std::vector<LastingEvent<Runtime>> events;
     EventHandle<Runtime> flush_event;
   };
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/pinned_word.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
@@ -43,7 +44,7 @@ class StreamCounter {
     STREAMGUARD_TRY(waiter.identify(identity));
     if (waiter.device == device_ && identity == identity_) return {};
     STREAMGUARD_TRY(word_.precede(waiter));
-    return waiter.device == device_ ? Status{} : waiter_.acquire_from_peers(waiter.handle, waiter.device);
+    return waiter.device == device_ ? Status{} : acquire_from_peers(waiter);
   }
 
   /// Makes later work on `waiter` follow an event that the count may not stand for. The thread must be in
@@ -64,11 +65,21 @@ class StreamCounter {
     return {};
   }
 
+  /// A wait for a count is a kernel, which does not drop what its GPU has cached of another GPU's memory.
+  /// Recording an event does drop that data.
+  Status acquire_from_peers(StreamRef<Runtime> waiter) noexcept {
+    if (std::exchange(fence_device_, waiter.device) != waiter.device) STREAMGUARD_TRY(fence_.close());
+    if (!fence_) STREAMGUARD_TRY(fence_.create(Runtime::create_event));
+    return fence_.record(waiter);
+  }
+
   const DeviceId device_;
   PinnedWord<Runtime> word_;
   PinnedWord<Runtime> next_;
   std::uint64_t identity_ = 0;  ///< The identity of the stream that raised the count last.
   typename Runtime::Waiter waiter_;
+  LastingEvent<Runtime> fence_;
+  DeviceId fence_device_{-1};
 };
 
 template <class Runtime>

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "streamguard/core/detail/process.hpp"
+#include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/recording_finder.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -17,7 +18,7 @@ class TimerState {
 
   const RecordingFinder<Runtime> finder;
   /// The start event and the stop event. The events are only ever polled, so they can outlive their streams.
-  EventHandle<Runtime> events[2];
+  LastingEvent<Runtime> events[2];
 
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] Process process() const noexcept { return process_; }

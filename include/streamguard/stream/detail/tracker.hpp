@@ -208,7 +208,7 @@ class Marker {
   /// Moves the marker behind the work queued so far. Call `prepare` first. After an error nothing has
   /// changed.
   STREAMGUARD_INLINE Status try_mark(StreamRef<Runtime> stream) noexcept {
-    STREAMGUARD_TRY((next_ ? next_ : latest_)->place(stream.handle, identity_));
+    STREAMGUARD_TRY((next_ ? next_ : latest_)->place(stream, identity_));
     if (next_) advance();
     return {};
   }

@@ -40,6 +40,7 @@ class UniqueHandle {
   Native native_ = nullptr;
 };
 
+/// An event for the length of one call, or for a stream that outlives it. Any other event is a LastingEvent.
 template <class Runtime>
 using EventHandle = UniqueHandle<Runtime, typename Runtime::Event, &Runtime::destroy_event>;
 
