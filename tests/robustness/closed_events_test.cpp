@@ -106,7 +106,7 @@ GPU_TEST("An event that was never recorded, or whose handle a user has, is destr
   CHECK(tap::live().events == 0);
 }
 
-GPU_TEST("A closed event that cannot be moved is kept, and the record that tried is made again") {
+GPU_TEST("A closed event that cannot be moved is destroyed anyway, and the first record is made again") {
   const auto stream = must(sg::OwnedStream::create(test::gpu0));
   close_a_recorded_event(stream);
   auto event = must(sg::Event::create(test::gpu0));

@@ -188,6 +188,8 @@ GPU_TEST("Transfers survive each failing call", "[faults]") {
     must(copy());  // Some runtimes wait as they prepare for their first copy.
     t.attempt_ordering(copy);
   });
+  // On HIP its events have been recorded, so closing it makes no call.
+  if (!test::is_cuda) return;
   sweep_teardown("a PeerCopier", [](Trial& t) {
     std::optional copier{must(sg::PeerCopier::create(t.device, t.device))};
     must(copier->copy(t.other, nullptr, t.stream, nullptr, 0));

@@ -161,13 +161,18 @@ void decide(Parcel* parcel) {
   insist(parcel->stream.sync());
 }
 
+sg::BorrowedStream view(void* stream, int device) {
+  return *sg::StreamValidator{sg::DeviceId{device}}.validate(static_cast<sg::Runtime::Stream>(stream));
+}
+
 void order(void* waiter, int waiter_device, void* producer, int producer_device) {
-  const auto view = [](void* stream, int device) {
-    return *sg::StreamValidator{sg::DeviceId{device}}.validate(static_cast<sg::Runtime::Stream>(stream));
-  };
   auto event = *sg::Event::create(sg::DeviceId{producer_device});
   insist(event.record(view(producer, producer_device)));
   insist(view(waiter, waiter_device).wait(event));
+}
+
+void abandon(void* stream, int device) {
+  sg::OwnedStream::adopt(sg::DeviceId{device}, view(stream, device).get()).value().abandon();
 }
 
 }  // namespace
@@ -182,4 +187,5 @@ const robustness::PluginApi robustness_plugin{robustness::make,
                                               robustness::drop_buffer,
                                               robustness::submit,
                                               robustness::decide,
-                                              robustness::order};
+                                              robustness::order,
+                                              robustness::abandon};

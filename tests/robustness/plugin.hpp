@@ -25,6 +25,8 @@ struct PluginApi {
   void (*decide)(Parcel*);
   /// Makes the stream `waiter` follow `producer` through an event, which is gone when the call returns.
   void (*order)(void* waiter, int waiter_device, void* producer, int producer_device);
+  /// Adopts the stream and abandons it, so the caller still has to destroy it.
+  void (*abandon)(void* stream, int device);
 };
 
 }  // namespace robustness

@@ -136,18 +136,36 @@ GPU_TEST("A plugin unloads whichever call fails, and then unpins nothing that ma
 
 #if !defined(STREAMGUARD_TEST_CUDA)
 
-GPU_TEST("An unloaded plugin's pinned memory goes with the last event that uses it", "[plugins]") {
+GPU_TEST("The plugin that closes an unloaded plugin's last event takes its pinned memory over", "[plugins]") {
   const test::Buffer<int> counter{last_device().value()};
   Plugin first{FIRST_PLUGIN};
-  const Plugin second{SECOND_PLUGIN};
+  Plugin second{SECOND_PLUGIN};
   Parcel* const parcel = first->make(last_device().value(), test::add, counter.data());
   first->use(parcel);
   const tap::Log log;
   REQUIRE(first.unload());
   second->use(parcel);
-  CHECK(log.count("HostUnregister") == 0);
   second->destroy(parcel);
+  CHECK(log.count("Free") + log.count("HostUnregister") == 0);
+
+  Parcel* const later = second->make(last_device().value(), test::add, counter.data());
+  second->use(later);
+  second->destroy(later);
+  CHECK(log.count("HostRegister") == 0);
+  REQUIRE(second.unload());
   CHECK(log.count("HostUnregister") == pages_to_unpin());
+}
+
+GPU_TEST("A plugin that has abandoned a stream unloads without waiting for the device", "[plugins]") {
+  const auto stuck = must(sg::OwnedStream::create(test::gpu0));
+  const test::KnownLeak page;
+  Plugin plugin{FIRST_PLUGIN};
+  const test::Gate gate;
+  hold(gate, stuck);
+  plugin->order(stuck.get(), 0, stuck.get(), 0);
+  plugin->abandon(stuck.get(), 0);
+  REQUIRE(plugin.unload());
+  CHECK_FALSE(gate.expired());
 }
 
 GPU_TEST("A plugin's pinned memory stays until another device's stream has passed its wait", "[plugins]") {

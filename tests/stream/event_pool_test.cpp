@@ -158,6 +158,7 @@ GPU_TEST("Threads that share a small event pool each get their own order") {
   });
   CHECK(failures == 0);
   CHECK(std::vector<int>(values.begin(), values.end()) == std::vector<int>(threads, (1 << 15) - 1));
+  destroy_closed_events();
   CHECK(tap::live().events <= 2);
 }
 

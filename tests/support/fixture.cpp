@@ -3,12 +3,10 @@
 #include <atomic>
 #include <cstdlib>
 
-#if !defined(STREAMGUARD_TEST_CUDA)
-#include <streamguard/runtime/hip.hpp>
 #include <streamguard/stream/detail/lasting_event.hpp>
-#endif
 
 #include "support/gate.hpp"
+#include "support/runtime.hpp"
 
 namespace test {
 namespace {
@@ -51,10 +49,11 @@ void fail_for(const std::vector<std::string>& problems) {
 }  // namespace
 
 void destroy_closed_events() {
-#if !defined(STREAMGUARD_TEST_CUDA)
+  using streamguard::detail::ClosedEvents;
+  using streamguard::detail::KeptShare;
   const tap::Pause pause;
-  streamguard::detail::LastingEvent<streamguard::Hip>::release_own();
-#endif
+  KeptShare<ClosedEvents<Runtime>>::get()->destroy_all();
+  KeptShare<ClosedEvents<VendorRuntime>>::get()->destroy_all();
 }
 
 Fixture::Fixture() {

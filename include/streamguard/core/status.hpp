@@ -146,6 +146,8 @@ STREAMGUARD_INLINE void keep_first(Status& first, Status next) noexcept {
   if (first.ok() && !next.ok()) first = std::move(next);
 }
 
+inline Status no_host_memory() noexcept { return {Errc::out_of_memory, "the host is out of memory"}; }
+
 // Note [Out of host memory]
 // A call that allocates lets std::bad_alloc pass, and leaves its object as it was: it allocates first, and
 // changes things afterwards. Where nothing may be thrown, `without_throwing` turns the exception into an
@@ -156,7 +158,7 @@ Status without_throwing(const Work& work) noexcept {
   try {
     return work();
   } catch (const std::bad_alloc&) {
-    return {Errc::out_of_memory, "the host is out of memory"};
+    return no_host_memory();
   }
 #else
   return work();

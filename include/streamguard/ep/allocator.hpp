@@ -120,7 +120,7 @@ class Allocator {
 
   /// Leaks the shared state, so that the idle pinned blocks are never freed on destruction and nothing waits
   /// for a GPU that hangs.
-  void abandon() const noexcept { detail::leak(state_); }
+  void abandon() const noexcept { detail::abandon_share(state_); }
 
  private:
   friend class RunWork<Runtime>;

@@ -40,7 +40,8 @@ struct Cuda {
   }
 
   /// A driver call leaves the last-error slot alone, so any error in the slot is the caller's.
-  static Status check_driver(Error error, const char* call, const void* handle = nullptr) noexcept {
+  STREAMGUARD_INLINE static Status check_driver(Error error, const char* call,
+                                                const void* handle = nullptr) noexcept {
     return error == cudaSuccess ? Status{} : fail(error, call, handle, Errc::runtime_error);
   }
 
@@ -207,7 +208,7 @@ struct Cuda {
   static constexpr bool captures_span_devices = true;
   static constexpr bool forks_leave_capture() noexcept { return true; }
 
-  static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
+  STREAMGUARD_INLINE static Status capture_state(Stream stream, detail::CaptureState& state) noexcept {
     CUstreamCaptureStatus native = CU_STREAM_CAPTURE_STATUS_NONE;
     const Error error = driver().is_capturing(stream, &native);
     if (error == cudaErrorStreamCaptureImplicit) {
@@ -220,7 +221,8 @@ struct Cuda {
     return check_driver(error, "cuStreamIsCapturing", stream);
   }
 
-  static Status capture_state_at_launch(Stream stream, detail::CaptureState& state) noexcept {
+  STREAMGUARD_INLINE static Status capture_state_at_launch(Stream stream,
+                                                           detail::CaptureState& state) noexcept {
     return capture_state(stream, state);
   }
 

@@ -63,7 +63,7 @@ class Event : detail::OwnerOfViews {
   /// Returns whether the marked work is done. Never waits, and harms no capture.
   Result<bool> query() const noexcept { return state_.query(); }
 
-  /// Destroys the event without waiting for it.
+  /// Closes the event without waiting for it.
   Status close() noexcept { return state_.close(); }
 
  private:

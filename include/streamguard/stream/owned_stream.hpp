@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "streamguard/core/detail/abandoned.hpp"
 #include "streamguard/core/detail/process.hpp"
 #include "streamguard/stream/stream_validator.hpp"
 #include "streamguard/stream/weak_stream.hpp"
@@ -108,7 +109,10 @@ class OwnedStream : detail::OwnerOfViews {
   }
 
   /// Closes the owner and leaks the stream, so that nothing waits for a GPU that hangs.
-  void abandon() noexcept { static_cast<void>(release()); }
+  void abandon() noexcept {
+    if (*this) detail::has_abandoned() = true;
+    static_cast<void>(release());
+  }
 
   /// Destroys the stream now, and returns what the destructor could only report. Closing twice is no error.
   Status close() noexcept {

@@ -102,7 +102,9 @@ class StreamPool {
   }
 
   /// Closes the pool and leaks its streams, so that nothing waits for a GPU that hangs.
-  void abandon() noexcept { static_cast<void>(state_.release()); }
+  void abandon() noexcept {
+    if (state_.release()) detail::has_abandoned() = true;
+  }
 
  private:
   using Slots = detail::SlotPool<OwnedStream<Runtime>>;

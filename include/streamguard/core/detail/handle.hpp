@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "streamguard/core/detail/abandoned.hpp"
 #include "streamguard/core/detail/access.hpp"
 #include "streamguard/core/detail/shared_by_device.hpp"
 
@@ -32,7 +33,9 @@ void leak(Pointer pointer) noexcept {
 /// Leaks a share, so that its state never has a last holder who would wait for the GPU.
 template <class State>
 void abandon_share(std::shared_ptr<State> share) noexcept {
-  if (share) SharedList::of_this_code().forget_all();
+  if (!share) return;
+  has_abandoned() = true;
+  SharedList::of_this_code().forget_all();
   leak(std::move(share));
 }
 

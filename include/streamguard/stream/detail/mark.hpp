@@ -71,7 +71,7 @@ class Mark {
     if (event_) std::swap(side_streams_, streams);
   }
 
-  /// Destroys the event now, although graphs may still hold the mark.
+  /// Closes the event now, although graphs may still hold the mark.
   Status close_event() noexcept {
     SharedSideStreams<Runtime> streams;  // The streams are released outside the lock.
     const std::lock_guard<std::mutex> lock{mutex_};

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "streamguard/core/detail/kept_share.hpp"
 #include "streamguard/stream/detail/pinned_pages.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
@@ -31,7 +32,9 @@ class PinnedWord {
   /// whose streams will write the cell. Some device must be current.
   Status take(DeviceId device) noexcept {
     if (cell_) return {};
-    STREAMGUARD_TRY(PinnedPages<Runtime>::take(device, pages_, cell_));
+    if (!pages_) pages_ = KeptShare<PinnedPages<Runtime>>::get();
+    if (!pages_) return no_host_memory();
+    STREAMGUARD_TRY(pages_->take(device, cell_));
     awaited_ = cell_->awaited;
     return {};
   }
@@ -76,7 +79,7 @@ class PinnedWord {
   /// The latest count whose write was queued. It is kept here because a device's write to the cell takes the
   /// cell out of the host's cache.
   std::uint64_t awaited_ = 0;
-  PinnedPages<Runtime>* pages_ = nullptr;
+  KeptShare<PinnedPages<Runtime>> pages_;
 };
 
 }  // namespace detail
