@@ -28,7 +28,8 @@ function(streamguard_target_kernels target)
     cmake_path(GET source FILENAME name)
     set(object "${target}.kernels/${name}.o")
     add_custom_command(OUTPUT "${object}"
-      COMMAND ${launcher} "${STREAMGUARD_KERNEL_COMPILER}" -std=c++17 -O1 ${flags} ${arg_OPTIONS}
+      COMMAND ${launcher} "${STREAMGUARD_KERNEL_COMPILER}" -std=c++17 -O1 ${flags} ${STREAMGUARD_KERNEL_FLAGS}
+        ${arg_OPTIONS}
         "$<$<STREQUAL:$<TARGET_PROPERTY:${target},CXX_VISIBILITY_PRESET>,hidden>:${hidden}>"
         "-I${PROJECT_SOURCE_DIR}/tools/include"
         "$<$<BOOL:${includes}>:-I$<JOIN:${includes},;-I>>"
