@@ -253,10 +253,12 @@ struct Skewed : test::Runtime {
 
 GPU_TEST("A time that is slightly negative is zero") {
   const auto stream = must(streamguard::OwnedStream<Skewed>::create(gpu0));
-  const auto timer = must(streamguard::Timer<Skewed>::create(gpu0));
+  auto timer = must(streamguard::Timer<Skewed>::create(gpu0));
   must(timer.start(stream));
   must(timer.stop(stream));
   CHECK(must(timer.elapsed()).count() == 0);
+  must(timer.close());
+  test::destroy_closed_events_of<Skewed>();
 }
 
 GPU_TEST("Threads may start and stop one timer at once") {

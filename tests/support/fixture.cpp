@@ -3,8 +3,6 @@
 #include <atomic>
 #include <cstdlib>
 
-#include <streamguard/stream/detail/lasting_event.hpp>
-
 #include "support/gate.hpp"
 #include "support/runtime.hpp"
 
@@ -49,11 +47,9 @@ void fail_for(const std::vector<std::string>& problems) {
 }  // namespace
 
 void destroy_closed_events() {
-  using streamguard::detail::ClosedEvents;
-  using streamguard::detail::KeptShare;
   const tap::Pause pause;
-  KeptShare<ClosedEvents<Runtime>>::get()->destroy_all();
-  KeptShare<ClosedEvents<VendorRuntime>>::get()->destroy_all();
+  destroy_closed_events_of<Runtime>();
+  destroy_closed_events_of<VendorRuntime>();
 }
 
 Fixture::Fixture() {

@@ -10,6 +10,7 @@
 #else
 #include <streamguard/runtime/hip.hpp>
 #endif
+#include <streamguard/stream/detail/lasting_event.hpp>
 
 #include "support/fixture.hpp"
 
@@ -58,5 +59,11 @@ struct Runtime : VendorRuntime {
     detail::reports().list.push_back(status);
   }
 };
+
+/// The fixture does this for `Runtime` and `VendorRuntime`. See `destroy_closed_events`.
+template <class AnyRuntime>
+void destroy_closed_events_of() {
+  streamguard::detail::KeptShare<streamguard::detail::ClosedEvents<AnyRuntime>>::get()->destroy_all();
+}
 
 }  // namespace test

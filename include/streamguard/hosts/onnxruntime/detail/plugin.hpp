@@ -13,6 +13,7 @@
 #include "streamguard/hosts/onnxruntime/detail/host_streams.hpp"
 #include "streamguard/hosts/onnxruntime/detail/tensor_pool.hpp"
 #include "streamguard/hosts/onnxruntime/plugin_info.hpp"
+#include "streamguard/stream/detail/device_wait.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
@@ -35,9 +36,7 @@ struct Gpu {
   }
 
   /// Waits for the whole device, for work whose stream is unknown. The wait harms no capture.
-  Status wait_for_all_work() const noexcept {
-    return SegmentSource<Runtime>{device(), MemoryKind::device, {}}.wait_for_device();
-  }
+  Status wait_for_all_work() const noexcept { return wait_for_device<Runtime>(device()); }
 };
 
 /// What all the objects of one factory share. Each object holds the Plugin, so the host may release them in
