@@ -5,7 +5,7 @@ if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   find_package(streamguard 2.0 REQUIRED COMPONENTS hip tools)
   include(standalone.cmake)
 elseif(STREAMGUARD_VIRTUAL_GPUS)
-  set(STREAMGUARD_KERNEL_FLAGS -O0 -Xarch_device -O1) # Optimizing the library takes a third of each build.
+  set(STREAMGUARD_KERNEL_FLAGS -Xarch_host -O0) # Optimizing the library takes a third of each build.
 endif()
 
 # Each file is one self-contained program, and a test. A .cpp file is plain HIP with no kernel.

@@ -2,11 +2,12 @@ streamguard_add_test(graph_test
   SOURCES recorder_test.cpp failure_test.cpp kernel_test.cpp lifetime_test.cpp
     cache_test.cpp handler_test.cpp inspection_test.cpp verify_test.cpp eager_test.cpp event_test.cpp
     pinned_fill_test.cpp side_streams_test.cpp untrusted_nodes_test.cpp
-  LABELS graph)
+  LABELS graph
+  LIBRARIES support_library)
 
 streamguard_add_test(plan_test LOAD
   SOURCES launch_test.cpp update_test.cpp load_test.cpp order_test.cpp random_order_test.cpp versions_test.cpp
-  LIBRARIES capability_kernels
+  LIBRARIES support_library capability_kernels
   LABELS graph)
 target_compile_definitions(plan_test PRIVATE STREAMGUARD_RUNTIMES_PAGE="${PROJECT_SOURCE_DIR}/docs/runtimes.md")
 

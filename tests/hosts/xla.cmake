@@ -3,7 +3,7 @@ if(NOT STREAMGUARD_XLA_ROOT)
 endif()
 
 # examples/xla defines xla_ffi_headers and example_xla.
-streamguard_add_test(xla_ffi SOURCES xla_ffi_test.cpp LIBRARIES xla_ffi_headers LABELS hosts)
+streamguard_add_test(xla_ffi SOURCES xla_ffi_test.cpp LIBRARIES support_library xla_ffi_headers LABELS hosts)
 
 set(jit_test "${CMAKE_CURRENT_LIST_DIR}/xla_jit_test.py" "$<TARGET_FILE:example_xla>")
 if(STREAMGUARD_RUNTIME STREQUAL "cuda")

@@ -4,7 +4,8 @@ streamguard_add_test(memory_test SOURCES
   pool_model_test.cpp
   pool_test.cpp
   stream_local_test.cpp
-  transfers_test.cpp)
+  transfers_test.cpp
+  LIBRARIES support_library)
 
 if(STREAMGUARD_RUNTIME STREQUAL cuda AND TARGET CUDA::cublas)
   target_sources(memory_test PRIVATE cublas_test.cpp)

@@ -13,7 +13,7 @@ streamguard_add_test(robustness_test
     memory_faults_test.cpp
     model_actor.cpp model_test.cpp exit_test.cpp fork_test.cpp plugin_test.cpp reset_test.cpp
     closed_events_test.cpp held_streams_test.cpp pending_error_test.cpp protocol_test.cpp reentry_test.cpp
-  LIBRARIES ${CMAKE_DL_LIBS})
+  LIBRARIES support_library ${CMAKE_DL_LIBS})
 target_compile_definitions(robustness_test PRIVATE
   "FIRST_PLUGIN=\"$<TARGET_FILE_NAME:robustness_first>\"" "SECOND_PLUGIN=\"$<TARGET_FILE_NAME:robustness_second>\"")
 add_dependencies(robustness_test robustness_first robustness_second)

@@ -16,7 +16,8 @@ streamguard_add_test(stream_test SOURCES
   stream_pool_test.cpp
   mark_test.cpp
   traits_test.cpp
-  validator_test.cpp)
+  validator_test.cpp
+  LIBRARIES support_library)
 
 streamguard_add_run(stream_fresh_process COMMAND stream_test "[fresh]")
 if(STREAMGUARD_RUNTIME STREQUAL hip)

@@ -22,3 +22,7 @@ target_link_libraries(support INTERFACE catch_main support_kernels streamguard_d
 # An object library, so that what the fixture registers with Catch2 is always linked.
 add_library(support_fixture OBJECT fixture.cpp)
 target_link_libraries(support_fixture PUBLIC tap support)
+
+# For the tests that include api.hpp.
+add_library(support_library STATIC library.cpp)
+target_link_libraries(support_library PUBLIC tap support)

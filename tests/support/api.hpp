@@ -5,13 +5,7 @@
 #include <utility>
 #include <vector>
 
-#if defined(STREAMGUARD_TEST_CUDA)
-#include <streamguard/cuda.hpp>
-#else
-#include <streamguard/hip.hpp>
-#endif
-
-#include "support/runtime.hpp"
+#include "support/library.hpp"
 
 namespace test {
 

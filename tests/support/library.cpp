@@ -1,0 +1,2 @@
+#define STREAMGUARD_TEST_INSTANCE template
+#include "support/library.hpp"
