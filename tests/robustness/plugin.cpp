@@ -24,6 +24,7 @@ template class streamguard::Allocator<sg::Runtime>;
 template class streamguard::Notification<sg::Runtime>;
 template class streamguard::ProviderStreams<sg::Runtime>;
 template class streamguard::RunWork<sg::Runtime>;
+template class streamguard::StreamLocal<sg::Runtime, int>;
 
 namespace robustness {
 

@@ -47,14 +47,14 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     if (entry.capturing()) return get_in_capture(stream, value);
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(stream.identify(identity));
-    return find_or_make({std::nullopt, identity}, stream, value);
+    return find_or_make(outside_capture(identity), stream, value);
   }
 
   /// Removes and returns the value of a stream that is not capturing. Returns null if the stream has no
   /// value.
   Value take(std::uint64_t identity) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
-    auto node = values_.extract({std::nullopt, identity});
+    auto node = values_.extract(outside_capture(identity));
     return node ? std::move(node.mapped()) : nullptr;
   }
 
@@ -74,6 +74,11 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
 
   /// A stream's identity, or a capture that the library cannot follow and a stream's handle.
   using Key = std::pair<std::optional<unsigned long long>, std::uint64_t>;
+
+  /// A pair would take std::nullopt by reference. See Note [Unloadable plugins].
+  static Key outside_capture(std::uint64_t identity) noexcept {
+    return {typename Key::first_type{}, identity};
+  }
 
   struct Bound {
     typename Runtime::Stream stream;
