@@ -48,13 +48,13 @@ function(streamguard_add_run name)
 endfunction()
 
 # streamguard_add_test(<name> SOURCES <file>... [KERNELS <file>...] [LIBRARIES <library>...] [NO_TAP] [LOAD]
-#                      [LABELS <label>...] [ENVIRONMENT <name=value>...] [TIMEOUT <seconds>])
+#                      [CASES <filter>] [LABELS <label>...] [ENVIRONMENT <name=value>...] [TIMEOUT <seconds>])
 #
 # A Catch2 program, which is both the target and the CTest test <name>. Its sources are compiled as one file,
 # so their file-local names must differ. NO_TAP leaves out the tap and the fixture that needs it.
 # With LOAD, the long cases that are tagged [load] are a test of their own, <name>_load, with the label load.
 function(streamguard_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_TAP;LOAD" TIMEOUT "SOURCES;KERNELS;LIBRARIES;LABELS;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "NO_TAP;LOAD" "CASES;TIMEOUT" "SOURCES;KERNELS;LIBRARIES;LABELS;ENVIRONMENT")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
     message(FATAL_ERROR "streamguard_add_test(${name}): expected SOURCES, got '${arg_UNPARSED_ARGUMENTS}'")
   endif()
@@ -69,7 +69,7 @@ function(streamguard_add_test name)
   if(arg_KERNELS)
     streamguard_target_kernels(${name} ${arg_KERNELS})
   endif()
-  set(cases "")
+  set(cases ${arg_CASES})
   if(arg_LOAD)
     set(cases "~[load]~[.]")
     streamguard_add_run(${name}_load COMMAND ${name} "[load]"

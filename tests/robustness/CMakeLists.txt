@@ -7,7 +7,7 @@ foreach(plugin robustness_first robustness_second)
   target_link_libraries(${plugin} PRIVATE robustness_plugin)
 endforeach()
 
-streamguard_add_test(robustness_test
+streamguard_add_test(robustness_test CASES "~[faults]~[.]"
   SOURCES
     sweep.cpp stream_faults_test.cpp graph_faults_test.cpp command_faults_test.cpp provider_faults_test.cpp
     memory_faults_test.cpp
@@ -17,7 +17,8 @@ streamguard_add_test(robustness_test
 target_compile_definitions(robustness_test PRIVATE
   "FIRST_PLUGIN=\"$<TARGET_FILE_NAME:robustness_first>\"" "SECOND_PLUGIN=\"$<TARGET_FILE_NAME:robustness_second>\"")
 add_dependencies(robustness_test robustness_first robustness_second)
-set_tests_properties(robustness_test PROPERTIES COST 1000)  # It takes longest, so it starts first.
+streamguard_add_run(robustness_faults COMMAND robustness_test "[faults]")
+set_tests_properties(robustness_faults PROPERTIES COST 1000)  # It takes longest, so it starts first.
 if(STREAMGUARD_RUNTIME STREQUAL hip)
   foreach(count 1 2)
     streamguard_add_run(robustness_queues_${count} COMMAND robustness_test "[queues]"
@@ -26,6 +27,9 @@ if(STREAMGUARD_RUNTIME STREQUAL hip)
 endif()
 
 if(STREAMGUARD_SANITIZE MATCHES thread)
+  # The fault sweep calls the library from one thread, so TSan has little to find in it.
+  set_tests_properties(robustness_faults PROPERTIES LABELS one_thread)
+
   # One program, with the real pool and with a copy whose atomics order nothing. TSan must report the copy.
   set(pool streamguard/core/detail/slot_pool.hpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/${pool}")
