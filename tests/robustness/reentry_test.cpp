@@ -83,6 +83,7 @@ struct Reentry {
   const char* name;
   int additions;
   Status (*call)(Owners&);
+  bool drops_launched_graph = false;
 };
 
 const std::array<Reentry, 25> reentries{{
@@ -115,13 +116,15 @@ const std::array<Reentry, 25> reentries{{
        must(o.cache->run(o.key, o.stream, o.with_striking_object()));
        must(o.stream.sync());
        return o.cache->clear(), Status{};
-     }},
+     },
+     true},
     {"release_graph", 1,
      [](Owners& o) {
        must(o.provided->launch_graph(o.key, o.with_striking_object()));
        must(o.provided->flush());
        return o.provider->release_graph(o.key.id()), Status{};
-     }},
+     },
+     true},
     {"submit", 1,
      [](Owners& o) {
        must(o.buffer->add_trace(o.add));
@@ -159,8 +162,8 @@ GPU_TEST("A body or a deleter may close or destroy every owner, also the one who
   for (const Reentry& reentry : reentries) {
     for (const auto end : {&Owners::close_all, &Owners::destroy_all}) {
       CAPTURE(reentry.name, end == &Owners::close_all);
-      Owners owners;
       bool struck = false;
+      Owners owners;
       owners.strike = [&] {
         if (!std::exchange(struck, true)) (owners.*end)();
       };
@@ -168,6 +171,9 @@ GPU_TEST("A body or a deleter may close or destroy every owner, also the one who
       // A call that was to change the object may say that it is gone.
       CHECK((status.ok() || (reentry.additions == 0 && status.code() == Errc::invalid_state)));
       must(GPU(DeviceSynchronize)());
+      // CUDA marks the end of a graph's launches only when the graph is dropped, and a busy GPU passes that
+      // mark late.
+      if (test::is_cuda && !struck && reentry.drops_launched_graph) must(owners.queue->collect());
       CHECK((struck && owners.counter[0] == reentry.additions));
     }
   }
