@@ -42,6 +42,15 @@ sg::CommandBuffer four_roots(int* cells) {
   return buffer;
 }
 
+/// Streams at the gate that fill every hardware queue that a side stream can have.
+std::vector<sg::OwnedStream> stuck_at(const test::Gate& gate) {
+  std::vector<sg::OwnedStream> stuck;
+  stuck.reserve(8);
+  for (int i = 0; i < 8; ++i) stuck.push_back(stream_at(Priority::low));
+  for (const auto& stream : stuck) gate.hold(stream.get());
+  return stuck;
+}
+
 GPU_TEST("No branch is more urgent than the stream of its launch, whatever had that handle before") {
   const Rig rig;
   const auto graph = must(rig.recorder.record(diamond(rig.cell), on_the_baseline()));
@@ -130,8 +139,58 @@ GPU_TEST("An error that a side stream gives up when it is asked fails the launch
   const Rig rig;
   const auto buffer = four_roots(rig.cell);
   must(buffer.submit(rig.stream));
-  const tap::Fault fault{"StreamQuery"};
-  CHECK(mentions(buffer.submit(rig.other), "StreamQuery"));
+  const char* const query = !hip_before(602) && hip_before(700) ? "EventElapsedTime" : "StreamQuery";
+  const tap::Fault fault{query};
+  CHECK(mentions(buffer.submit(rig.other), query));
+}
+
+GPU_TEST("Side streams serve the next stream as soon as the last one has been waited for") {
+  const Rig rig;
+  const auto buffer = four_roots(rig.cell);
+  must(buffer.submit(rig.stream));
+  must(rig.stream.sync());
+  const tap::Log log;
+  for (const auto stream : {rig.other, rig.stream, rig.other}) {
+    must(buffer.submit(stream));
+    must(stream.sync());
+  }
+  CHECK(log.count("StreamCreate") == 0);
+  CHECK(rig.cells[3] == 4);
+}
+
+GPU_TEST("A launch with branches of kernels makes no call on its side streams but to run and order them") {
+  const Rig rig;
+  const auto buffer = four_roots(rig.cell);
+  must(buffer.submit(rig.stream));
+  const tap::Log log;
+  must(buffer.submit(rig.stream));
+  INFO(log.names());
+  CHECK(log.count("StreamQuery") == 0);
+  CHECK(log.count("StreamGetCUMask") == (test::is_cuda ? 0U : 1U));
+  CHECK(log.creations() == 0);
+}
+
+GPU_TEST("After an update in place the stream of a launch still follows every branch") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto held_on_branch = [&](const test::Gate& gate) {
+    return [&](sg::Recording& recording) {
+      const auto side = must(recording.fork());
+      add_on(recording.stream(), rig.cell, 1);
+      gate.hold(side.get());
+      add_on(side, rig.cell + 1, 1);
+    };
+  };
+  const test::Gate before;
+  const test::Gate after;
+  before.open();
+  auto graph = must(rig.recorder.record(held_on_branch(before)));
+  rig.run(graph);
+  CHECK(must(rig.recorder.update(graph, held_on_branch(after))) == same_shape_update());
+  must(graph.launch(rig.stream));
+  CHECK(code(rig.stream.sync_for(std::chrono::milliseconds{20})) == Errc::timed_out);
+  after.open();
+  CHECK((rig.result() == 2 && rig.cells[1] == 2));
 }
 
 GPU_TEST("Closing the last idle buffer waits for no stream that is stuck") {
@@ -149,17 +208,41 @@ GPU_TEST("Closing the last idle buffer waits for no stream that is stuck") {
   must(deciding.submit(rig.stream));
   CHECK(rig.result() == 1);
 
-  // These fill every hardware queue that a side stream can have.
-  std::vector<sg::OwnedStream> stuck;
-  stuck.reserve(8);
-  for (int i = 0; i < 8; ++i) stuck.push_back(stream_at(Priority::low));
   const test::Gate gate;
-  for (const auto& stream : stuck) gate.hold(stream.get());
+  const auto stuck = stuck_at(gate);
   const std::size_t streams = tap::live().streams;
   CHECK_OK(buffer.close());
   CHECK_OK(deciding.close());
   CHECK(tap::live().streams == streams - 3);
   CHECK_FALSE(gate.expired());
+  gate.open();
+}
+
+GPU_TEST("Closing waits for no such stream either if a branch ends in a trace or an event") {
+  NEED_FULL_SPEED_GPU();
+  if (hip_before(600)) SKIP("HIP 5 waits for a hardware queue whenever it destroys a stream or a graph");
+  const Rig rig;
+  auto event = must(sg::Event::create(gpu0));
+  sg::CommandBufferOptions options;
+  options.capabilities = sg::GraphCapabilities{};
+  auto buffer = must(sg::CommandBuffer::create(gpu0, options));
+  for (int i = 0; i < 3; ++i) must(buffer.add_trace(adding(rig.cell + i, 1)));
+  auto first = must(sg::Event::create(gpu0));
+  must(buffer.add_event_record(first, {must(buffer.add_kernel({test::add, {}, rig.cell + 3, 1}))}));
+  must(buffer.add_event_record(event, {must(buffer.add_kernel({test::add, {}, rig.cell + 4, 1}))}));
+  must(buffer.finalize());
+  must(buffer.submit(rig.stream));
+  CHECK(rig.result() == 1);
+
+  const test::Gate gate;
+  const auto stuck = stuck_at(gate);
+  const std::size_t streams = tap::live().streams;
+  CHECK_OK(buffer.close());
+  CHECK_OK(first.close());
+  CHECK_OK(event.close());
+  CHECK(tap::live().streams <= streams - 3);
+  CHECK_FALSE(gate.expired());
+  gate.open();
 }
 
 GPU_TEST("Branches do not wait for a host callback of another stream") {

@@ -127,10 +127,10 @@ struct Cuda {
   }
 
   /// A stream of a green context has only some of the device's multiprocessors.
-  static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept {
+  static Status compute_units(Stream stream, std::uint64_t& units) noexcept {
     CUcontext context = nullptr;
     STREAMGUARD_TRY(check_driver(driver().stream_context(stream, &context), "cuStreamGetCtx", stream));
-    confined = !is_selected(context, device);
+    units = reinterpret_cast<std::uintptr_t>(context);
     return {};
   }
 

@@ -166,14 +166,13 @@ struct Hip {
     return check(hipStreamGetPriority(stream, &priority), "hipStreamGetPriority", stream);
   }
 
-  /// HIP gives the null stream's mask for a stream that has none of its own.
-  static Status is_confined(Stream stream, DeviceId /*device*/, bool& confined) noexcept {
+  /// HIP gives a part of the null stream's mask, so the sums of two masks are equal only if the masks are.
+  static Status compute_units(Stream stream, std::uint64_t& units) noexcept {
     constexpr std::uint32_t words = 32;
-    std::uint32_t own[words] = {};
-    std::uint32_t all[words] = {};
-    STREAMGUARD_TRY(check(hipExtStreamGetCUMask(stream, words, own), "hipExtStreamGetCUMask", stream));
-    STREAMGUARD_TRY(check(hipExtStreamGetCUMask(nullptr, words, all), "hipExtStreamGetCUMask"));
-    confined = std::memcmp(own, all, sizeof own) != 0;
+    std::uint32_t mask[words] = {};
+    STREAMGUARD_TRY(check(hipExtStreamGetCUMask(stream, words, mask), "hipExtStreamGetCUMask", stream));
+    units = 0;
+    for (const std::uint32_t word : mask) units += word;
     return {};
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Instance {
     /// The owner of what `exec` was instantiated from, once an update has replaced that graph. Without this
     /// owner, compute-sanitizer crashes in later launches.
     GraphOwner<Runtime> original{};
+    /// The event of a node behind those that `profile` counts, or null. See Note [Ending a side stream's
+    /// work].
+    Counted<EndEvent<Runtime>> end{};
     ExecHandle<Runtime> exec{};
     StreamCall<Runtime> call{};
 
@@ -42,7 +46,9 @@ struct Instance {
     }
 
     Status queue(StreamRef<Runtime> stream) const noexcept {
-      return call ? call.queue(stream) : Graphs::launch(exec.get(), stream.handle);
+      if (call) return call.queue(stream);
+      const auto lock = end ? std::unique_lock<std::mutex>{end->mutex} : std::unique_lock<std::mutex>{};
+      return Graphs::launch(exec.get(), stream.handle);
     }
   };
 
@@ -104,10 +110,11 @@ struct Instance {
     for (const auto& event : recorded_events) event->keep_streams(launch.queue.side_streams());
     Status status = queue_on_lanes(stage, launch, lanes);
     for (Index lane = 1; !status.ok() && lane < stage.lanes; ++lane) {
-      const StreamRef<Runtime> side = lanes.stream(lane - 1);
-      const bool joined = lanes.event(0).record(side).ok() &&
+      SideStream<Runtime>& side = lanes.stream(lane - 1);
+      const bool joined = lanes.event(0).record(side.get()).ok() &&
                           Runtime::wait_event(launch.stream.handle, lanes.event(0).get()).ok();
-      if (!joined) static_cast<void>(view(side).sync());
+      if (!joined) static_cast<void>(view(side.get()).sync());
+      static_cast<void>(side.finish(nullptr));
     }
     return status;
   }
@@ -115,8 +122,11 @@ struct Instance {
   /// The lanes' events are waited for within this call, while all their streams are alive.
   Status queue_on_lanes(const Plan::Stage& stage, const Launch<Runtime>& launch, const Lanes& lanes) const {
     const auto wait_for = [&](Stream waiter, const std::vector<Index>& awaited) {
-      for (const Index i : awaited)
-        STREAMGUARD_TRY(Runtime::wait_event(waiter, lanes.event(plan.pieces[i].event).get()));
+      for (const Index i : awaited) {
+        const auto& end = pieces[i].end;
+        STREAMGUARD_TRY(
+            Runtime::wait_event(waiter, end ? end->event.get() : lanes.event(plan.pieces[i].event).get()));
+      }
       return Status{};
     };
     const auto* first = plan.pieces.data();
@@ -126,14 +136,14 @@ struct Instance {
     }
     for (Index i = stage.first_piece; i < stage.end_piece; ++i) {
       const Plan::Piece& piece = plan.pieces[i];
-      const StreamRef<Runtime> on = piece.lane == 0 ? launch.stream : lanes.stream(piece.lane - 1);
+      const StreamRef<Runtime> on = piece.lane == 0 ? launch.stream : lanes.stream(piece.lane - 1).get();
       if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0).get()));
       STREAMGUARD_TRY(wait_for(on.handle, piece.after));
       STREAMGUARD_TRY(pieces[i].queue(on));
-      if (piece.event != no_index) STREAMGUARD_TRY(lanes.event(piece.event).record(on));
+      if (piece.event != no_index && !pieces[i].end) STREAMGUARD_TRY(lanes.event(piece.event).record(on));
+      if (piece.ends_side_lane) STREAMGUARD_TRY(lanes.stream(piece.lane - 1).finish(pieces[i].end));
     }
-    STREAMGUARD_TRY(wait_for(launch.stream.handle, stage.ends));
-    return lanes.flush(stage.lanes - 1);
+    return wait_for(launch.stream.handle, stage.ends);
   }
 };
 

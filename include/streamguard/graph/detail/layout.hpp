@@ -74,7 +74,10 @@ class Layout {
     if (!Runtime::events_outlive_streams) instance_.recorded_events = def_.recorded_events;
     instance_.locations.resize(def_.shape.nodes.size());
     STREAMGUARD_TRY(cut_sources());
-    for (const Plan::Piece& piece : instance_.plan.pieces) STREAMGUARD_TRY(add_piece(piece.tasks));
+    for (const Plan::Piece& piece : instance_.plan.pieces) {
+      STREAMGUARD_TRY(add_piece(piece.tasks));
+      if (piece.ends_side_lane) STREAMGUARD_TRY(add_end_event(piece.tasks));
+    }
     return {};
   }
 
@@ -246,6 +249,25 @@ class Layout {
     piece.graph = clone->get();
     piece.owner = std::move(clone);
     return {};
+  }
+
+  /// Lets the latest piece record its own event, unless the piece is a call or a whole source, which is not
+  /// ours to change. See Note [Ending a side stream's work].
+  Status add_end_event([[maybe_unused]] const std::vector<Index>& tasks) {
+    if constexpr (!Runtime::events_outlive_streams) {
+      auto& piece = instance_.pieces.back();
+      const Origin first = origins_[tasks.front()];
+      const bool whole_source = tasks.size() == 1 && first.source != no_index && first.node == no_index;
+      if (!Runtime::streams_need_flush() || piece.call || whole_source) return {};
+      Outline<Runtime> chain;
+      STREAMGUARD_TRY(chain.read(piece.graph));
+      piece.end = Counted<EndEvent<Runtime>>::make();
+      STREAMGUARD_TRY(piece.end->event.create(Runtime::create_event));
+      Node node = nullptr;
+      return Graphs::add_event_record(node, {piece.graph, &chain.nodes.back(), 1}, piece.end->event.get());
+    } else {
+      return {};
+    }
   }
 
   Status build_piece(const std::vector<Index>& tasks, typename Instance<Runtime>::Piece& piece) {

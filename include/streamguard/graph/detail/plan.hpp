@@ -41,6 +41,7 @@ struct Plan {
     bool after_start = false;    ///< Whether the piece waits for the start of its stage, which is event 0.
     /// The event of the stage that the piece records, if anything waits for the piece.
     Index event = no_index;
+    bool ends_side_lane = false;  ///< Whether the piece is its stage's last on a lane other than lane 0.
   };
 
   struct Stage {
@@ -323,6 +324,8 @@ class Planner {
       plan_.pieces[piece_of[lane].back()].tasks.push_back(task);
       stage.lanes = (std::max)(stage.lanes, lane + 1);
     }
+    for (Index lane = 1; lane < stage.lanes; ++lane)
+      plan_.pieces[piece_of[lane].back()].ends_side_lane = true;
     stage.ends = pieces_at(assigned.final_waits);
     if (stage.lanes > 1) ++stage.events;
   }

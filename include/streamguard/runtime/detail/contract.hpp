@@ -89,8 +89,9 @@ struct RuntimeContract {
   /// else.
   static Status flush(Stream stream, Event flush_event) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
-  /// [device] Whether a stream that is not special may use only a part of its device.
-  static Status is_confined(Stream stream, DeviceId device, bool& confined) noexcept;
+  /// [device] Gives a number that stands for the compute units that the stream may use. The number differs
+  /// from the null stream's if the stream has only a part of its device.
+  static Status compute_units(Stream stream, std::uint64_t& units) noexcept;
   /// Gives the device of a stream that is not special, and leaves the stream's capture intact.
   static Status stream_device(Stream stream, int& device) noexcept;
   /// Gives the identity of a stream that is not capturing. Work queued under one identity runs in order,

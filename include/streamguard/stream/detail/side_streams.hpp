@@ -11,7 +11,7 @@
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/shared_by_device.hpp"
 #include "streamguard/stream/detail/lasting_event.hpp"
-#include "streamguard/stream/owned_stream.hpp"
+#include "streamguard/stream/detail/side_stream.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -49,26 +49,11 @@ class SideStreams {
     /// Returns false if the work has to run on the launch stream, which has a CU mask or has found every set
     /// busy.
     explicit operator bool() const noexcept { return set_ != nullptr; }
-    [[nodiscard]] StreamRef<Runtime> stream(std::size_t index) const noexcept {
-      return ref(set_->streams[index].borrow());
+    [[nodiscard]] SideStream<Runtime>& stream(std::size_t index) const noexcept {
+      return set_->streams[index];
     }
     [[nodiscard]] LastingEvent<Runtime>& event(std::size_t index) const noexcept {
       return set_->events[index];
-    }
-
-    /// Ends the work of the first `count` streams in such a way that destroying them later waits for nothing.
-    /// The device must be current.
-    Status flush([[maybe_unused]] std::size_t count) const noexcept {
-      if constexpr (!Runtime::events_outlive_streams) {
-        if (!set_->flush_event) return {};
-        return relaxed<Runtime>([&] {
-          for (std::size_t i = 0; i < count; ++i)
-            STREAMGUARD_TRY(Runtime::flush(set_->streams[i].get(), set_->flush_event.get()));
-          return Status{};
-        });
-      } else {
-        return {};
-      }
     }
 
    private:
@@ -77,17 +62,6 @@ class SideStreams {
   };
 
   explicit SideStreams(DeviceId device) noexcept : device_(device) {}
-  SideStreams(const SideStreams&) = delete;
-  SideStreams& operator=(const SideStreams&) = delete;
-  /// The streams' work is done. But unless HIP has been told so by a wait, destroying a stream queues a
-  /// packet and waits for that packet, behind whatever else is on the hardware queue.
-  ~SideStreams() {
-    if constexpr (!Runtime::events_outlive_streams) {
-      for (const auto& set : sets_) {
-        for (const auto& stream : set->streams) report<Runtime>(stream.sync());
-      }
-    }
-  }
 
   /// Leases a set, and creates the streams and events that the set lacks. The launch stream is not capturing,
   /// and its device is current.
@@ -96,7 +70,7 @@ class SideStreams {
     bool confined = false;
     STREAMGUARD_TRY(launch.identify(client.identity));
     if (!launch.special()) {
-      STREAMGUARD_TRY(Runtime::is_confined(launch.handle, device_, confined));
+      STREAMGUARD_TRY(is_confined(launch.handle, confined));
       STREAMGUARD_TRY(Runtime::stream_priority(launch.handle, client.level));
     }
     Set* set = nullptr;
@@ -108,16 +82,12 @@ class SideStreams {
     const StreamOptions options{StreamFlags::non_blocking, static_cast<Priority>(client.level + 1)};
     while (set->streams.size() < streams) {
       STREAMGUARD_TRY_ASSIGN(auto stream, OwnedStream<Runtime>::create(device_, options));
-      set->streams.push_back(std::move(stream));
+      set->streams.emplace_back(std::move(stream));
     }
     while (set->events.size() < events) {
       LastingEvent<Runtime> event;
       STREAMGUARD_TRY(event.create(Runtime::create_event));
       set->events.push_back(std::move(event));
-    }
-    if constexpr (!Runtime::events_outlive_streams) {
-      if (!set->flush_event && Runtime::streams_need_flush())
-        STREAMGUARD_TRY(set->flush_event.create(Runtime::create_flush_event));
     }
     return {};
   }
@@ -135,10 +105,22 @@ class SideStreams {
     Client client;  ///< The client changes under the lock of all sets, and only while there are no users.
     std::atomic<std::size_t> users{0};  ///< The threads that hold `mutex` or are about to.
     std::mutex mutex;
-    std::vector<OwnedStream<Runtime>> streams;
+    std::vector<SideStream<Runtime>> streams;
     std::vector<LastingEvent<Runtime>> events;
-    EventHandle<Runtime> flush_event;
   };
+
+  /// Tells whether a stream may use only a part of the device.
+  Status is_confined(Stream stream, bool& confined) noexcept {
+    std::uint64_t all = all_units_.load(std::memory_order_relaxed);
+    if (all == 0) {
+      STREAMGUARD_TRY(Runtime::compute_units(nullptr, all));
+      all_units_.store(all, std::memory_order_relaxed);
+    }
+    std::uint64_t own = 0;
+    STREAMGUARD_TRY(Runtime::compute_units(stream, own));
+    confined = own != all;
+    return {};
+  }
 
   /// Finds the client's set, an idle one or a new one, and counts the caller as its user.
   Status reserve(Client client, Set*& found) {
@@ -164,12 +146,13 @@ class SideStreams {
     idle = true;
     return relaxed<Runtime>([&] {
       for (std::size_t i = 0; idle && i < set.streams.size(); ++i)
-        STREAMGUARD_TRY(Runtime::query_stream(set.streams[i].get(), idle));
+        STREAMGUARD_TRY(set.streams[i].is_idle(idle));
       return Status{};
     });
   }
 
   const DeviceId device_;
+  std::atomic<std::uint64_t> all_units_{0};  ///< The null stream's `compute_units`, once they are known.
   std::mutex mutex_;
   std::vector<std::unique_ptr<Set>> sets_;
   std::size_t next_to_try_ = 0;
