@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <chrono>
+#include <future>
 
 #include "stream/helpers.hpp"
 
@@ -161,6 +163,36 @@ GPU_TEST("Work queued on a stream that is then closed still runs") {
   if (is_cuda) must(GPU(DeviceSynchronize)());
   CHECK((is_cuda || waited));
   CHECK(value[0] == 7);
+}
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+GPU_TEST("On HIP 6.4 creating a stream holds up other threads' creations and the ends of their closes") {
+  if (test::runtime_version() != 604) SKIP("only there can a lock of HIP's wake a thread that has ended");
+  auto stream = make_stream();
+  auto creating = streamguard::detail::lock_hip_if(true);
+  const tap::Log log;
+  auto created = std::async(std::launch::async, [] { return sg::OwnedStream::create(gpu0); });
+  auto closed = std::async(std::launch::async, [&] { return stream.close(); });
+  CHECK(log.wait_for("StreamDestroy"));
+  CHECK(closed.wait_for(std::chrono::milliseconds{20}) == std::future_status::timeout);
+  CHECK(log.count("StreamCreate") == 0);
+  creating.unlock();
+  CHECK_OK(closed.get());
+  CHECK_OK(created.get());
+}
+#endif
+
+GPU_TEST("A close that waits for its stream's work holds up no other thread's creation") {
+  auto stream = make_stream();
+  const test::Gate gate;
+  gate.hold(stream.get());
+  const tap::Log log;
+  auto closed = std::async(std::launch::async, [&] { return stream.close(); });
+  CHECK(log.wait_for("StreamDestroy"));
+  const auto created = sg::OwnedStream::create(gpu0);
+  CHECK((created && !gate.expired()));
+  gate.open();
+  CHECK_OK(closed.get());
 }
 
 GPU_TEST("A weak handle follows its owner through moves") {

@@ -15,6 +15,7 @@
 #include "streamguard/core/detail/thread_id.hpp"
 #include "streamguard/core/status.hpp"
 #include "streamguard/core/types.hpp"
+#include "streamguard/runtime/detail/hip_lock.hpp"
 #include "streamguard/runtime/detail/hip_versions.hpp"
 
 // HIP 5.2 does not export the per-thread form of this call, which differs only for the null handle.
@@ -140,12 +141,21 @@ struct Hip {
     return check(hipDeviceGetStreamPriorityRange(&range.least, &range.greatest),
                  "hipDeviceGetStreamPriorityRange");
   }
+
+  // Note [Threads that end]
+  // Where `locks_wake_dead_threads`, a thread that has waited for one of HIP's locks must not end before the
+  // thread that woke it has moved on. Most such waits are for a thread that creates a stream. So streams are
+  // created one at a time, and a thread that has destroyed a stream lets the creation in progress finish.
+  // Destroying cannot hold the lock, since it waits for the GPU.
   static Status create_stream(Stream& stream, StreamFlags flags, int priority) noexcept {
     const unsigned native = flags == StreamFlags::blocking ? hipStreamDefault : hipStreamNonBlocking;
+    const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
     return check(hipStreamCreateWithPriority(&stream, native, priority), "hipStreamCreateWithPriority");
   }
   static Status destroy_stream(Stream stream) noexcept {
-    return check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
+    Status status = check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
+    const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
+    return status;
   }
 
   static bool streams_need_flush() noexcept { return quirks().destroy_queues_a_packet; }

@@ -78,6 +78,9 @@ struct HipQuirks {
   /// HIP does not track the packet of an event. A stream that ends with one queues another packet when it is
   /// destroyed, even after a wait for the stream. This was seen on 6.4.
   bool destroy_queues_a_packet = !before(6, 2) && before(7, 0);
+  /// A thread that gives up one of HIP's locks wakes the next thread, which may have taken the lock and ended
+  /// by then. The wake-up then writes to freed memory.
+  bool locks_wake_dead_threads = !before(6, 4) && before(7, 0);
   /// A fill of narrow elements that stops short of its first 8-byte boundary never ends. This was seen on
   /// 5.2.
   bool short_fills_overrun = before(5, 7);

@@ -1,19 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <utility>
 
 #include "streamguard/runtime/hip.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
-
-/// Serializes this shared object's own calls where HIP does not. No version of HIP needs the lock for two
-/// different reasons. The lock holds no state.
-STREAMGUARD_LOCAL STREAMGUARD_INLINE std::unique_lock<std::mutex> lock_hip_if(bool needed) noexcept {
-  static std::mutex mutex;
-  return needed ? std::unique_lock<std::mutex>{mutex} : std::unique_lock<std::mutex>{};
-}
 
 /// The wait for one event through a graph, which this class keeps for the next wait. Only one
 /// thread may use a HipWaiter at a time.
