@@ -167,7 +167,7 @@ GPU_TEST("Work queued on a stream that is then closed still runs") {
 
 #if !defined(STREAMGUARD_TEST_CUDA)
 GPU_TEST("On HIP 6.4 creating a stream holds up other threads' creations and the ends of their closes") {
-  if (test::runtime_version() != 604) SKIP("only there can a lock of HIP's wake a thread that has ended");
+  if (runtime_version() != 604) SKIP("only there can a lock of HIP's wake a thread that has ended");
   auto stream = make_stream();
   auto creating = streamguard::detail::lock_hip_if(true);
   const tap::Log log;
@@ -183,6 +183,8 @@ GPU_TEST("On HIP 6.4 creating a stream holds up other threads' creations and the
 #endif
 
 GPU_TEST("A close that waits for its stream's work holds up no other thread's creation") {
+  if (!is_cuda && runtime_version() < 507)
+    SKIP("HIP 5.2 waits under the lock that guards its list of streams");
   auto stream = make_stream();
   const test::Gate gate;
   gate.hold(stream.get());
