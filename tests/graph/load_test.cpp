@@ -20,6 +20,9 @@ Growth growth_over(const Rig& rig, int count, const std::function<void(int)>& st
     if (i % 20 != 19) continue;
     must(rig.stream.sync());
     must(rig.queue.drain());
+    // HIP's own thread may be the last to let go of an executable graph.
+    if (i >= count / 3 && late.bytes <= early.bytes)
+      test::eventually([&] { return vgpu::allocated_bytes() <= early.bytes; });
     Growth& peak = i < count / 3 ? early : late;
     peak.signals = std::max(peak.signals, vgpu::live_signals());
     peak.bytes = std::max(peak.bytes, vgpu::allocated_bytes());

@@ -105,16 +105,6 @@ inline bool blocks_until_open(const Gate& gate, const char* wait, const std::fun
   return was_open && log.count(wait) > 0 && !gate.expired();
 }
 
-/// For what must come about with no call that waits for it.
-inline bool eventually(const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
-}
-
 /// The categories reported since the last call, as in "no_such_device runtime_error".
 inline std::string reported() {
   std::string names;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -32,6 +33,16 @@ inline void in_threads(int count, const std::function<void(int)>& body) {
 /// The caller waits meanwhile, so `work` may assert.
 inline void on_new_thread(const std::function<void()>& work) {
   in_threads(1, [&](int) { work(); });
+}
+
+/// For what must come about with no call that waits for it.
+inline bool eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  return true;
 }
 
 }  // namespace test
