@@ -5,6 +5,8 @@ add_compile_options(${STREAMGUARD_WARNINGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # g++ spends about a tenth of its time on collecting its own garbage, unless it may use 1.5 GB first.
   add_compile_options(--param=ggc-min-heapsize=1500000)
+  # Another tenth would go to compiling std::move and std::forward for each type.
+  add_compile_options($<$<VERSION_GREATER_EQUAL:$<CXX_COMPILER_VERSION>,12>:-ffold-simple-inlines>)
 elseif(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
   add_compile_options(-Wno-c2y-extensions) # Catch2's macros use __COUNTER__.
 endif()

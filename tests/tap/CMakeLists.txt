@@ -8,7 +8,7 @@ endif()
 target_link_libraries(tap PUBLIC streamguard_dev PRIVATE ${CMAKE_DL_LIBS})
 # The tap reaches the runtime through dlsym alone, so the linker must not drop it as unused.
 target_link_options(tap PRIVATE LINKER:--no-as-needed)
-set_target_properties(tap PROPERTIES CXX_VISIBILITY_PRESET default)
+set_target_properties(tap PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUILD ${STREAMGUARD_UNITY})
 
 # This replaces operator new, which is a decision for a program and not for a plugin.
 add_library(tap_allocations STATIC ../support/allocations.cpp)
