@@ -247,7 +247,7 @@ GPU_TEST("Closing waits for no such stream either if a branch ends in a trace or
 
 GPU_TEST("Branches do not wait for a host callback of another stream") {
   NEED_FULL_SPEED_GPU();
-  if (test::is_cuda || hip_before(600)) SKIP("this is about how HIP 6 and later end a side stream's work");
+  if (test::is_cuda || hip_before(604)) SKIP("only from HIP 6.4 on is a raw launch free of the callbacks");
   const Rig rig;
   const auto buffer = four_roots(rig.cell);
   must(buffer.submit(rig.stream));

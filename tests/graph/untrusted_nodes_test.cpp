@@ -56,8 +56,20 @@ GPU_TEST("Without host_nodes a caller's capture refuses a host callback by name,
 }
 
 #if !defined(STREAMGUARD_TEST_CUDA)
+GPU_TEST("No cooperative launch is tried where a capture would let it run") {
+  if (!hip_before(604)) SKIP("this runtime captures a cooperative launch");
+  const Rig rig;
+  const auto graph = rig.record(adding(rig.cell, 1));
+  RawCapture raw{rig.stream.get()};
+  const tap::Log log;
+  must(graph.launch(rig.stream));
+  CHECK(log.count("LaunchKernel") == 0);
+  raw.replay();
+  CHECK(rig.result() == 1);
+}
+
 GPU_TEST("A cooperative launch is not copied into a caller's capture as a plain one") {
-  if (hip_before(603)) SKIP("this runtime does not capture a cooperative launch");
+  if (hip_before(604)) SKIP("this runtime does not capture a cooperative launch");
   const Rig rig;
   int* cell = rig.cell;
   int by = 1;

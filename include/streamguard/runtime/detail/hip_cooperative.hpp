@@ -90,6 +90,8 @@ class HipCooperativeLaunch {
     // A packed block is at least as long as each argument in it.
     std::vector<void*> packed(max_arguments, params.extra ? params.extra[1] : nullptr);
     void** const arguments = params.kernelParams ? params.kernelParams : packed.data();
+    // A capture takes a grid that no GPU can hold at once, whereas a launch that escapes is refused for it.
+    const dim3 grid{Hip::quirks().cooperative_launches_escape ? 1U << 20U : 1U};
 
     Hip::Stream stream = nullptr;
     STREAMGUARD_TRY(Hip::create_stream(stream, StreamFlags::non_blocking, 0));
@@ -99,7 +101,7 @@ class HipCooperativeLaunch {
     for (std::size_t i = 0; status.ok() && i < sample_count; ++i) {
       const auto lock = lock_hip_if(Hip::quirks().node_ids_race);
       status = is_cooperative_sample(i)
-                   ? Hip::check(hipLaunchCooperativeKernel(static_cast<const void*>(params.func), dim3{1},
+                   ? Hip::check(hipLaunchCooperativeKernel(static_cast<const void*>(params.func), grid,
                                                            params.blockDim, arguments, 0, stream),
                                 "hipLaunchCooperativeKernel")
                    : Hip::check(hipLaunchKernel(params.func, dim3{1}, params.blockDim, arguments, 0, stream),

@@ -101,8 +101,11 @@ struct HipQuirks {
   bool leaks_invalidated_graph = !before(6, 2) && before(6, 4);
   /// A module launch runs at once even on a capturing stream. This was seen on 5.2.
   bool module_launches_escape = before(5, 7);
-  /// A cooperative launch becomes a node. On 5.7 the launch runs at once.
-  bool captures_cooperative_launches = !before(6, 3);
+  /// A cooperative launch may become a node, as it does on 6.4.3.
+  bool captures_cooperative_launches = !before(6, 4);
+  /// A cooperative launch may run at once in a capture, as it does on 6.3.3. The releases between these two
+  /// were not tested.
+  bool cooperative_launches_escape = before(7, 0);
   /// Asking whether a stream captures visits every stream, and each executable graph owns a stream. A copy of
   /// no bytes answers at once, since it fails only in a capture. The library relies on that behaviour, so
   /// these are exact versions.
