@@ -5,25 +5,18 @@
 
 #include "helpers.hpp"
 #include "support/known_leak.hpp"
+#include "support/threads.hpp"
 
 namespace vgpu_test {
 namespace {
 
-/// Makes no call of HIP's, since that could add a fence.
-template <class Condition>
-bool comes_true(const Condition& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{10};
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
-}
+// These tests wait with `eventually`, since a call of HIP's could add a fence.
+using test::eventually;
 
 /// Whether GPU 0 reaches that count and keeps it. No length of the pause can fail a count that stays.
 bool unreleased_settles_at(long count) {
   const auto is_there = [count] { return vgpu::unreleased_kernels(0) == count; };
-  if (!comes_true(is_there)) return false;
+  if (!eventually(is_there)) return false;
   std::this_thread::sleep_for(std::chrono::milliseconds{5});
   return is_there();
 }
@@ -143,16 +136,16 @@ TEST_CASE("From HIP 6.4 a graph's small copy to the host is released only by a l
       }};
   start_released(stream);
   graph.launch(stream);
-  CHECK(comes_true([&] { return has_arrived(*word); }));
+  CHECK(eventually([&] { return has_arrived(*word); }));
   const int version = test::runtime_version();
-  if (version < 604) CHECK(comes_true(all_released));
+  if (version < 604) CHECK(eventually(all_released));
   if (version == 604 || version == 702) CHECK(unreleased_settles_at(2));
   if (records_event) {
     HIP_OK(hipEventRecord(event, stream));
   } else {
     static_cast<void>(hipStreamQuery(stream));
   }
-  CHECK(comes_true(all_released));
+  CHECK(eventually(all_released));
   stream.sync();
   CHECK(*word == 42);
   HIP_OK(hipEventDestroy(event));
@@ -165,7 +158,7 @@ TEST_CASE("A release precedes a stream's write of a value, and none follows it",
   for (int i = 0; i < 3; ++i) HIP_OK(test::launch(stream, test::noop));
   CHECK(unreleased_settles_at(3));
   HIP_OK(hipStreamWriteValue64(stream, word.get(), 1, 0));
-  CHECK(comes_true([&] { return __atomic_load_n(word.get(), __ATOMIC_ACQUIRE) == 1; }));
+  CHECK(eventually([&] { return __atomic_load_n(word.get(), __ATOMIC_ACQUIRE) == 1; }));
   CHECK(unreleased_settles_at(1));
   stream.sync();
 }
