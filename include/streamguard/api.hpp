@@ -37,6 +37,8 @@
   using ProviderStreams = ::streamguard::ProviderStreams<R>;        \
   using Dim3 = ::streamguard::Dim3;                                 \
   using LaunchConfig = ::streamguard::LaunchConfig;                 \
+  using Hazards = ::streamguard::Hazards;                           \
+  using GraphChecks = ::streamguard::GraphChecks;                   \
   using RecordOptions = ::streamguard::RecordOptions;               \
   using GraphUpdate = ::streamguard::GraphUpdate;                   \
   using GraphKey = ::streamguard::GraphKey;                         \

@@ -144,16 +144,14 @@ inline Instantiated instantiated(const tap::Log& log) {
     if (record.name == "GraphInstantiate") handle = record.handles.at(0);
   }
   const auto graph = static_cast<GPU(Graph_t)>(const_cast<void*>(handle));
-  std::vector<GPU(GraphNode_t)> nodes;
-  std::vector<GPU(GraphNode_t)> ends[2];
-  must(Graphs::nodes(graph, nodes));
-  must(Graphs::edges(graph, ends[0], ends[1]));
-  bool is_chain = ends[0].size() + 1 == nodes.size();
-  for (auto& end : ends) {
-    std::sort(end.begin(), end.end());
-    is_chain = is_chain && std::adjacent_find(end.begin(), end.end()) == end.end();
+  streamguard::detail::GraphListing<GPU(GraphNode_t)> listing;
+  must(Graphs::list(graph, listing));
+  bool is_chain = listing.from.size() + 1 == listing.nodes.size();
+  for (auto* end : {&listing.from, &listing.to}) {
+    std::sort(end->begin(), end->end());
+    is_chain = is_chain && std::adjacent_find(end->begin(), end->end()) == end->end();
   }
-  return {nodes.size(), is_chain};
+  return {listing.nodes.size(), is_chain};
 }
 
 }  // namespace test::commands

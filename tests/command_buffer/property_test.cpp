@@ -1,10 +1,10 @@
 // Random programs with random updates, against a sequential evaluation.
-#include <cstdlib>
 #include <set>
 #include <sstream>
 
 #include "command_buffer/control_program.hpp"
 #include "command_buffer/random_program.hpp"
+#include "support/setting.hpp"
 
 namespace test::commands {
 
@@ -72,15 +72,9 @@ bool check_program(unsigned seed, sg::CommandSchedule schedule) {
   return branches;
 }
 
-/// STREAMGUARD_TEST_SEEDS asks for a longer run.
-unsigned long seeds_or(unsigned long usual) {
-  const char* const asked = std::getenv("STREAMGUARD_TEST_SEEDS");
-  return asked != nullptr ? std::strtoul(asked, nullptr, 10) : usual;
-}
-
 /// Returns how many programs had branches.
 unsigned check_programs(sg::CommandSchedule schedule) {
-  const auto seeds = seeds_or(80);
+  const auto seeds = test::setting("STREAMGUARD_TEST_SEEDS", 80);
   static_cast<void>(module_add());
   unsigned branching = 0;
   for (unsigned seed = 1; seed <= seeds; ++seed) branching += check_program(seed, schedule) ? 1U : 0U;
@@ -148,7 +142,7 @@ void check_control_program(unsigned seed, sg::CommandBufferOptions options) {
 GPU_TEST("Random programs with Cases, loops, updates and rebinds agree with an interpreter") {
   NEED_PLAIN_DRIVER();
   const auto ways = each_way();
-  for (unsigned seed = 1; seed <= seeds_or(is_cuda ? 120 : 32); ++seed)
+  for (unsigned seed = 1; seed <= test::setting("STREAMGUARD_TEST_SEEDS", is_cuda ? 120 : 32); ++seed)
     check_control_program(seed, ways[seed % 8 < 6 ? 0 : 1 + seed / 8 % (ways.size() - 1)]);
 }
 

@@ -166,6 +166,48 @@ GPU_TEST("A kernel that hides a declared buffer must be restated with its new pl
   }
 }
 
+GPU_TEST("A rebind refuses a hidden address by its command, though nothing declares it") {
+  for (const Hidden form : {Hidden::packed, Hidden::sized, Hidden::unsized, Hidden::in_struct}) {
+    for (const bool traced : {false, true}) {
+      CAPTURE(form, traced);
+      Moving rig;
+      auto& buffer = rig.buffer;
+      must(buffer.add_kernel(setting(rig.x, 1)));
+      const auto command = must(traced ? buffer.add_trace(launching({hiding(form, rig.a + 2, 1)}))
+                                       : buffer.add_kernel(hiding(form, rig.a + 2, 1)));
+      rig.move(rig.c, rig.b);
+      CHECK_OK(buffer.finalize());
+      rig.move(rig.b, rig.a);
+      CHECK(naming(buffer.finalize(), traced ? "command 1 (trace)" : "command 1 (kernel)") ==
+            Errc::incompatible);
+      rig.move(rig.b, rig.a);
+      must(traced ? buffer.update_trace(command, launching({hiding(form, rig.b + 2, 1)}))
+                  : buffer.update_kernel(command, hiding(form, rig.b + 2, 1)));
+      std::fill(rig.places.begin(), rig.places.end(), 1);
+      rig.run();
+      CHECK((rig.a[2] == 1 && rig.b[2] == 2));
+    }
+  }
+}
+
+GPU_TEST("No later call of an update brings back an address that has moved") {
+  Moving rig;
+  auto& buffer = rig.buffer;
+  const auto body = chain_of({adding(rig.a, 1)});
+  const auto loop = must(buffer.add_repeat(1, body));
+  const auto kernel = must(buffer.add_kernel(adding(rig.a + 1, 1)));
+  rig.move(rig.b, rig.a);
+  must(buffer.update_repeat(loop, 2, body));
+  CHECK(naming(buffer.finalize(), "command 0") == Errc::incompatible);
+  rig.move(rig.b, rig.a);
+  must(buffer.update_kernel(kernel, adding(rig.a + 1, 2)));
+  CHECK(naming(buffer.finalize(), "command 1") == Errc::incompatible);
+  CHECK(rig.firsts() == Ints{1, 0, 0});
+  rig.move(rig.b, rig.a);
+  must(buffer.update_repeat(loop, 2, chain_of({adding(rig.b, 1)})));
+  CHECK(rig.firsts() == Ints{0, 2, 0});
+}
+
 GPU_TEST("Declared buffers may change places, and are checked inside a nested buffer") {
   Moving rig;
   auto& buffer = rig.buffer;
@@ -275,9 +317,7 @@ GPU_TEST("A trace is stale if its key, its declaration or one of its fills names
     CHECK(naming(buffer.finalize(), "command 0 (trace)") == Errc::incompatible);
     rig.move(rig.b, rig.a);
     must(buffer.update_trace(trace, key(2), body));
-    // Only a declared trace could have been captured with the old address unnoticed.
-    CHECK(buffer.finalize().ok() == (known == by_declaration));
-    if (known == by_declaration) rig.move(rig.a, rig.b), must(buffer.update_trace(trace, key(2), body));
+    CHECK(code(buffer.finalize()) == Errc::incompatible);  // It was captured with the old address again.
     rig.run();
 
     // No kept trace comes back with the old address.

@@ -68,6 +68,8 @@ GPU_TEST("A handle of another buffer, of a destroyed buffer or of none is refuse
   for (const sg::Command stranger : strangers) {
     CHECK(code(buffer.update_kernel(stranger, adding(rig.x, 1))) == Errc::foreign_command);
   }
+  must(buffer.update_kernel(own, adding(rig.x, 10)));
+  CHECK(code(buffer.finalize()) == Errc::foreign_command);
   CHECK(rig.run() == 1);
 }
 

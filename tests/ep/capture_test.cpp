@@ -38,7 +38,7 @@ void capture_and_launch_twice(Rig& rig, Caller caller, const std::function<void(
 
 GPU_TEST("Eager runs, cached bodies and replays all become part of the caller's capture") {
   for (const Caller caller : {Caller::raw, Caller::library}) {
-    Rig rig{Mode::user_stream, one_warmup()};
+    Rig rig{Mode::user_stream, hasty(one_warmup())};
     const sg::GraphKey recorded{1};
     const sg::GraphKey due{2};
     for (int i = 0; i < 2; ++i) REQUIRE_OK(rig.run_graph(recorded, rig.adding(10), Sync::yes));

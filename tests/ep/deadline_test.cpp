@@ -68,7 +68,7 @@ GPU_TEST("An abandoned provider, or its last stream, neither waits nor frees wha
   std::vector<sg::ProviderStreams> providers;
   std::vector<sg::RunStream> streams;
   for (int i = 0; i < 2; ++i) {
-    providers.push_back(must(sg::ProviderStreams::create(sg::ProviderOptions{}, no_warmup())));
+    providers.push_back(must(sg::ProviderStreams::create(sg::ProviderOptions{}, hasty(no_warmup()))));
     streams.push_back(must(providers.back().acquire()));
     must(streams.back().launch_graph(sg::GraphKey{1},
                                      Body{[&](auto on) { return queue_add(on, counter.data(), 1); }}));

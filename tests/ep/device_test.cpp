@@ -48,6 +48,7 @@ void call_every_entry_point(Rig& rig, std::int64_t graph_id) {
     selects("MemcpyAsync", [&] { return stream.copy_async(pinned, memory, 4); });
     selects("LaunchKernel", [&] { return stream.launch_graph(key, bare); });
     selects("GraphInstantiate", [&] { return stream.launch_graph(key, bare); });
+    selects("StreamBeginCapture", [&] { return stream.launch_graph(key, bare); });
     selects("GraphLaunch", [&] { return stream.replay(key); });
     selects(mark_place, [&] { return stream.release_after(std::make_shared<int>()); });
     const auto consumer = new_stream(rig.device.value());

@@ -3,17 +3,17 @@
 
 namespace test::ep {
 
-GPU_TEST("Each graph id has two eager runs of its own, is recorded in the third, and then replays") {
+GPU_TEST("Each graph id has two eager runs of its own, is recorded in the next two, and then replays") {
   for (const Mode mode : modes) {
     INFO(name(mode));
     Rig rig{mode};
     for (int run = 1; run <= 5; ++run) {
       for (const int id : {0, 7}) {
-        CHECK(rig.provider.has_graph(sg::GraphKey{id}) == (run > 3));
+        CHECK(rig.provider.has_graph(sg::GraphKey{id}) == (run > 4));
         CHECK_OK(rig.run_graph(sg::GraphKey{id}, rig.adding(id == 0 ? 1 : 100), Sync::yes));
       }
       CHECK(rig.counter[0] == 101 * run);
-      CHECK(rig.body_calls == 2 * std::min(run, 3));
+      CHECK(rig.body_calls == 2 * std::min(run, 4));
     }
     const sg::GraphCacheCounters counters = rig.provider.graph_counters();
     CHECK(counters.warmups == 4);
@@ -45,7 +45,7 @@ GPU_TEST("Graph id -1 is never recorded, and no id is while graphs are off") {
 GPU_TEST("A replay waits only if asked") {
   for (const Mode mode : modes) {
     INFO(name(mode));
-    Rig rig{mode, one_warmup()};
+    Rig rig{mode, hasty(one_warmup())};
     const sg::GraphKey key{1};
     for (int i = 0; i < 2; ++i) REQUIRE_OK(rig.run_graph(key, rig.adding(1), Sync::yes));
     const sg::BorrowedStream stream = rig.next_stream();
@@ -66,7 +66,7 @@ GPU_TEST("A replay waits only if asked") {
 
 GPU_TEST("Releasing an id forgets all of its keys, also with a launch in flight, and no other id") {
   NEED_PLAIN_DRIVER();
-  Rig rig{Mode::user_stream, one_warmup()};
+  Rig rig{Mode::user_stream, hasty(one_warmup())};
   const sg::GraphKey keys[] = {sg::GraphKey{1}.value(1), sg::GraphKey{1}.value(2), sg::GraphKey{2}};
   for (const sg::GraphKey& key : keys) {
     for (int i = 0; i < 2; ++i) REQUIRE_OK(rig.run_graph(key, rig.adding(1), Sync::yes));
@@ -90,7 +90,7 @@ GPU_TEST("Releasing an id forgets all of its keys, also with a launch in flight,
 
 GPU_TEST("What a body does through its run is part of the graph") {
   std::atomic<int> freed{0};
-  Rig rig{Mode::user_stream, one_warmup()};
+  Rig rig{Mode::user_stream, hasty(one_warmup())};
   const Buffer<int> copy{rig.device.value()};
   for (int i = 1; i <= 4; ++i) {
     auto run = rig.provider.begin_run();
@@ -135,7 +135,7 @@ GPU_TEST("A body's graph replays on the null stream, which cannot be captured it
   rig.provider = must(sg::ProviderStreams::create(sg::ProviderOptions{rig.device, nullptr}, one_warmup()));
   for (int i = 0; i < 4; ++i) CHECK_OK(rig.run_graph(sg::GraphKey{1}, rig.adding(1), Sync::yes));
   CHECK(rig.counter[0] == 4);
-  CHECK(rig.body_calls == 2);
+  CHECK(rig.body_calls == 3);
 }
 
 }  // namespace test::ep

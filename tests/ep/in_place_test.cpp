@@ -23,9 +23,7 @@ class Ruin {
 GPU_TEST("What a handle sends to the run's stream inside launch_graph is in every replay") {
   for (const Mode mode : modes) {
     INFO(name(mode));
-    sg::ProviderConfig config = one_warmup();
-    config.exclusive_streams = mode == Mode::user_stream;
-    Rig rig{mode, config};
+    Rig rig{mode, one_warmup()};
     auto stream = must(rig.provider.acquire());
     const sg::BorrowedStream bound = stream.stream();
     const Body body = [&](sg::BorrowedStream on) {
@@ -37,12 +35,14 @@ GPU_TEST("What a handle sends to the run's stream inside launch_graph is in ever
       must(stream.end_run(Sync::yes));
       CHECK(rig.counter[0] == 101 * run);
     }
-    CHECK(rig.body_calls == 2);
+    CHECK(rig.body_calls == 3);
   }
 }
 
-GPU_TEST("A user's stream that other threads may use is not recorded by launch_graph") {
-  Rig rig{Mode::user_stream, no_warmup()};
+GPU_TEST("A user's stream that is not exclusive is not recorded by launch_graph") {
+  sg::ProviderConfig config = hasty(no_warmup());
+  config.exclusive_streams = false;
+  Rig rig{Mode::user_stream, config};
   const Body body = [&](sg::BorrowedStream on) {
     on_new_thread([&] { must(queue_add(rig.user.borrow(), rig.counter.data(), 100)); });
     return rig.adding(1)(on);
@@ -52,7 +52,7 @@ GPU_TEST("A user's stream that other threads may use is not recorded by launch_g
 }
 
 GPU_TEST("While launch_graph records a stream, other threads wait for its earlier work and harm nothing") {
-  Rig rig{Mode::own_streams, no_warmup()};
+  Rig rig{Mode::own_streams, hasty(no_warmup())};
   auto notification = must(rig.provider.create_notification());
   must(rig.run(rig.adding(10), Sync::no));
   must(notification.activate(rig.next_stream()));
@@ -119,7 +119,7 @@ GPU_TEST("A copy from pageable memory ends a split run's recording, and every ru
 }
 
 GPU_TEST("Releasing a buffer's graphs forgets the keys that overlap it, and no others") {
-  Rig rig{Mode::own_streams, no_warmup()};
+  Rig rig{Mode::own_streams, hasty(no_warmup())};
   const std::array<char, 16> bytes{};
   const auto low = sg::GraphKey{1}.buffer(bytes.data(), 8);
   const auto high = sg::GraphKey{1}.buffer(&bytes[8], 8);

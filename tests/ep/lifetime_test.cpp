@@ -190,7 +190,7 @@ GPU_TEST("Runs and streams outlive their provider, and a closed provider says so
 
 GPU_TEST(
     "After fork the child's close is refused by name, its destructors call nothing, and the parent goes on") {
-  Rig rig{Mode::own_streams, one_warmup()};
+  Rig rig{Mode::own_streams, hasty(one_warmup())};
   for (int i = 0; i < 2; ++i) REQUIRE_OK(rig.run_graph(sg::GraphKey{1}, rig.adding(1), Sync::yes));
   std::optional destroyed{must(sg::ProviderStreams::create(sg::ProviderOptions{rig.device}))};
   std::optional stream{must(destroyed->acquire())};

@@ -54,6 +54,12 @@ inline sg::ProviderConfig one_warmup() {
   return config;
 }
 
+/// The same provider, but one that keeps a graph after its first recording.
+inline sg::ProviderConfig hasty(sg::ProviderConfig config) {
+  config.graphs.checks.confirm_keys = false;
+  return config;
+}
+
 /// Queues `*counter += by` from a thread on any device.
 inline sg::Status queue_add(sg::BorrowedStream stream, int* counter, int by) {
   const sg::ScopedDevice guard{stream.device()};

@@ -260,7 +260,7 @@ GPU_TEST("A run without a wait makes four runtime calls if its device is current
 GPU_TEST("After warm-up, runs, waits and replays allocate nothing and create nothing") {
   for (const Mode mode : modes) {
     INFO(name(mode));
-    Rig rig{mode, one_warmup()};
+    Rig rig{mode, hasty(one_warmup())};
     const Buffer<int> copy{rig.device.value()};
     const Body body = rig.adding(1);
     const auto key = sg::GraphKey{1}.buffer(copy.data(), copy.bytes());

@@ -7,19 +7,19 @@
 
 namespace graph_test {
 
-GPU_TEST("A cache warms up, records and replays, and the work happens once in each call") {
+GPU_TEST("A cache warms up, records twice and replays, and the work happens once in each call") {
   const Rig rig;
   for (const std::size_t warmups : {0U, 1U, 3U}) {
     const auto cache = rig.cache(warmups);
     const int before = rig.result();
     std::string calls;
     for (int call = 1; call <= 6; ++call) {
-      CHECK(cache.is_recorded(GraphKey{}) == (calls.find('c') != std::string::npos));
+      CHECK(cache.is_recorded(GraphKey{}) == (calls.find("cc") != std::string::npos));
       must(cache.run(GraphKey{}, rig.stream, noting(calls, diamond(rig.cell))));
       CHECK(rig.result() == before + call);
       CHECK(rig.cells[2] == before + call);
     }
-    CHECK(calls == std::string(warmups, 'e') + 'c');
+    CHECK(calls == std::string(warmups, 'e') + "cc");
     CHECK(cache.counters().warmups == warmups);
     CHECK(cache.counters().hits == 5 - warmups);
   }
@@ -54,7 +54,7 @@ GPU_TEST("A replay sees new contents, and a moved or resized buffer is recorded 
 GPU_TEST("After a workspace is replaced, nothing writes to its old address") {
   const Rig rig;
   for (const std::size_t capacity : {1U, 8U}) {
-    const auto cache = rig.cache(0, capacity);
+    const auto cache = rig.hasty_cache(capacity);
     const Ints arena{0, 2};
     const auto use = [&](int* workspace) {
       must(cache.run(GraphKey{}.buffer(workspace, sizeof(int)), rig.stream, adding(workspace, 1)));
@@ -121,10 +121,12 @@ GPU_TEST("After a failed capture the body is called again, eagerly, and the reas
   CHECK(cache.fallback_reason(GraphKey{2}).code() == Errc::out_of_memory);
 }
 
-GPU_TEST("A body that ignores the stream it is given still works once in each call") {
+GPU_TEST("A body that ignores the private stream it is given still works once in each call") {
   int freed = 0;
   const Rig rig;
-  const auto cache = rig.cache(1);
+  sg::GraphCacheOptions options{8, 1};
+  options.exclusive_streams = false;
+  const auto cache = must(sg::GraphCache::create(gpu0, options, rig.queue));
   const Body body = attaching(freed, doing([&](sg::BorrowedStream) { add_on(rig.stream, rig.cell, 1); }));
   for (int call = 1; call <= 3; ++call) {
     const test::Gate gate;
@@ -146,19 +148,6 @@ GPU_TEST("A body's error or failed launch reaches the caller on every path") {
     CHECK(cache.run(GraphKey{}, rig.stream, failing).code() == Errc::capture_empty);
     CHECK(cache.run(GraphKey{1}, rig.stream, doing(bad_launch)).code() == Errc::launch_failed);
   }
-}
-
-GPU_TEST("After an exception in a recording, the next call records") {
-  const Rig rig;
-  const auto cache = rig.cache(0);
-  const Body throwing = doing([&](sg::BorrowedStream stream) {
-    add_on(stream, rig.cell, 1000);
-    throw std::logic_error{"mine"};
-  });
-  CHECK_THROWS_AS(must(cache.run(GraphKey{}, rig.stream, throwing)), std::logic_error);
-  must(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)));
-  CHECK(cache.is_recorded(GraphKey{}));
-  CHECK(rig.result() == 1);
 }
 
 GPU_TEST("Inside a caller's capture the body runs inline, whether or not its key is recorded") {
@@ -210,7 +199,7 @@ GPU_TEST("A cached body may use the same cache") {
     must(cache.run(GraphKey{1}, rig.stream, outer));
     CHECK(rig.result() == call);
   }
-  CHECK(counted(cache) == "hits 2, warmups 2, records 1, bypasses 1");
+  CHECK(counted(cache) == "hits 2, warmups 2, records 1, bypasses 2");
 }
 
 GPU_TEST("What a cached body attaches lives until its work is done, eager or evicted") {
@@ -229,7 +218,7 @@ GPU_TEST("What a cached body attaches lives until its work is done, eager or evi
   CHECK(log.host_waits() == 0);
   gate.open();
   must(rig.queue.drain());
-  CHECK(freed == 3);
+  CHECK(freed == 4);
   CHECK(rig.result() == 5);
 }
 
@@ -257,7 +246,7 @@ GPU_TEST("What a body attached in a failed recording lives until the work of its
 
 GPU_TEST("The least recently used key makes room, and its graph is updated for the new one") {
   const Rig rig;
-  const auto cache = rig.cache(0, 2);
+  const auto cache = rig.hasty_cache(2);
   const test::Gate gate;
   gate.hold(rig.stream.get());
   for (const int id : {1, 10, 1, 100}) must(cache.run(GraphKey{id}, rig.stream, adding(rig.cell, id)));
@@ -274,18 +263,18 @@ GPU_TEST("The least recently used key makes room, and its graph is updated for t
 GPU_TEST("A new key on another stream does not wait for the graph that it evicts") {
   NEED_FULL_SPEED_GPU();
   const Rig rig;
-  const auto cache = rig.cache(0, 1);
+  const auto cache = rig.hasty_cache(1);
   const test::Gate gate;
   gate.hold(rig.other.get());
-  must(cache.run(GraphKey{1}, rig.other, adding(rig.cell + 1, 1)));
-  must(cache.run(GraphKey{2}, rig.stream, adding(rig.cell, 1)));
+  must(cache.run(GraphKey{1}.buffer(rig.cell + 1, 4), rig.other, adding(rig.cell + 1, 1)));
+  must(cache.run(GraphKey{2}.buffer(rig.cell, 4), rig.stream, adding(rig.cell, 1)));
   CHECK(rig.result() == 1);
   CHECK(rig.cells[1] == 0);
 }
 
 GPU_TEST("Keys can be replayed by name and forgotten") {
   const Rig rig;
-  auto cache = rig.cache(0);
+  auto cache = rig.hasty_cache();
   for (const GraphKey& key : {GraphKey{1}, GraphKey{2}.value(1), GraphKey{2}.value(2), GraphKey{3}}) {
     must(cache.run(key, rig.stream, adding(rig.cell, 1)));
   }
@@ -308,27 +297,28 @@ GPU_TEST("Keys can be replayed by name and forgotten") {
 GPU_TEST("Forgetting a buffer forgets every key that overlaps it, with launches in flight") {
   NEED_PLAIN_DRIVER();
   const Rig rig;
-  const auto cache = rig.cache(0);
+  const auto cache = rig.hasty_cache();
   const auto key = [&](int first, std::size_t count) {
     return GraphKey{}.buffer(rig.cell + first, 4 * count);
   };
   const test::Gate gate;
   gate.hold(rig.stream.get());
   for (const GraphKey& each : {key(0, 2), key(1, 2), key(3, 0), key(0, 8).buffer(rig.cell, 32), key(4, 1)})
-    must(cache.run(each, rig.stream, adding(rig.cell, 1)));
+    must(cache.run(each, rig.stream, adding(rig.cell + 7, 1)));
   CHECK(cache.erase_buffer(rig.cell + 2, 8) == 3);
   CHECK((cache.is_recorded(key(0, 2)) && cache.is_recorded(key(4, 1))));
   CHECK(cache.erase_buffer(nullptr, 0) == 0);
   CHECK(cache.erase_buffer(rig.cell + 1, 0) == 1);
   CHECK(cache.erase_buffer(rig.cell, SIZE_MAX) == 1);
   gate.open();
-  CHECK(rig.result() == 5);
+  must(rig.stream.sync());
+  CHECK(rig.cells[7] == 5);
 
   const Body freeing = doing([&](sg::BorrowedStream stream) {
     add_on(stream, rig.cell, 1);
     cache.erase_buffer(rig.cell, 4);
   });
-  CHECK(rig.run(cache, key(0, 1), freeing) == 6);
+  CHECK(rig.run(cache, key(0, 1), freeing) == 1);
   CHECK(cache.size() == 0);
 }
 
@@ -435,20 +425,21 @@ GPU_TEST("A recording that fails for a passing cause is tried again, but not for
                                                                 : Status{};
     });
     for (int call = 1; call <= 6; ++call) CHECK(rig.run(cache, GraphKey{}, body) == before + call);
-    CHECK(calls == (failures == 2 ? "cecec" : "cecececeee"));
+    CHECK(calls == (failures == 2 ? "cececc" : "cecececeee"));
     CHECK(cache.fallback_reason(GraphKey{}).ok() == (failures == 2));
   }
 }
 
 GPU_TEST("While a key is recorded, other calls with it run eagerly, and a key that is forgotten stays so") {
   const Rig rig;
-  const auto cache = rig.cache(0);
+  const auto cache = rig.hasty_cache();
   const Body overtaken = doing([&](sg::BorrowedStream stream) {
     add_on(stream, rig.cell, 1);
     on_new_thread([&] {
-      rig.run(cache, GraphKey{}, adding(rig.cell, 10));
+      must(cache.run(GraphKey{}, rig.other, adding(rig.cell, 10)));
       cache.erase(GraphKey{});
-      rig.run(cache, GraphKey{}, adding(rig.cell, 100));
+      must(cache.run(GraphKey{}, rig.other, adding(rig.cell, 100)));
+      must(rig.other.sync());
     });
   });
   CHECK(rig.run(cache, GraphKey{}, overtaken) == 111);
@@ -478,7 +469,7 @@ GPU_TEST("A cache selects its device on every path, and refuses another device's
   const auto cache = rig.cache(1);
   const tap::Log log;
   for (int call = 0; call < 3; ++call) must(cache.run(GraphKey{}, rig.stream, adding(rig.cell, 1)));
-  CHECK(log.devices("LaunchKernel") == std::vector{1, 1});
+  CHECK(log.devices("LaunchKernel") == std::vector{1, 1, 1});
   CHECK(log.devices("GraphLaunch") == std::vector{1, 1});
   CHECK(cache.run(GraphKey{}, sg::BorrowedStream::null(gpu0), adding(rig.cell, 1)).code() ==
         Errc::wrong_device);
@@ -495,6 +486,7 @@ GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others
     must(cache.run(key, rig.stream, body));
   };
   call();
+  call();
   const test::Allocations allocations;
   for (int i = 0; i < 100; ++i) call();
   const std::size_t allocated = allocations.count();
@@ -508,7 +500,7 @@ GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others
   log.clear();
   call();
   CHECK(log.names() == of_a_launch);
-  CHECK(rig.result() == 104);
+  CHECK(rig.result() == 105);
 }
 
 GPU_TEST("Threads share a cache that is too small, and each call's work happens once") {

@@ -171,7 +171,7 @@ GPU_TEST("Work with an eager step is refused inside a capture, and a cache aroun
   std::vector<int> seen;
   const Body body = scripted("e+", rig.cell, seen);
   const auto graph = rig.record(body);
-  const auto inner = rig.cache(0);
+  const auto inner = rig.hasty_cache();
   rig.run(inner, GraphKey{1}, body);
   {
     RawCapture raw{rig.stream.get()};

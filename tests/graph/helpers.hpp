@@ -189,6 +189,13 @@ struct Rig {
     return must(sg::GraphCache::create(recorder.device(), options, queue));
   }
 
+  /// A cache with no warm-up that skips a body after its first recording.
+  [[nodiscard]] sg::GraphCache hasty_cache(std::size_t capacity = 8) const {
+    sg::GraphCacheOptions options{capacity, 0};
+    options.checks.confirm_keys = false;
+    return must(sg::GraphCache::create(recorder.device(), options, queue));
+  }
+
   /// The first cell, once the stream is done.
   [[nodiscard]] int result() const {
     must(stream.sync());

@@ -55,7 +55,9 @@ GPU_TEST("A pitched copy within another device is not kept") {
   }
 }
 
-GPU_TEST("A copy with pageable memory keeps a key eager and shows in a graph, and pinned memory does not") {
+GPU_TEST(
+    "A copy with pageable memory keeps a key eager and is refused in a graph unless accepted, and pinned "
+    "memory does not") {
   const Rig rig;
   void* pinned = nullptr;
   must(test::pinned_alloc(&pinned, 64));
@@ -76,7 +78,10 @@ GPU_TEST("A copy with pageable memory keeps a key eager and shows in a graph, an
                                 : GPU(MemcpyAsync)(other, host, 8, GPU(MemcpyDefault), on.get()));
         return Status{};
       };
-      const auto graph = rig.record(copying);
+      CHECK(rig.recorder.record(copying).has_value() == (host == pinned));
+      sg::RecordOptions options;
+      options.accept.pageable_memory = true;
+      const auto graph = must(rig.recorder.record(copying, options));
       const Body nesting = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
       for (const Status& reason :
            {graph.check_replay(), reason_to_stay_eager(rig, form == nested ? nesting : copying)}) {
@@ -134,7 +139,10 @@ GPU_TEST("Another GPU's work runs on that GPU in every call") {
     remote.cells[2] = 1;
     const Errc expected = test::Runtime::forks_leave_capture() ? Errc::not_replayable : Errc::unsupported;
     CHECK(reason_to_stay_eager(rig, body).code() == expected);
-    const auto graph = rig.recorder.record(body);
+    CHECK(code(rig.recorder.record(body)) == expected);
+    sg::RecordOptions options;
+    options.accept.other_devices = true;
+    const auto graph = rig.recorder.record(body, options);
     CHECK(graph.has_value() == (form >= fill && expected == Errc::not_replayable));
     CHECK((graph ? graph->check_replay().code() : code(graph)) == expected);
   }

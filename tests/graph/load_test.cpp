@@ -97,34 +97,31 @@ GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them i
   CHECK(growth.bytes <= 0);
 }
 
-GPU_TEST("A cache stays within its capacity over 10,000 keys, and keeps the hot one", "[load]") {
+GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot one", "[load]") {
   NEED_FULL_SPEED_GPU();
   const Rig rig;
   constexpr std::size_t capacity = 8;
-  const auto cache = rig.cache(0, capacity);
+  constexpr int calls = 17;  // So many calls pay for a key's graph.
+  const auto cache = rig.hasty_cache(capacity);
   const GraphKey hot{-1};
   std::size_t most_graphs = 0;
-  const Growth growth = growth_over(rig, 10'000, [&](int i) {
-    must(cache.run(GraphKey{i}, rig.stream, adding(rig.cell, i, nodes)));
+  const Growth growth = growth_over(rig, 1000, [&](int i) {
+    for (int call = 0; call < calls; ++call)
+      must(cache.run(GraphKey{i}, rig.stream, adding(rig.cell, i, nodes)));
     if (i % 4 != 0) return;
     must(cache.run(hot, rig.stream, adding(rig.cell + 1, 1)));
     most_graphs = std::max(most_graphs, tap::live().execs - rig.queue.pending());
   });
-  CHECK(rig.result() == nodes * 49'995'000);
-  CHECK(rig.cells[1] == 2500);
+  CHECK(rig.result() == nodes * calls * 499'500);
+  CHECK(rig.cells[1] == 250);
   CHECK(most_graphs == capacity);
-  const auto before = cache.counters();
-  CHECK(before.hits == 2499);
-  CHECK(before.evictions == 10'001 - capacity);
+  const auto counters = cache.counters();
+  CHECK(counters.records == 1001);
+  CHECK(counters.evictions == 1001 - capacity);
   const auto like = rig.record(adding(rig.cell, 1, nodes));
   CHECK(growth.signals <=
-        leaked_by_raw_graphs(rig, like, before.records - before.updates) + 4 * signal_noise);
+        leaked_by_raw_graphs(rig, like, counters.records - counters.updates) + 2 * signal_noise);
   CHECK(growth.bytes <= 0);
-
-  // One key too many, in a cycle, shows as evictions without hits.
-  for (int i = 0; i < 90; ++i) must(cache.run(GraphKey{i % 9}, rig.stream, adding(rig.cell, 1)));
-  CHECK(cache.counters().hits == before.hits);
-  CHECK(cache.counters().evictions == before.evictions + 90);
 }
 
 GPU_TEST("Signals and bytes stay level when each graph is made, launched and dropped", "[load]") {

@@ -1,16 +1,11 @@
 // Random graphs against the exact check of order. STREAMGUARD_TEST_GRAPHS asks for more of them, and
 // STREAMGUARD_TEST_FIRST_GRAPH gives the first seed.
-#include <cstdlib>
 
 #include "random_work.hpp"
+#include "support/setting.hpp"
 
 namespace graph_test {
 namespace {
-
-unsigned setting(const char* name, unsigned otherwise) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
-}
 
 /// Launches the seed's work, then with new arguments, then with new recordings, and last inside a raw
 /// capture.
@@ -54,8 +49,8 @@ void check_seed(WorkBuilder& builder, unsigned seed) {
 
 GPU_TEST("Random graphs keep their order through updates, with capabilities and on the baseline", "[order]") {
   WorkBuilder builder;
-  const unsigned first = setting("STREAMGUARD_TEST_FIRST_GRAPH", 0);
-  const unsigned count = setting("STREAMGUARD_TEST_GRAPHS", test::under_compute_sanitizer() ? 4 : 36);
+  const unsigned first = test::setting("STREAMGUARD_TEST_FIRST_GRAPH", 0);
+  const unsigned count = test::setting("STREAMGUARD_TEST_GRAPHS", test::under_compute_sanitizer() ? 4 : 36);
   for (const auto& granted : {must(sg::graph_capabilities()), sg::GraphCapabilities{}}) {
     builder.options.capabilities = granted;
     for (unsigned seed = first; seed < first + count; ++seed) {

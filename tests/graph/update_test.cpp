@@ -230,10 +230,13 @@ GPU_TEST("A graph with stream-ordered allocations is launched and rebuilt, but n
     });
   };
   const test::KnownLeak known;  // HIP 7.2 never releases what such a launch allocates.
-  auto graph = rig.record(through_scratch(9));
+  sg::RecordOptions options;
+  CHECK(rig.recorder.record(through_scratch(9)).has_value() == must(sg::graph_capabilities()).allocations);
+  options.accept.allocations = true;
+  auto graph = must(rig.recorder.record(through_scratch(9), options));
   CHECK(rig.run(graph) == 10);
   CHECK(rig.run(graph) == 20);
-  CHECK(rig.update(graph, through_scratch(99)) == GraphUpdate::rebuilt);
+  CHECK(must(rig.recorder.update(graph, through_scratch(99), options)) == GraphUpdate::rebuilt);
   CHECK(rig.run(graph) == 120);
   const Body nest = [&](sg::Recording& recording) { return graph.launch(recording.stream()); };
   CHECK(code(rig.recorder.record(nest)) == Errc::unsupported);

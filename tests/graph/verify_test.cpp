@@ -48,7 +48,9 @@ GPU_TEST("Verifying names the buffer that a replay would leave stale, whatever w
            {1, 2, 3}, {7, 7, 8, 9}, {7, 7, 7, 8, 9}, {0, 7, 7, 8, 9}, {7, 0, 0, 8, 9}}) {
     for (const bool stray : {false, true}) {  // The copy is dropped, or runs at once on another stream.
       CAPTURE(inputs, stray);
-      const auto cache = rig.cache(inputs.size() - 3, 8, true);
+      sg::GraphCacheOptions options{8, inputs.size() - 3, true, {}, true};
+      options.exclusive_streams = false;
+      const auto cache = must(sg::GraphCache::create(gpu0, options));
       std::fill_n(rig.cell, 3, 0);
       const Body body = doing([&](sg::BorrowedStream stream) {
         add_on(stream, rig.cell, 1);
@@ -147,6 +149,7 @@ GPU_TEST("An exception while a key is verified leaves its buffers as they were")
   CHECK_THROWS_AS(rig.run(cache, key, throwing), std::logic_error);
   CHECK(rig.result() == 1);
   CHECK(rig.run(cache, key, adding(rig.cell, 1)) == 2);
+  CHECK(rig.run(cache, key, adding(rig.cell, 1)) == 3);
   CHECK(cache.is_recorded(key));
 }
 

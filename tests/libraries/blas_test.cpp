@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "replays.hpp"
+#include "support/kernels.hpp"
 
 namespace test::libraries {
 namespace {
@@ -76,6 +77,30 @@ TEST_CASE("rocBLAS's other calls replay as they run eagerly") {
       return rocblas_sdot(handle, 100000, x, 1, w, 1, y);
     });
   }
+}
+
+TEST_CASE("A handle of rocBLAS that is bound once to the user's stream loses no launch in a replay") {
+  const Rig rig;
+  rocblas_handle handle = nullptr;
+  must(rocblas_create_handle(&handle));
+  const std::shared_ptr<void> owner{handle, rocblas_destroy_handle};
+  must(rocblas_set_stream(handle, rig.stream.get()));
+  const Tensors& tensors = rig.tensors;
+  const auto body = [&](sg::BorrowedStream on) {
+    must(launch(on.get(), noop));
+    return returned(rocblas_sgemm(handle, as_it_is, as_it_is, 256, 256, 256, &one, tensors.x.data(), 256,
+                                  tensors.w.data(), 256, &zero, tensors.y.data(), 256));
+  };
+  body(rig.stream).or_throw();
+  static_cast<void>(rig.finish());
+  body(rig.stream).or_throw();
+  const Launches eager = rig.finish();
+  const auto cache = sg::GraphCache::create(gpu).or_throw();
+  for (int call = 0; call < 8; ++call) {
+    cache.run(tensors.key(), rig.stream, body).or_throw();
+    CHECK_THAT(difference(rig.finish(), eager), Catch::Matchers::Equals(""));
+  }
+  CHECK(cache.is_recorded(tensors.key()));
 }
 
 TEST_CASE("A call of rocBLAS that waits for its result stays eager and loses no launch") {

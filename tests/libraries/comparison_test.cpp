@@ -40,7 +40,7 @@ TEST_CASE("Every way notices a recording that differs from the eager call") {
     return sg::Status{};
   };
   const Faults faults = compare_replays(Rig{}, work);
-  CHECK(faults.size() == 8);
+  CHECK(faults.size() == 9);
   for (const auto& fault : faults) CHECK_THAT(fault.second, ContainsSubstring(recorded.difference));
 }
 
@@ -66,8 +66,8 @@ TEST_CASE("Falling back does not count as replaying, nor replaying as falling ba
   };
   check_replays(rig, plain);
   check_replays(rig, waiting, breaks_capture);
-  CHECK(compare_replays(rig, waiting).size() == 8);
-  CHECK(compare_replays(rig, plain, breaks_capture).size() == 4);
+  CHECK(compare_replays(rig, waiting).size() == 9);
+  CHECK(compare_replays(rig, plain, breaks_capture).size() == 5);
 }
 
 }  // namespace test::libraries

@@ -67,15 +67,23 @@ struct Ways {
   const Call& call;
   const Call& moved;  // the same on other tensors
   bool survives_capture;
+  sg::RecordOptions record;
+
+  void no_key() const {
+    const auto cache = sg::GraphCache::create(gpu, cache_options()).or_throw();
+    repeat([&] { return cache.run(rig.stream.borrow(), call); });
+    expect_outcome(cache.counters(), cache.fallback_reason());
+    moved.expect_launches(cache.run(rig.stream.borrow(), moved), "a call with other tensors");
+  }
 
   void cache() const {
-    const auto cache = sg::GraphCache::create(gpu).or_throw();
+    const auto cache = sg::GraphCache::create(gpu, cache_options()).or_throw();
     repeat([&] { return cache.run(call.key(), rig.stream.borrow(), call); });
     expect_outcome(cache.counters(), cache.fallback_reason(call.key()));
   }
 
   void provider() const {
-    const auto provider = rig.provider();
+    const auto provider = rig.provider(cache_options());
     repeat([&] {
       auto run = provider.begin_run();
       run.or_throw().fail(run->launch_graph(call.key(), call));
@@ -86,7 +94,7 @@ struct Ways {
 
   /// As a host does whose run is no single body.
   void providers_run() const {
-    const auto provider = rig.provider();
+    const auto provider = rig.provider(cache_options());
     repeat([&] {
       auto run = provider.begin_run();
       const bool recorded = provider.has_graph(call.key());
@@ -99,32 +107,32 @@ struct Ways {
 
   void trace() const {
     auto buffer = sg::CommandBuffer::create(gpu).or_throw();
-    if (!is_recorded(buffer.add_trace(call).error())) return;
+    if (!is_recorded(buffer.add_trace(call, {}, record).error())) return;
     submit(buffer, call);
   }
 
   void updated_trace() const {
     auto buffer = sg::CommandBuffer::create(gpu).or_throw();
-    const sg::Command trace = buffer.add_trace(moved).or_throw();
+    const sg::Command trace = buffer.add_trace(moved, {}, record).or_throw();
     submit(buffer, moved);
     buffer.begin_update().or_throw();
-    buffer.update_trace(trace, call).or_throw();
+    buffer.update_trace(trace, call, record).or_throw();
     submit(buffer, call);
   }
 
   void updated_graph() const {
     const auto recorder = sg::GraphRecorder::create(gpu).or_throw();
-    auto graph = recorder.record(moved);
+    auto graph = recorder.record(moved, record);
     if (!is_recorded(graph.error())) return;
     launch(*graph, moved);
-    recorder.update(*graph, call).or_throw();
+    recorder.update(*graph, call, record).or_throw();
     launch(*graph, call);
   }
 
   /// A graph that is launched into a recording is copied node by node.
   void nested_graph() const {
     const auto recorder = sg::GraphRecorder::create(gpu).or_throw();
-    const auto inner = recorder.record(call).or_throw();
+    const auto inner = recorder.record(call, record).or_throw();
     launch(recorder.record([&](sg::BorrowedStream stream) { return inner.launch(stream); }).or_throw(), call);
   }
 
@@ -132,13 +140,19 @@ struct Ways {
     sg::CommandBufferOptions options;
     options.mode = sg::CommandBufferMode::nested;
     auto inner = sg::CommandBuffer::create(gpu, options).or_throw();
-    inner.add_trace(call).or_throw();
+    inner.add_trace(call, {}, record).or_throw();
     auto outer = sg::CommandBuffer::create(gpu).or_throw();
     outer.add_nested(inner).or_throw();
     submit(outer, call);
   }
 
  private:
+  [[nodiscard]] sg::GraphCacheOptions cache_options() const {
+    sg::GraphCacheOptions options;
+    options.record = record;
+    return options;
+  }
+
   void repeat(const std::function<sg::Status()>& run) const {
     for (int i = 1; i <= calls_of_a_cache; ++i) call.expect_launches(run(), "call " + std::to_string(i));
   }
@@ -181,7 +195,7 @@ Faults compare_replays(const Rig& rig, const Work& work, const Traits& traits) {
           "the launches do not show which tensors they use");
 
   Faults faults;
-  const Ways ways{rig, call, moved, traits.survives_capture};
+  const Ways ways{rig, call, moved, traits.survives_capture, traits.record};
   const auto attempt = [&](const char* name, void (Ways::*way)() const) {
     try {
       (ways.*way)();
@@ -191,6 +205,7 @@ Faults compare_replays(const Rig& rig, const Work& work, const Traits& traits) {
     }
   };
   attempt("cache", &Ways::cache);
+  attempt("no key", &Ways::no_key);
   attempt("provider", &Ways::provider);
   attempt("trace", &Ways::trace);
   attempt("updated graph", &Ways::updated_graph);

@@ -19,12 +19,13 @@ struct Traits {
   bool survives_capture = true;
   /// The offset of an argument of an empty class, whose one byte is whatever lay on the caller's stack.
   std::optional<std::size_t> unset_byte = {};
+  sg::RecordOptions record = {};
 };
 
 inline constexpr Traits breaks_capture{false};
 
-/// For each way that went wrong, the first thing that did. The ways are "cache", "provider", "provider's
-/// run", "trace", "updated trace", "updated graph", "nested graph" and "nested buffer".
+/// For each way that went wrong, the first thing that did. The ways are "cache", "no key", "provider",
+/// "provider's run", "trace", "updated trace", "updated graph", "nested graph" and "nested buffer".
 using Faults = std::map<std::string, std::string>;
 
 /// Throws if the eager calls fail, launch nothing or differ among themselves, since nothing can then be

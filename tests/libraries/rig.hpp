@@ -52,8 +52,10 @@ struct Rig {
   Tensors other_tensors;
 
   /// A provider to which the stream is its user's.
-  [[nodiscard]] sg::ProviderStreams provider() const {
-    return sg::ProviderStreams::create(sg::ProviderOptions{gpu, stream.get()}).or_throw();
+  [[nodiscard]] sg::ProviderStreams provider(const sg::GraphCacheOptions& graphs = {}) const {
+    sg::ProviderConfig config;
+    config.graphs = graphs;
+    return sg::ProviderStreams::create(sg::ProviderOptions{gpu, stream.get()}, config).or_throw();
   }
 
   /// The launches since the last call, once the stream is idle. Work that the stream does not wait for may be

@@ -7,7 +7,7 @@ streamguard_add_test(memory_test SOURCES
   transfers_test.cpp
   LIBRARIES support_library)
 
-if(STREAMGUARD_RUNTIME STREQUAL cuda AND TARGET CUDA::cublas)
-  target_sources(memory_test PRIVATE cublas_test.cpp)
-  target_link_libraries(memory_test PRIVATE CUDA::cublas)
+if(STREAMGUARD_RUNTIME STREQUAL cuda AND TARGET CUDA::cublas AND TARGET CUDA::curand)
+  target_sources(memory_test PRIVATE nvidia_libraries_test.cpp)
+  target_link_libraries(memory_test PRIVATE CUDA::cublas CUDA::curand)
 endif()

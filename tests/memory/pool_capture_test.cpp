@@ -132,6 +132,66 @@ GPU_TEST("Graphs that never run at once share their scratch") {
   CHECK(s.pinned_down() == 0);
 }
 
+GPU_TEST("Graphs that share scratch run in order, on whatever streams") {
+  const Scene s{sharing()};
+  void* scratch = nullptr;
+  const auto first = through_scratch(s, &s.words[1], &s.words[0], scratch);
+  const auto second = through_scratch(s, &s.words[2], &s.words[1], scratch);
+  const auto held = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
+  const Gate gate;
+  gate.hold(held.get());
+  must(first.launch(held));
+  must(second.launch(s.b));
+  CHECK(!s.b.sync_for(std::chrono::milliseconds{30}).ok());
+  gate.open();
+  must(s.b.sync());
+  CHECK(s.words[2] == 4);
+}
+
+GPU_TEST("Two traces that share scratch do not overlap, though nothing orders them") {
+  const Scene s{sharing()};
+  auto buffer = must(sg::CommandBuffer::create(gpu0));
+  const std::array<Gate, 2> pauses{Gate{std::chrono::milliseconds{20}}, Gate{std::chrono::milliseconds{20}}};
+  for (std::size_t i = 0; i < 2; ++i) {
+    s.words[i] = 10 * static_cast<int>(i);
+    must(buffer.add_trace([&](View on) {
+      const auto scratch = must(s.pool.make_buffer(on, whole));
+      pass_on(on, scratch.data(), &s.words[i]);
+      pauses.at(i).hold(on.get());
+      pass_on(on, &s.words[i], scratch.data());
+    }));
+  }
+  must(buffer.finalize());
+  must(buffer.submit(s.a));
+  must(s.a.sync());
+  CHECK((s.words[0] == 2 && s.words[1] == 12));
+}
+
+GPU_TEST("An eager step cannot overwrite the scratch that its graph shares") {
+  const Scene s{sharing()};
+  const auto cache = must(sg::GraphCache::create(gpu0));
+  void* block = nullptr;
+  const auto inner = through_scratch(s, &s.words[3], &s.words[2], block);
+  const auto around = [&](const std::function<sg::Status(View)>& step) {
+    return [&s, step](sg::Recording& recording) {
+      const auto scratch = must(s.pool.make_buffer(recording.stream(), whole));
+      pass_on(recording.stream(), scratch.data(), &s.words[0]);
+      must(recording.eager(step));
+      pass_on(recording.stream(), &s.words[0], scratch.data());
+    };
+  };
+  const auto cached = [&](View on) {
+    return cache.run(sg::GraphKey{2}, on,
+                     [&](View in) { return in.fill(must(s.pool.make_buffer(in, whole)).data(), 77U, 1); });
+  };
+  for (int call = 0; call < 10; ++call) must(cache.run(sg::GraphKey{1}, s.a, around(cached)));
+  must(s.a.sync());
+  CHECK(s.words[0] == 20);
+  CHECK(cache.is_recorded(sg::GraphKey{1}));
+  const auto outer = must(s.record(around([&](View on) { return inner.launch(on); })));
+  CHECK(mentions(outer.launch(s.a), "scratch"));
+}
+
 GPU_TEST("A graph cannot hold another with which it shares scratch") {
   const Scene s{sharing()};
   void* scratch = nullptr;

@@ -2,7 +2,6 @@
 // the stamp back, which shows a race on the device. STREAMGUARD_TEST_SEEDS sets the number of seeds.
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "memory/helpers.hpp"
+#include "support/setting.hpp"
 
 namespace test::memory {
 namespace {
@@ -217,8 +217,7 @@ class Actor {
 
 GPU_TEST("Random use of a pool gives no stream what another may still use", "[model]") {
   NEED_FULL_SPEED_GPU();
-  const char* const setting = std::getenv("STREAMGUARD_TEST_SEEDS");
-  const auto seeds = setting != nullptr ? static_cast<unsigned>(std::strtoul(setting, nullptr, 10)) : 6U;
+  const unsigned seeds = setting("STREAMGUARD_TEST_SEEDS", 6);
   for (unsigned seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);
     const bool is_pinned = seed % 3 == 2;

@@ -74,7 +74,68 @@ GPU_TEST("Two cached graphs that run at once never share a workspace") {
     for (auto& run : runs) must(run.end_run(sg::Sync::yes));
     CHECK((s.words[2] == s.words[0] + 2 && s.words[3] == s.words[1] + 2));
   }
-  CHECK(workspaces.size() == 4);  // For two streams and two graphs.
+  CHECK(workspaces.size() == 2);  // Each graph uses its stream's.
+}
+
+GPU_TEST("A value is made outside the recording, so that making it may block and its work runs once") {
+  for (const bool in_a_cache : {false, true}) {
+    Handles s;
+    s.on_make = [&](View stream) {
+      STREAMGUARD_TRY(sg::check(launch(stream.get(), add, &s.words[0], 1)));
+      STREAMGUARD_TRY(sg::check(GPU(Memset)(&s.words[2], 0, sizeof(int))));
+      return stream.sync();
+    };
+    const Body body = [&](sg::Recording& recording) {
+      must(launch(recording.stream().get(), add, &s.words[1], 1));
+      must(launch(s.of(recording.stream()).stream.get(), add, &s.words[1], 10));
+    };
+    const auto cache = must(sg::GraphCache::create(gpu0, {8, 0}));
+    const auto graph = in_a_cache ? std::nullopt : std::optional{must(s.record(body))};
+    for (int call = 0; call < 6; ++call)
+      must(graph ? graph->launch(s.a) : cache.run(sg::GraphKey{}, s.a, body));
+    must(s.a.sync());
+    CHECK((*s.made == 1 && s.words[0] == 1 && s.words[1] == 66));
+    CHECK(cache.is_recorded(sg::GraphKey{}) == in_a_cache);
+  }
+}
+
+GPU_TEST("A cached graph uses the value of the stream that it runs on, and none that has been erased") {
+  const Handles s;
+  const auto cache = must(sg::GraphCache::create(gpu0));
+  const auto run = [&](View stream, int calls) {
+    for (int call = 0; call < calls; ++call) {
+      must(cache.run(sg::GraphKey{}, stream,
+                     [&](View on) { must(launch(on.get(), add, s.of(on).workspace.data(), 1)); }));
+    }
+    must(stream.sync());
+    return s.of(stream).workspace[0];
+  };
+  CHECK(run(s.a, 8) == 8);
+  CHECK(mentions(cache.replay(sg::GraphKey{}, s.b), "runs only there"));
+  CHECK(run(s.b, 7) == 7);
+  CHECK(run(s.a, 1) == 9);
+  CHECK(cache.counters().hits >= 8);
+  must(s.local.erase(s.a));
+  CHECK(run(s.a, 2) == 2);
+}
+
+GPU_TEST("Threads that share a stream take turns with its value") {
+  NEED_FULL_SPEED_GPU();
+  const Handles s;
+  const auto cache = must(sg::GraphCache::create(gpu0));
+  in_threads(2, [&](int thread) {
+    int* const count = &s.words[static_cast<std::size_t>(thread)];
+    for (int call = 0; call < 300; ++call) {
+      must(cache.run(sg::GraphKey{thread}.value(call / 6), s.a, [&](View on) {
+        int* const workspace = s.of(on).workspace.data();
+        must(sg::Kernel{sum_predecessors, {}, workspace, count, nullptr, nullptr, nullptr}.launch(on));
+        std::this_thread::yield();
+        must(sg::Kernel{sum_predecessors, {}, count, workspace, nullptr, nullptr, nullptr}.launch(on));
+      }));
+    }
+    must(s.a.sync());
+  });
+  CHECK((s.words[0] == 600 && s.words[1] == 600));
 }
 
 GPU_TEST("A graph's values live as long as it can run, one for each branch") {
@@ -100,15 +161,15 @@ GPU_TEST("A graph's values live as long as it can run, one for each branch") {
   CHECK(code(s.local.get(s.a)) == Errc::invalid_state);
 }
 
-GPU_TEST("A later recording gets the value of a graph that is gone, unless making it queued work") {
+GPU_TEST("A later recording gets the value of a graph that is gone") {
   for (const bool queues : {false, true}) {
     Handles s;
     s.on_make = [&](View stream) { return queues ? sg::check(launch(stream.get(), noop)) : sg::Status{}; };
     for (int i = 0; i < 3; ++i) {
       must(s.record([&](sg::Recording& recording) { static_cast<void>(s.of(recording.stream())); }).error());
-      CHECK(s.count() == (queues ? 0 : 1));
+      CHECK(s.count() == 1);
     }
-    CHECK(*s.made == (queues ? 3 : 1));
+    CHECK(*s.made == 1);
   }
 }
 

@@ -1,5 +1,6 @@
 // The fault sweep over kernels, the recorder, captures, graphs and the cache.
 #include "robustness/sweep.hpp"
+#include "support/messages.hpp"
 
 namespace robustness {
 namespace {
@@ -63,7 +64,8 @@ void attempt_cached(Trial& t, const sg::GraphCache& cache, const Body& body, Exc
   static_cast<void>(t.attempt(
       [&] {
         status = cache.run(key, t.stream, body);
-        return status.ok() ? cache.fallback_reason(key) : status;
+        const Status reason = cache.fallback_reason(key);
+        return status.ok() && !test::mentions(reason, "from call to call") ? reason : status;
       },
       excuse));
   const int count = t.take_count();
@@ -83,6 +85,14 @@ Body spoiler(const Trial& t) {
 
 sg::GraphCache cache_of_one(const Trial& t, std::size_t warmups) {
   return must(sg::GraphCache::create(t.device, {1, warmups}));
+}
+
+/// A cache with no warm-up, in which key 1 has had `calls` calls.
+sg::GraphCache cache_after(const Trial& t, int calls, const Body& body) {
+  auto cache = cache_of_one(t, 0);
+  for (int i = 0; i < calls; ++i) must(cache.run(sg::GraphKey{1}, t.stream, body));
+  t.take_count();
+  return cache;
 }
 
 /// Attempts the next call of a verifying cache that has had `calls` of them.
@@ -370,16 +380,37 @@ GPU_TEST("The graph cache survives each failing call", "[faults]") {
     t.take_count();
     attempt_cached(t, cache, t.adder(), Excuse::rebuild);
   });
-  sweep("a hit", [](Trial& t) {
-    const auto cache = cache_of_one(t, 0);
-    must(cache.run(sg::GraphKey{1}, t.stream, t.adder()));
+  sweep("a call that confirms", [](Trial& t) { attempt_cached(t, cache_after(t, 1, t.adder()), t.adder()); });
+  sweep("a hit", [](Trial& t) { attempt_cached(t, cache_after(t, 2, t.adder()), t.adder()); });
+  sweep("a hit that follows another stream's work", [](Trial& t) {
+    const auto cache = must(sg::GraphCache::create(t.device, {2, 1}));
+    for (int i = 0; i < 3; ++i) must(cache.run(sg::GraphKey{1}, t.other, t.adder()));
+    must(cache.run(sg::GraphKey{2}, t.other, t.adder()));
     t.take_count();
     attempt_cached(t, cache, t.adder());
   });
-  sweep("GraphCache::replay", [](Trial& t) {
+  sweep("a call that finds its key to vary", [](Trial& t) {
+    const auto cache = cache_after(t, 1, t.adder(7));
+    attempt_cached(t, cache, t.adder(), Excuse::rebuild);
+  });
+  sweep("a call with no key and an eager step", [](Trial& t) {
     const auto cache = cache_of_one(t, 0);
-    must(cache.run(sg::GraphKey{1}, t.stream, t.adder()));
+    const Body body = [&](sg::Recording& recording) {
+      STREAMGUARD_TRY(t.add(recording.stream(), 0));
+      return recording.eager([&t, kept = t.resource()](View on) { return t.add(on); });
+    };
+    must(cache.run(t.stream, body));
     t.take_count();
+    Status status{Errc::out_of_memory, "it threw"};
+    static_cast<void>(t.attempt(
+        [&] { return (status = cache.run(t.stream, body)).ok() ? cache.fallback_reason() : status; }));
+    const int count = t.take_count();
+    expect(count == 1 || (count == 0 && !status.ok()), "the work ran once, or not at all after an error");
+    must(cache.run(t.stream, body));
+    expect(t.take_count() == 1, "the next call runs the work once");
+  });
+  sweep("GraphCache::replay", [](Trial& t) {
+    const auto cache = cache_after(t, 2, t.adder());
     t.attempt_addition([&] {
       // After a refusal the key is eager, as a host that asks first finds out.
       const sg::GraphKey key{1};

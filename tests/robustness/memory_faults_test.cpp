@@ -207,11 +207,11 @@ GPU_TEST("StreamLocal survives each failing call", "[faults]") {
   });
   sweep("StreamLocal::get in a recording", [](Trial& t) {
     const auto values = must(make_values(t));
-    const auto graph = must(record_around(t, [&](View on) {
-      t.attempt_and_repeat([&] { return values.get(on).error(); });
-      return Status{};
-    }));
-    expect(t.resources() == 1, "the graph has one value");
+    Status got;
+    const auto graph =
+        record_around(t, [&](View on) { return got = t.attempt([&] { return values.get(on).error(); }); });
+    expect(graph.has_value() || !t.failed_call().empty(), "only a fault fails the recording");
+    expect(!graph || (got.ok() && t.resources() == 1), "the graph has one value");
   });
   sweep("StreamLocal in a capture that it cannot follow", [](Trial& t) {
     const auto values = must(make_values(t));

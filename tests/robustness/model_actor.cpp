@@ -40,6 +40,7 @@ void Actor::act(const ThreadSetting& thread) {
       {"discard", &Actor::discard, 2},
       {"use the shared graph", &Actor::use_shared_graph, 7},
       {"use the cache", &Actor::use_cache, 8},
+      {"use the cache with no key", &Actor::use_cache_with_no_key, 4},
       {"use the provider", &Actor::use_provider, 11},
       {"use a command buffer", &Actor::use_buffer, 8},
       {"tidy", &Actor::tidy, 3},
@@ -219,12 +220,24 @@ void Actor::use_cache() {
   const auto cache = site().cache.get();
   for (unsigned calls = 1 + below(3); calls > 0; --calls) {
     must(cache->run(chain_.key(salt), here(), chain_.body(salt)));
-    must(cache->fallback_reason(chain_.key(salt)));
+    const Errc reason = cache->fallback_reason(chain_.key(salt)).code();
+    expect(reason == Errc::ok || reason == Errc::limit_exceeded,
+           "nothing is amiss but that the cache thrashes");
     chain_.advance(salt);
   }
   if (below(8) != 0) return;
   cache->erase_buffer(chain_.hash(), 1);
   expect(!cache->is_recorded(chain_.key(salt)), "a key goes with its buffer");
+}
+
+void Actor::use_cache_with_no_key() {
+  const auto cache = site().cache.get();
+  unsigned salt = below(4);
+  for (unsigned calls = 1 + below(5); calls > 0; --calls) {
+    if (below(3) == 0) salt = below(1000);
+    must(cache->run(here(), chain_.body(salt)));
+    chain_.advance(salt);
+  }
 }
 
 void Actor::use_eager_step() {

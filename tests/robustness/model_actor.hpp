@@ -77,6 +77,7 @@ class Actor {
   void discard();
   void use_shared_graph();
   void use_cache();
+  void use_cache_with_no_key();
   void use_eager_step();
   void use_timer();
   void use_provider();

@@ -1,26 +1,16 @@
 // Random operations from several threads on up to four GPUs, checked against a model.
 // STREAMGUARD_MODEL_OPERATIONS and STREAMGUARD_MODEL_SEED choose the run.
 #include <cstdio>
-#include <cstdlib>
 #include <deque>
 
 #include "robustness/model_actor.hpp"
+#include "support/setting.hpp"
 #include "support/threads.hpp"
 
 namespace robustness {
 namespace {
 
 constexpr unsigned model_threads = 4;
-
-unsigned setting(const char* name, unsigned otherwise) {
-  const char* const text = std::getenv(name);
-  if (text == nullptr) return otherwise;
-  const std::string digits = text;
-  if (digits.empty() || digits.size() > 9 || digits.find_first_not_of("0123456789") != std::string::npos) {
-    FAIL(name << " is \"" << digits << "\"; expected a whole number of at most nine digits");
-  }
-  return static_cast<unsigned>(std::stoul(digits));
-}
 
 /// Returns what went wrong, or "". After a failure it stops the other threads.
 std::string play(World& world, Chain& chain, unsigned index, unsigned seed, unsigned operations,
@@ -43,8 +33,8 @@ std::string play(World& world, Chain& chain, unsigned index, unsigned seed, unsi
 }  // namespace
 
 GPU_TEST("Random operations across threads and GPUs agree with a model", "[model]") {
-  const unsigned operations = setting("STREAMGUARD_MODEL_OPERATIONS", 4000);
-  const unsigned seed = setting("STREAMGUARD_MODEL_SEED", 1);
+  const unsigned operations = test::setting("STREAMGUARD_MODEL_OPERATIONS", 4000);
+  const unsigned seed = test::setting("STREAMGUARD_MODEL_SEED", 1);
   const int devices = last_device().value() + 1;
   std::printf("Model: %u operations, seed %u, %u threads, %d GPUs\n", operations, seed, model_threads,
               devices);

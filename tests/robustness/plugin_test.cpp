@@ -89,7 +89,7 @@ GPU_TEST("A plugin can borrow objects, drain their queue and unload, again and a
   const Plugin owner{FIRST_PLUGIN};
   Parcel* const parcel = owner->make(last_device().value(), test::add, counter.data());
   owner->add_graphs(parcel);
-  int added = owner->use(parcel);
+  int added = owner->use(parcel) + owner->use(parcel);  // The owner's code confirms the cache's key.
   for (int round = 0; round < 3; ++round) {
     Plugin guest{SECOND_PLUGIN};
     added += guest->use(parcel);

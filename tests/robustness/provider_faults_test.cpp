@@ -66,7 +66,7 @@ GPU_TEST("A provider survives each failing call", "[faults]") {
   });
   sweep("ProviderStreams::replay", [](Trial& t) {
     const auto provider = provider_of_one(t);
-    must(must(provider.acquire()).launch_graph(sg::GraphKey{1}, t.adder()));
+    for (int i = 0; i < 2; ++i) must(must(provider.acquire()).launch_graph(sg::GraphKey{1}, t.adder()));
     t.take_count();
     const Status status = t.attempt([&] { return provider.replay(sg::GraphKey{1}, sg::Sync::yes); });
     const int count = t.take_count();

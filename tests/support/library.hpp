@@ -41,5 +41,6 @@ STREAMGUARD_TEST_INSTANCE class streamguard::detail::BufferState<test::Runtime>;
 STREAMGUARD_TEST_INSTANCE class streamguard::detail::CacheState<test::Runtime>;
 STREAMGUARD_TEST_INSTANCE class streamguard::detail::CaptureSession<test::Runtime>;
 STREAMGUARD_TEST_INSTANCE class streamguard::detail::Executable<test::Runtime>;
+STREAMGUARD_TEST_INSTANCE class streamguard::detail::RecordedCall<test::Runtime>;
 STREAMGUARD_TEST_INSTANCE class streamguard::detail::RecordingTurn<test::Runtime>;
 STREAMGUARD_TEST_INSTANCE class streamguard::detail::Verifier<test::Runtime>;

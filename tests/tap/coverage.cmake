@@ -3,8 +3,9 @@
 # Usage: cmake -DRUNTIME=hip|cuda -DHEADERS=<include/streamguard/runtime> -P coverage.cmake
 cmake_minimum_required(VERSION 3.21)
 
-# These return text and cannot fail, except the last, which only a kernel calls.
-set(exempt hipGetErrorName hipGetErrorString cudaGetErrorName cudaGetErrorString cudaGraphSetConditional)
+# These only give text for a message, except the last, which only a kernel calls.
+set(exempt hipGetErrorName hipGetErrorString hipKernelNameRef hipKernelNameRefByPtr cudaGetErrorName cudaGetErrorString
+           cuFuncGetName cudaGraphSetConditional)
 
 set(prefix hip)
 if(RUNTIME STREQUAL "cuda")

@@ -105,6 +105,7 @@ constexpr std::array driver_functions {
       DRIVER(cuGraphKernelNodeGetParams, 12000, GraphKernelNodeGetParams),
       DRIVER(cuGraphKernelNodeSetParams, 10000, GraphKernelNodeSetParams),
       DRIVER(cuGraphKernelNodeSetParams, 12000, GraphKernelNodeSetParams),
+      DRIVER(cuGraphKernelNodeGetAttribute, 11000, GraphKernelNodeGetAttribute),
       DRIVER(cuGraphKernelNodeSetAttribute, 11000, GraphKernelNodeSetAttribute),
       DRIVER(cuGraphExecKernelNodeSetParams, 10010, GraphExecKernelNodeSetParams),
       DRIVER(cuGraphExecKernelNodeSetParams, 12000, GraphExecKernelNodeSetParams),

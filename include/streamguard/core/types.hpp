@@ -93,6 +93,9 @@ struct MemoryPlace {
   }
 };
 
+/// What a look at a stream has shown. A stream that is `idle_now` may have had work since the look before.
+enum class Activity { unknown, idle, idle_now, busy };
+
 }  // namespace detail
 
 STREAMGUARD_END_NAMESPACE

@@ -14,10 +14,9 @@ struct ProviderConfig {
   /// refused.
   std::size_t max_streams = 64;
   GraphCacheOptions graphs{};  ///< The options of the provider's cache of graphs.
-  /// A promise that no other thread uses a user's stream while a run is on it. `launch_graph` then records
-  /// that stream itself, as it does the provider's own, so that work from library handles which are bound to
-  /// the stream is in the graph.
-  bool exclusive_streams = false;
+  /// Whether `launch_graph` records a user's stream itself, as it does the provider's own. Set this to false
+  /// if other threads make raw calls on that stream. See GraphCacheOptions::exclusive_streams.
+  bool exclusive_streams = true;
 };
 
 STREAMGUARD_END_NAMESPACE

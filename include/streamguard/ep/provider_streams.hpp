@@ -61,8 +61,8 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   }
 
   /// Begins a run, which makes four runtime calls from here to `end(Sync::no)` if the device is current.
-  /// Fails with `pool_exhausted` rather than block. Runs on the provider's own streams are not ordered with
-  /// each other.
+  /// Fails with `pool_exhausted` rather than block, and waits while another thread records a user's stream.
+  /// Runs on the provider's own streams are not ordered with each other.
   STREAMGUARD_INLINE Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
 
   /// Begins a run on a stream that the host supplies for this run. The provider forgets the stream at the
@@ -102,7 +102,7 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
 
   // Graphs by `gpu_graph_id`. A run's `launch_graph` or `begin_graph` records them.
 
-  /// Whether the key would replay.
+  /// Whether the key is confirmed, so that `replay` would launch its graph.
   [[nodiscard]] bool has_graph(const GraphKey& key) const { return graphs() && graphs()->contains(key); }
 
   /// Performs a whole run that launches the key's graph. Fails with `not_found` if the key has no graph.
@@ -121,8 +121,12 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     return graphs() ? graphs()->erase_buffer(detail::Range::of(address, bytes)) : 0;
   }
 
-  /// Returns the reason why the key always runs eagerly, or success if the key does not.
-  Status fallback_reason(const GraphKey& key) const { return graphs() ? graphs()->failure(key) : Status{}; }
+  /// Returns why the key runs eagerly or is recorded in every run, or success if nothing is amiss.
+  Status fallback_reason(const GraphKey& key) const { return graphs() ? graphs()->reason(key) : Status{}; }
+
+  /// Returns the latest reason why a `launch_graph` with no key has run eagerly after its warm-up, or
+  /// success.
+  Status fallback_reason() const { return graphs() ? graphs()->reason_without_key() : Status{}; }
 
   /// What the runs' graph calls have done so far.
   [[nodiscard]] GraphCacheCounters graph_counters() const {
@@ -144,6 +148,7 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   }
 
  private:
+  friend detail::Access;
   using Base::closed;
   using Base::hold;
   using Base::state_;
@@ -217,8 +222,10 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     Lease slot;
     detail::DeviceSwitch<Runtime> selected;
     STREAMGUARD_TRY(lease(given, slot));
-    STREAMGUARD_TRY(state_->claims.require_free(slot->stream));
+    detail::ScopeExit on_failure{[&] { slot->use.leave(); }};
+    if (!slot->owns_stream) STREAMGUARD_TRY(slot->use.enter(slot->stream, detail::StreamGate::Purpose::run));
     STREAMGUARD_TRY(selected.enter(this->device()));
+    on_failure.dismiss();
     return Result<Run<Runtime>>{std::in_place, detail::Internal{}, std::move(slot), selected};
   }
 

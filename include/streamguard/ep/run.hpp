@@ -18,12 +18,12 @@ class RunStream : public RunWork<Runtime> {
   /// Returns false once the RunStream is moved from.
   explicit operator bool() const noexcept { return this->state() != nullptr; }
 
-  /// Empties this thread's last-error slot, and reports what was in it. The call is refused while a run on
-  /// another thread records the same stream.
+  /// Empties this thread's last-error slot, and reports what was in it. The call waits while another thread
+  /// records the same stream.
   Status start_run() {
     if (!*this) return this->ended();
     detail::report_pending_error<Runtime>("a run");
-    return this->state()->provider->claims.require_free(this->state()->stream);
+    return detail::StreamGate::Use{}.enter(this->state()->stream, detail::StreamGate::Purpose::run);
   }
 
   /// Returns the run's first error. Waits for the stream only if asked, and that wait is refused inside a

@@ -34,11 +34,15 @@ class RunWork : detail::OwnerOfViews {
     return step([&](State& run) { return run.launch(body); });
   }
 
+  /// Behaves like GraphCache::run with no key, with the provider's cache.
+  template <class Body>
+  Status launch_graph(Body&& body) {
+    return launch_graph(detail::KeyForms::nameless(detail::BodyRef<Runtime>{body}.type()), body);
+  }
+
   /// Behaves like GraphCache::run, with the provider's cache. The key's id is the `gpu_graph_id`; -1 always
-  /// runs eagerly. A stream of the provider's own is recorded in place, so library handles may be bound to
-  /// it. A user's stream is recorded in place only with ProviderConfig::exclusive_streams. Otherwise the body
-  /// gets another stream while the body is recorded, and `stream()` and the other members then use that
-  /// stream too.
+  /// runs eagerly. If the body gets another stream while it is recorded, as for the null stream, `stream()`
+  /// and the other members use that stream too.
   template <class Body>
   Status launch_graph(const GraphKey& key, Body&& body) {
     if (key.id() == RunOptions::no_graph) return launch(body);
@@ -50,11 +54,11 @@ class RunWork : detail::OwnerOfViews {
     return step([&](State& run) { return run.provider->graphs().replay(key, run.stream); });
   }
 
-  /// Serves hosts whose run is not a single body. Counts the key's warm-up runs, and when the key's turn
-  /// comes records the stream until the run's end, which must be on this thread and launches the graph once.
-  /// If that capture fails, the end returns the error, the work has not run, and later runs with the key are
-  /// eager. A run that is destroyed without an end, or in which a body threw, runs its work once and keeps no
-  /// graph.
+  /// Serves hosts whose run is not a single body. Counts the key's warm-up runs, and after them records the
+  /// stream until the run's end, which must be on this thread and launches the work once. The key has a graph
+  /// to replay once two recordings in a row were equal. If a capture fails, the end returns the error, the
+  /// work has not run, and the next runs with the key are eager. A run that is destroyed without an end, or
+  /// in which a body threw, runs its work once and keeps no graph.
   Status begin_graph(const GraphKey& key) {
     return step([&](State& run) { return run.begin_graph(key); });
   }

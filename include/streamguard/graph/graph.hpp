@@ -36,9 +36,8 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
     return {};
   }
 
-  /// Fails with `not_replayable` and the reason if a launch may not do what the recorded calls would have
-  /// done, as when a copy reads pageable memory. Such a graph is right only if you remove the hazard
-  /// yourself, so a cache would not keep it.
+  /// Fails with `not_replayable` and the reason if the graph has one of the hazards that its RecordOptions
+  /// accepted, as when a copy reads pageable memory.
   Status check_replay() const {
     return state_ ? state_->with_version([](const Version& version) { return version.recorded->hazard; })
                   : closed();

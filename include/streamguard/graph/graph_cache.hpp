@@ -10,8 +10,9 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Runs work eagerly at first, then records it, then replays it. The least recently used key makes room for a
-/// new key. Keys can be forgotten with launches in flight. Every member but `close` is thread-safe.
+/// Launches repeating work as a graph, with the results of eager calls. The least recently used key makes
+/// room for a new key. Keys can be forgotten with launches in flight. Every member but `close` is
+/// thread-safe.
 template <class Runtime>
 class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::CacheState<Runtime>>;
@@ -31,32 +32,43 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     return detail::public_queue<Runtime>(state_ ? state_->context->queue : nullptr);
   }
 
-  /// Queues the body's work on `stream` exactly once, and does not wait. The body (see Recording) must use
-  /// the stream that it is given, which is another stream while the body is recorded. A replay does not call
-  /// the body.
+  /// Queues the body's work on `stream` exactly once, and does not wait. After its warm-up the body (see
+  /// Recording) is recorded in every call, and a kept graph that does the same is launched, so the work may
+  /// change in any way and at any time. Work that keeps changing runs eagerly where that is cheaper.
   ///
-  /// If the recording fails or cannot replay, the body is called a second time, eagerly, and that key runs
-  /// eagerly from then on. If the runtime refuses a replay, that call fails and later calls are eager. Inside
-  /// a caller's capture the body runs inline.
+  /// If a recording fails, or is not right for even one launch, the body is called a second time, eagerly. If
+  /// the runtime refuses a replay, that call fails and later calls are eager. Inside a caller's capture the
+  /// body runs inline.
+  template <class Body>
+  Status run(BorrowedStream<Runtime> stream, Body&& body) const {
+    return run(detail::KeyForms::nameless(detail::BodyRef<Runtime>{body}.type()), stream, body);
+  }
+
+  /// Does the same, but skips the body once two recordings in a row were equal. From then on the key has to
+  /// hold all that changes the work. If the two differ, the body is recorded in every call, as with no key.
   template <class Body>
   Status run(const GraphKey& key, BorrowedStream<Runtime> stream, Body&& body) const {
     if (!state_) return closed();
     const detail::BodyRef<Runtime> work{body};
+    const bool is_exclusive = state_->options.exclusive_streams;
     typename State::SharedTurn turn;
     STREAMGUARD_TRY(state_->run_or_take_turn(key, detail::ref(stream), work, turn));
-    return turn ? turn->run(work, nullptr) : Status{};
+    return turn ? turn->run(work, is_exclusive) : Status{};
   }
 
-  /// Launches the key's graph, or fails with `not_found`.
+  /// Launches the graph of a confirmed key, or fails with `not_found`.
   Status replay(const GraphKey& key, BorrowedStream<Runtime> stream) const {
     return state_ ? state_->replay(key, detail::ref(stream)) : closed();
   }
 
-  /// Returns whether the next call with this key would replay.
+  /// Returns whether the key is confirmed, so that its next call would skip the body.
   [[nodiscard]] bool is_recorded(const GraphKey& key) const { return state_ && state_->contains(key); }
 
-  /// Returns the reason why the key runs eagerly for good, or success if the key does not.
-  Status fallback_reason(const GraphKey& key) const { return state_ ? state_->failure(key) : Status{}; }
+  /// Returns why the key runs eagerly or is recorded in every call, or success if nothing is amiss.
+  Status fallback_reason(const GraphKey& key) const { return state_ ? state_->reason(key) : Status{}; }
+
+  /// Returns the latest reason why a call with no key has run eagerly after its warm-up, or success.
+  Status fallback_reason() const { return state_ ? state_->reason_without_key() : Status{}; }
 
   /// Forgets the key. Returns false if the key was not known.
   bool erase(const GraphKey& key) const { return state_ && state_->erase(key); }
@@ -64,9 +76,9 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
   /// Forgets every key with this id, and returns how many there were.
   std::size_t erase_id(std::int64_t id) const { return state_ ? state_->erase_id(id) : 0; }
 
-  /// Forgets every key that declares any of these bytes or whose graph copies or fills them, and returns how
-  /// many there were. Call this function when you free a buffer. A size of 0, here or in a key, counts as the
-  /// byte at that address.
+  /// Forgets every key that declares any of these bytes or whose graph points into them, and returns how many
+  /// there were. This is for memory that goes back to an allocator which the library cannot watch. A size of
+  /// 0, here or in a key, counts as the byte at that address.
   std::size_t erase_buffer(const void* address, std::size_t bytes) const {
     return state_ ? state_->erase_buffer(detail::Range::of(address, bytes)) : 0;
   }

@@ -12,9 +12,13 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Everything that a recording depends on: `GraphKey{id}.buffer(in, bytes).buffer(out, bytes).value(rows)`.
-/// A replay repeats the recorded addresses and arguments, so whatever can change belongs in the key. Up to
-/// 16 buffers and 32 values need no allocation.
+namespace detail {
+struct KeyForms;
+}
+
+/// A promise of everything that a body's work depends on, so that a cache can skip the body:
+/// `GraphKey{id}.buffer(in, bytes).buffer(out, bytes).value(rows)`. Up to 16 buffers and 32 values need no
+/// allocation.
 class GraphKey {
  public:
   /// Keys with one `id` can be forgotten together.
@@ -45,21 +49,41 @@ class GraphKey {
     return *this;
   }
 
+  /// Withdraws the promise: the body is recorded in every call, as with no key, and may change in any way.
+  /// The key still gives each of its values a warm-up of its own, and declares its buffers.
+  GraphKey& always_record() noexcept { return add_form(recorded_always); }
+
   /// Returns the id that the constructor was given.
   [[nodiscard]] std::int64_t id() const noexcept { return id_; }
 
   /// Returns a hash of all that the key holds. `std::hash` gives the same value.
-  [[nodiscard]] std::size_t hash() const noexcept { return static_cast<std::size_t>(hash_); }
+  [[nodiscard]] std::size_t hash() const noexcept {
+    return static_cast<std::size_t>(hash_ + stream_ + forms_);
+  }
 
   /// Returns whether both keys were built alike.
   friend bool operator==(const GraphKey& a, const GraphKey& b) noexcept {
-    return a.hash_ == b.hash_ && a.id_ == b.id_ && a.state_ == b.state_ && a.values_ == b.values_;
+    return a.hash_ == b.hash_ && a.stream_ == b.stream_ && a.forms_ == b.forms_ && a.has_words_of(b);
   }
   /// Returns whether the keys differ.
   friend bool operator!=(const GraphKey& a, const GraphKey& b) noexcept { return !(a == b); }
 
  private:
   friend detail::Access;
+  friend detail::KeyForms;
+
+  static constexpr unsigned recorded_always = 1;
+  static constexpr unsigned nameless = 2;
+  static constexpr unsigned of_stream = 4;
+
+  GraphKey& add_form(unsigned form) noexcept {
+    forms_ |= form;
+    return *this;
+  }
+
+  [[nodiscard]] bool has_words_of(const GraphKey& other) const noexcept {
+    return id_ == other.id_ && state_ == other.state_ && values_ == other.values_;
+  }
 
   void mix(std::uint64_t word) noexcept {
     hash_ = ((hash_ << 23U | hash_ >> 41U) ^ word) * 0x9e3779b97f4a7c15U + 1;
@@ -67,11 +91,42 @@ class GraphKey {
 
   std::int64_t id_;
   std::uint64_t hash_;
+  std::uint64_t stream_ = 0;  ///< The identity of the stream, in a key that has the form `of_stream`.
+  unsigned forms_ = 0;
   detail::Words<32> state_;  ///< Each buffer's address and size.
   detail::Words<32> values_;
 };
 
 namespace detail {
+
+/// The keys that a cache makes for itself.
+struct KeyForms {
+  /// Returns the key of a call that has none. `body` tells the places in a program apart, so that each has
+  /// its own warm-up.
+  static GraphKey nameless(std::uintptr_t body) {
+    return GraphKey{INT64_MIN}.value(body).add_form(GraphKey::recorded_always | GraphKey::nameless);
+  }
+
+  static bool is_nameless(const GraphKey& key) noexcept { return (key.forms_ & GraphKey::nameless) != 0; }
+  static bool always_records(const GraphKey& key) noexcept {
+    return (key.forms_ & GraphKey::recorded_always) != 0;
+  }
+
+  /// Makes the key one that only calls on this stream use.
+  static void set_stream(GraphKey& key, std::uint64_t identity) noexcept {
+    key.add_form(GraphKey::of_stream).stream_ = identity;
+  }
+
+  /// Returns whether `made` is `given`, or was made from it by `set_stream`.
+  static bool stems_from(const GraphKey& made, const GraphKey& given) noexcept {
+    return (made.forms_ & ~GraphKey::of_stream) == given.forms_ && made.has_words_of(given);
+  }
+};
+
+/// An address with no size still names the memory that it points into.
+inline Range not_empty(Range range) noexcept {
+  return range.bytes == 0 && range.start != 0 ? Range::of(range.address(), 1) : range;
+}
 
 /// Calls `visit(range)` for each buffer of the key, in the order in which they were added.
 template <class Visit>

@@ -57,7 +57,7 @@ class Capture : detail::MoveOnly {
   Result<Graph<Runtime>> end() {
     const auto state = state_;
     if (!state) return closed();
-    return detail::make_graph(state->session.queue(), state->session.end({}));
+    return detail::make_graph(state->session.queue(), state->session.finish({}));
   }
 
   /// Ends the capture and updates `graph` from it, as GraphRecorder::update does.
@@ -65,7 +65,7 @@ class Capture : detail::MoveOnly {
     const auto state = state_;
     if (!state) return closed();
     return detail::update_graph(graph, state->session.stream().device,
-                                [&] { return state->session.end({}); });
+                                [&] { return state->session.finish({}); });
   }
 
   /// Ends the capture and drops its work. Does nothing if the capture has already ended.
@@ -113,8 +113,8 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
   }
 
   /// Captures `body` on a stream of the recorder, with the recorder's device selected. The work does not run.
-  /// See Recording for what a body is. An exception passes through. Fails with `not_replayable` if every
-  /// launch would be wrong; Graph::check_replay tells what may be wrong.
+  /// See Recording for what a body is. An exception passes through. Fails with `not_replayable` if a launch
+  /// may not do what the recorded calls would have done, unless `options` accept that hazard.
   template <class Body>
   Result<Graph<Runtime>> record(Body&& body, RecordOptions options = {}) const {
     const auto context = hold();
@@ -140,7 +140,7 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
     detail::report_pending_error<Runtime>("a recording");
     auto capture = detail::Access::make<Capture<Runtime>>(hold(), options);
     auto& [session, recording] = *detail::Access::state(capture);
-    STREAMGUARD_TRY(session.begin(detail::ref(stream)));
+    STREAMGUARD_TRY(session.begin({detail::ref(stream)}));
     // NOLINTNEXTLINE(modernize-make-unique): a Recording cannot move
     recording.reset(new Recording<Runtime>(detail::Access::make<Recording<Runtime>>(session)));
     return capture;

@@ -42,7 +42,8 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
       return Status{Errc::invalid_argument,
                     "graphs cannot share pinned blocks, since the host fills them out of turn"};
     }
-    return MemoryPool{detail::share_state(new State{device, options, finder})};
+    const auto graphs = queue ? detail::Access::state(*queue)->pools : detail::BlockOwners{};
+    return MemoryPool{detail::share_state(new State{device, options, finder, graphs})};
   }
 
   /// Allocates a block for work that is queued on `stream` from now on, aligned to 256 bytes. A size of zero

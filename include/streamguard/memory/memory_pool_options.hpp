@@ -30,9 +30,9 @@ struct MemoryPoolOptions {
   MemoryKind kind = MemoryKind::device;      ///< The kind of memory that the pool hands out.
   std::size_t limit = SIZE_MAX;              ///< The most that the pool reserves, in bytes.
   std::size_t release_threshold = SIZE_MAX;  ///< What `release_excess` lets the pool keep reserved, in bytes.
-  /// A promise that no two graphs with blocks of this pool ever run at once, as with shape buckets on one
-  /// stream. The graphs then share their blocks, so a recording must free each block that it allocates.
-  /// Record the largest graph first.
+  /// Whether the graphs with blocks of this pool share those blocks, as suits shape buckets on one stream.
+  /// Such graphs run one after the other, and a recording must free each block that it allocates. Record the
+  /// largest graph first.
   bool graphs_share_scratch = false;
   MemorySource source{};  ///< The source of the pool's memory, which by default is the runtime.
 };

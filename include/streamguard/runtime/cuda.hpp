@@ -122,6 +122,12 @@ struct Cuda {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
 
+  static Status stream_flags(Stream stream, StreamFlags& flags) noexcept {
+    unsigned native = 0;
+    STREAMGUARD_TRY(check(cudaStreamGetFlags(stream, &native), "cudaStreamGetFlags", stream));
+    flags = (native & cudaStreamNonBlocking) != 0 ? StreamFlags::non_blocking : StreamFlags::blocking;
+    return {};
+  }
   static Status stream_priority(Stream stream, int& priority) noexcept {
     return check(cudaStreamGetPriority(stream, &priority), "cudaStreamGetPriority", stream);
   }
@@ -152,6 +158,12 @@ struct Cuda {
     const Error error = driver().stream_id(stream, &id);
     identity = id;
     return check_driver(error, "cuStreamGetId", stream);
+  }
+
+  /// A query shows no work that is over. CUDA's capture fails where HIP's leaves a call out.
+  static Status look_at_stream(Stream /*stream*/, detail::Activity& activity) noexcept {
+    activity = detail::Activity::unknown;
+    return {};
   }
 
   static Status sync_stream(Stream stream) noexcept {
@@ -295,6 +307,23 @@ struct Cuda {
     if (found.type == cudaMemoryTypeManaged) place.kind = Kind::managed;
     if (found.type == cudaMemoryTypeDevice) place = {Kind::device, found.device};
     return {};
+  }
+  /// For memory that it does not know, the driver succeeds and leaves the values alone or gives zeros.
+  static Status find_allocation(const void* address, void*& start, std::size_t& bytes) noexcept {
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void* values[] = {static_cast<void*>(&start), &bytes};
+    bytes = 0;
+    return check_driver(
+        driver().pointer_attributes(2, wanted, values, reinterpret_cast<CUdeviceptr>(address)),
+        "cuPointerGetAttributes", address);
+  }
+  STREAMGUARD_INLINE static Status allocation_identity(const void* address,
+                                                       std::uint64_t& identity) noexcept {
+    unsigned long long number = 0;
+    const Error error = driver().pointer_attribute(&number, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                                   reinterpret_cast<CUdeviceptr>(address));
+    identity = error == cudaSuccess ? number + 1 : 0;
+    return error == cudaErrorInvalidValue ? Status{} : check_driver(error, "cuPointerGetAttribute", address);
   }
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync", stream);

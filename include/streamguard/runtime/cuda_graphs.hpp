@@ -33,6 +33,11 @@ struct CudaGraphs : CudaKernels {
   static constexpr bool can_nest_in_any_capture(const GraphCapabilities&) noexcept { return true; }
   static constexpr bool can_branch(const GraphProfile&) noexcept { return true; }
   static constexpr bool loses_pinned_fills() noexcept { return false; }
+  static constexpr bool drops_partial_blocks() noexcept { return false; }
+  /// A capture costs a fraction of what the launches would, beyond a fixed cost of several launches.
+  static constexpr bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept {
+    return nodes >= 8 + changed / 2;
+  }
   static constexpr bool can_change_kernel() noexcept { return true; }
   static constexpr std::size_t update_budget(std::size_t) noexcept { return SIZE_MAX; }
 
@@ -99,9 +104,16 @@ struct CudaGraphs : CudaKernels {
       return Cuda::check(cudaGraphGetNodes(graph, out, &count), "cudaGraphGetNodes", graph);
     });
   }
-  static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to) {
+  static Status list(Graph graph, GraphListing<Node>& listing) {
     std::vector<CUgraphEdgeData> data;
-    return edges_with_data(graph, from, to, data);
+    STREAMGUARD_TRY(nodes(graph, listing.nodes));
+    return edges_with_data(graph, listing.from, listing.to, data);
+  }
+  static Status is_empty(Graph graph, bool& empty) noexcept {
+    std::size_t count = 0;
+    const cudaError_t error = cudaGraphGetNodes(graph, nullptr, &count);
+    empty = count == 0;
+    return Cuda::check(error, "cudaGraphGetNodes", graph);
   }
 
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept {
@@ -110,6 +122,10 @@ struct CudaGraphs : CudaKernels {
     kind = kind_of(type);
     variant = static_cast<std::uintptr_t>(type);
     return {};
+  }
+  static Status read_kind(Node node, NodeKind& kind) noexcept {
+    std::uintptr_t variant = 0;
+    return describe(node, kind, variant);
   }
   static Status read_fill(Node node, Memset& memset) noexcept {
     cudaMemsetParams params{};
@@ -124,6 +140,13 @@ struct CudaGraphs : CudaKernels {
         Cuda::check(cudaGraphHostNodeGetParams(node, &params), "cudaGraphHostNodeGetParams", node));
     call = {params.fn, params.userData};
     return {};
+  }
+
+  static Status read_event(Node node, NodeKind kind, Event& event) noexcept {
+    return kind == NodeKind::event_record ? Cuda::check(cudaGraphEventRecordNodeGetEvent(node, &event),
+                                                        "cudaGraphEventRecordNodeGetEvent", node)
+                                          : Cuda::check(cudaGraphEventWaitNodeGetEvent(node, &event),
+                                                        "cudaGraphEventWaitNodeGetEvent", node);
   }
 
   static Status read_allocation(Node node, Allocation& allocation) noexcept {
@@ -149,6 +172,23 @@ struct CudaGraphs : CudaKernels {
       copy = CopyReach::of(params);
       return {};
     }
+    static Status describe_copy(Node node, Copy& copy, Details& details) {
+      cudaMemcpy3DParms params{};
+      STREAMGUARD_TRY(
+          Cuda::check(cudaGraphMemcpyNodeGetParams(node, &params), "cudaGraphMemcpyNodeGetParams", node));
+      copy = {params.dstPtr.ptr, params.srcPtr.ptr, params.extent.width};
+      if (!is_linear_copy(params)) add_copy_details(params, details);
+      return {};
+    }
+    static Status describe_fill(Node node, Memset& fill, Details& details) {
+      cudaMemsetParams params{};
+      STREAMGUARD_TRY(
+          Cuda::check(cudaGraphMemsetNodeGetParams(node, &params), "cudaGraphMemsetNodeGetParams", node));
+      fill = memset_of(params);
+      if (params.height > 1) details.insert(details.end(), {params.width, params.height, params.pitch});
+      return {};
+    }
+    static Status describe_rest(bool /*has_module_kernels*/, Details& /*details*/) noexcept { return {}; }
     static Status require_sound() noexcept { return {}; }
     static Status is_linear_fill(Node node, bool& linear) noexcept {
       cudaMemsetParams params{};

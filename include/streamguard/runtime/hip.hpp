@@ -7,6 +7,7 @@
 #include <unistd.h>
 #endif
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -176,6 +177,13 @@ struct Hip {
     return check(hipStreamGetPriority(stream, &priority), "hipStreamGetPriority", stream);
   }
 
+  static Status stream_flags(Stream stream, StreamFlags& flags) noexcept {
+    unsigned native = 0;
+    STREAMGUARD_TRY(check(hipStreamGetFlags(stream, &native), "hipStreamGetFlags", stream));
+    flags = (native & hipStreamNonBlocking) != 0 ? StreamFlags::non_blocking : StreamFlags::blocking;
+    return {};
+  }
+
   /// HIP gives a part of the null stream's mask, so the sums of two masks are equal only if the masks are.
   static Status compute_units(Stream stream, std::uint64_t& units) noexcept {
     constexpr std::uint32_t words = 32;
@@ -202,6 +210,22 @@ struct Hip {
     identity = stream == hipStreamPerThread ? 2 * static_cast<std::uint64_t>(detail::this_thread()) + 1
                                             : reinterpret_cast<std::uintptr_t>(stream);
     return {};
+  }
+
+  /// A query queues a marker behind work that nobody has waited for, and seldom finds that marker done. If it
+  /// does, it has taken several times as long as a query that queues nothing.
+  static Status look_at_stream(Stream stream, detail::Activity& activity) noexcept {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = Clock::now();
+    Error error = hipStreamQuery(stream);
+    const Clock::time_point between = Clock::now();
+    if (error == hipSuccess) error = hipStreamQuery(stream);
+    const bool slow = between - start > 2 * (Clock::now() - between) + std::chrono::nanoseconds{1200};
+    activity = detail::Activity::unknown;
+    if (error == hipSuccess) activity = slow ? detail::Activity::idle_now : detail::Activity::idle;
+    if (error == hipErrorNotReady) activity = detail::Activity::busy;
+    const bool answered = activity != detail::Activity::unknown || refused_for_others(error);
+    return answered ? Status{} : check(error, "hipStreamQuery", stream);
   }
 
   static Status sync_stream(Stream stream) noexcept {
@@ -437,6 +461,19 @@ struct Hip {
     if (type == 2 && found.isManaged == 0) place = {Kind::device, found.device};
     return {};
   }
+  static Status find_allocation(const void* address, void*& start, std::size_t& bytes) noexcept {
+    const Error error = hipMemGetAddressRange(&start, &bytes, const_cast<void*>(address));
+    if (error != hipSuccess) bytes = 0;
+    return check_found(error, "hipMemGetAddressRange", address);
+  }
+  STREAMGUARD_INLINE static Status allocation_identity(const void* address,
+                                                       std::uint64_t& identity) noexcept {
+    std::uint64_t number = 0;  // HIP writes only 32 bits.
+    const Error error =
+        hipPointerGetAttribute(&number, HIP_POINTER_ATTRIBUTE_BUFFER_ID, const_cast<void*>(address));
+    identity = error == hipSuccess ? number + 1 : 0;
+    return check_found(error, "hipPointerGetAttribute", address);
+  }
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
     return check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream), "hipMemcpyAsync", stream);
   }
@@ -517,6 +554,14 @@ struct Hip {
   static Status check_query(Error error, bool& done, const char* call, const void* handle) noexcept {
     done = error == hipSuccess;
     return check(error == hipErrorNotReady ? hipSuccess : error, call, handle);
+  }
+
+  /// Memory that HIP does not know is no error.
+  STREAMGUARD_INLINE static Status check_found(Error error, const char* call, const void* address) noexcept {
+    if (error != hipErrorInvalidValue && error != hipErrorNotFound && error != hipErrorInvalidDevicePointer)
+      return check(error, call, address);
+    static_cast<void>(hipGetLastError());
+    return {};
   }
 
   STREAMGUARD_COLD static Status fail(Error error, const char* call, const void* handle,

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "streamguard/runtime/detail/hip_arguments.hpp"
 #include "streamguard/runtime/detail/hip_reader.hpp"
 #include "streamguard/runtime/detail/hip_release.hpp"
 #include "streamguard/runtime/detail/large_stack.hpp"
@@ -51,6 +52,13 @@ struct HipGraphs : HipNodes {
   }
 
   static bool loses_pinned_fills() noexcept { return Hip::quirks().loses_pinned_fills; }
+
+  static bool drops_partial_blocks() noexcept { return Hip::quirks().captures_drop_partial_blocks; }
+
+  /// A capture costs most of what the launches would, and each node's update as much as two launches.
+  static constexpr bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept {
+    return nodes >= 64 + 16 * changed;
+  }
 
   /// Each update takes new device memory for its arguments, which is freed only with the graph. Rebuilding
   /// only after this many updates adds a few percent.
@@ -115,6 +123,8 @@ struct HipGraphs : HipNodes {
     return Hip::check(hipGraphExecUpdate(exec, graph, &failed, &result), "hipGraphExecUpdate", exec);
   }
   static Status update(Exec exec, Node node, KernelCall call, bool same_function) noexcept {
+    // An update checks the launch against the limits of the old function, and drops a kernel that exceeds the
+    // limits of the new function.
     if (!same_function) STREAMGUARD_TRY(try_as_node(call));
     KernelParams params{call};
     const auto lock = lock_kernel_arguments();
@@ -149,11 +159,24 @@ struct HipGraphs : HipNodes {
     return of_module ? Status{} : status;
   }
 
-  static Status read_arguments(Node node, void**& arguments) noexcept {
+  static Status argument_sizes(const KernelCall& call, std::vector<std::size_t>& sizes) {
+    return HipArgumentSizes::find(call, sizes);
+  }
+
+  STREAMGUARD_INLINE static Status read_kernel(Node node, KernelCall& call, Details& /*details*/) noexcept {
     hipKernelNodeParams params{};
     STREAMGUARD_TRY(read(node, params));
-    arguments = params.kernelParams;
+    const dim3 grid = params.gridDim;
+    const dim3 block = params.blockDim;
+    call = {params.func, {{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, params.sharedMemBytes}};
+    call.arguments = params.kernelParams;
+    if (!call.arguments) call.take_packed(params.extra, HIP_LAUNCH_PARAM_END);
     return {};
+  }
+
+  static const char* kernel_name(const KernelCall& call) noexcept {
+    return call.module ? hipKernelNameRef(static_cast<hipFunction_t>(const_cast<void*>(call.function)))
+                       : hipKernelNameRefByPtr(call.function, nullptr);
   }
 
   static Status launch_kernel(Stream stream, KernelCall call) noexcept {
@@ -197,17 +220,6 @@ struct HipGraphs : HipNodes {
     Node node = nullptr;
     STREAMGUARD_TRY(add(node, {capture.graph, capture.tips, capture.tip_count}, call));
     return continue_after(stream, &node, 1);
-  }
-
-  /// An update checks the launch against the limits of the old function, and drops a kernel that exceeds the
-  /// limits of the new function.
-  static Status try_as_node(const KernelCall& call) noexcept {
-    Graph scratch = nullptr;
-    Node node = nullptr;
-    STREAMGUARD_TRY(create_graph(scratch));
-    Status status = add(node, {scratch}, call);
-    keep_first(status, destroy_graph(scratch));
-    return status;
   }
 
   static Status has_linear_fills(Graph graph, bool& linear) {

@@ -55,6 +55,10 @@ class BorrowedStream {
   /// Blocks until the queued work is done. The call is refused while the stream captures; other captures are
   /// unharmed.
   Status sync() const noexcept {
+    detail::StreamGate::Use use;
+    bool done = false;
+    STREAMGUARD_TRY(use.enter_to_wait(state_, {}, done));
+    if (done) return {};
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"wait for"}.outside_capture()));
     return detail::relaxed<Runtime>([&] { return Runtime::sync_stream(get()); });
@@ -69,18 +73,24 @@ class BorrowedStream {
 
   /// Returns whether the queued work is done. The call is refused while the stream captures.
   Result<bool> query() const noexcept {
+    detail::StreamGate::Use use;
+    bool done = false;
+    Status entered = use.enter_to_wait(state_, detail::Deadline{detail::Clock::duration{}}, done);
+    if (done || entered.code() == Errc::timed_out) return done;
+    if (!entered.ok()) return entered;
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, detail::CallRules{"query"}.outside_capture()));
-    bool done = false;
     STREAMGUARD_TRY(detail::relaxed<Runtime>([&] { return Runtime::query_stream(get(), done); }));
     return done;
   }
 
   /// Returns whether the stream captures. The result is true also for a capture that has failed and not yet
-  /// ended.
+  /// ended. It is false for another thread's cache, since no call of this thread becomes part of its graph.
   Result<bool> is_capturing() const noexcept {
     detail::CaptureState state{};
+    detail::StreamGate::Use use;
     STREAMGUARD_TRY(state_.require_open());
+    if (!use.try_enter(state_)) return false;
     STREAMGUARD_TRY(state_.capture_state(state));
     return state == detail::CaptureState::active || state == detail::CaptureState::invalidated;
   }

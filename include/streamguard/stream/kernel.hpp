@@ -7,6 +7,7 @@
 
 #include "streamguard/stream/borrowed_stream.hpp"
 #include "streamguard/stream/detail/kernel_state.hpp"
+#include "streamguard/stream/detail/recording_finder.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -85,8 +86,10 @@ class Kernel {
     STREAMGUARD_TRY(state_.template validate<Runtime>());
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(stream, {"launch a kernel on", detail::OnPending::return_any}));
-    return state_.template with_call<Runtime>(
-        [&](const detail::KernelCall& call) { return Runtime::Graphs::launch_kernel(stream.handle, call); });
+    return state_.template with_call<Runtime>([&](const detail::KernelCall& call) {
+      STREAMGUARD_TRY(Runtime::Graphs::launch_kernel(stream.handle, call));
+      return entry.capturing() && call.module ? note_whole_blocks(stream) : Status{};
+    });
   }
 
   /// Compares the arguments' bytes, so padding inside a struct can make equal launches differ. Arguments
@@ -100,6 +103,16 @@ class Kernel {
 
   explicit Kernel(State state) noexcept : state_(std::move(state)) {}
 
+  /// Tells the stream's recording that its latest node has no partial block, which the node may not show.
+  static Status note_whole_blocks(detail::StreamRef<Runtime> stream) {
+    typename Runtime::CaptureInfo capture;
+    if (Runtime::Graphs::drops_partial_blocks())
+      STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
+    const auto recording = detail::RecordingFinder<Runtime>{}.find(capture.graph);
+    if (recording && capture.tip_count == 1) recording->add_whole_launch(capture.tips[0]);
+    return {};
+  }
+
   template <class T>
   static constexpr std::size_t size() noexcept {
     return sizeof(T);  // NOLINT(bugprone-sizeof-expression): a pointer argument is copied as a pointer
@@ -111,14 +124,20 @@ class Kernel {
     return (size<T>() + 7) / 8;
   }
 
+  template <class T>
+  static constexpr State::Arguments group_of() noexcept {
+    if (std::is_pointer_v<T>) return State::Arguments::pointers;
+    return std::is_scalar_v<T> ? State::Arguments::pointers_and_numbers : State::Arguments::all;
+  }
+
   template <class... Parameters>
   static void** locate([[maybe_unused]] const char* arguments, void** addresses,
-                       [[maybe_unused]] bool only_pointers) noexcept {
-    [[maybe_unused]] const auto next = [&](bool is_pointer, std::size_t count) {
-      if (is_pointer || !only_pointers) *addresses++ = const_cast<char*>(arguments);
+                       [[maybe_unused]] State::Arguments wanted) noexcept {
+    [[maybe_unused]] const auto next = [&](State::Arguments group, std::size_t count) {
+      if (group <= wanted) *addresses++ = const_cast<char*>(arguments);
       arguments += 8 * count;
     };
-    (next(std::is_pointer_v<Parameters>, words<Parameters>()), ...);
+    (next(group_of<Parameters>(), words<Parameters>()), ...);
     return addresses;
   }
 

@@ -14,13 +14,16 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// State for each stream that is made when it is first asked for, such as a BLAS handle with its workspace.
 ///
-/// A capturing stream gets a value that belongs to that graph alone, since graphs can run at once and on any
-/// stream. The value lives as long as the graph if the library records the capture, and otherwise until
-/// `release_captures`.
+/// A cache that records a stream uses that stream's value, and launches the graph only on that stream. Any
+/// other capturing stream gets a value that belongs to its graph alone. That value lives as long as the graph
+/// if the library records the capture, and otherwise until `release_captures`.
+///
+/// Threads that share a stream take turns: a body or a Run that has asked for a value keeps the others' `get`
+/// waiting until it ends.
 ///
 /// Closing the StreamLocal destroys the values once no graph has any of them. Closing does not wait for the
 /// streams, so no work that was queued outside a graph may still use a value. All members but `close` are
-/// thread-safe; a value serves whoever has its stream.
+/// thread-safe.
 template <class Runtime, class T>
 class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::StreamLocalState<Runtime>>;
@@ -29,8 +32,8 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
   /// The most values that a StreamLocal keeps for streams, and for captures that it cannot follow.
   static constexpr std::size_t capacity = 1024;
 
-  /// `make(BorrowedStream)` returns a T or a `Result<T>`. It is called with the device selected, and may
-  /// allocate even while the stream captures.
+  /// `make(BorrowedStream)` returns a T or a `Result<T>`. It is called with the device selected, and outside
+  /// any recording of the library, so it may block, and what it queues runs once.
   template <class Make>
   static Result<StreamLocal> create(DeviceId device, Make make,
                                     const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
@@ -50,8 +53,8 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return StreamLocal{detail::share_state(new State{*std::move(shared), std::move(values)})};
   }
 
-  /// Returns the stream's value. Ask again in each call of a body: the value is a different one while the
-  /// body is recorded. Fails with the error of `make`, or with `limit_exceeded`.
+  /// Returns the stream's value. Ask again in each call of a body: the value may be a different one while
+  /// the body is recorded. Fails with the error of `make`, or with `limit_exceeded`.
   Result<T*> get(BorrowedStream<Runtime> stream) const {
     if (!state_) return closed();
     void* value = nullptr;

@@ -84,7 +84,9 @@ class BufferGraph {
     const bool prioritized =
         Runtime::Graphs::has_node_priority &&
         (program_.priority || std::any_of(program_.steps.begin(), program_.steps.end(), has_priority));
-    return {program_, *executable_->queue(), granted_, serial, prioritized};
+    // Two traces that share scratch must not overlap.
+    Sequences<Runtime> scratch = program_.scratch();
+    return {program_, *executable_->queue(), granted_, sort_sequences(scratch) || serial, prioritized};
   }
 
   Status build(LoweringJob<Runtime>& job) {
@@ -94,6 +96,8 @@ class BufferGraph {
       Lowering<Runtime> lowering{job, Target::plan};
       STREAMGUARD_TRY(lowering.append(0, size()));
       STREAMGUARD_TRY(lowering.make(instance));
+      instance.scratch = program_.scratch();
+      sort_sequences(instance.scratch);
       steps = lowering.steps();
       sites = {std::move(job.sites), size(), granted_, executable_->device()};
       return Status{};
@@ -111,6 +115,7 @@ class BufferGraph {
       const Operation<Runtime>& after = program_.steps[step].operation;
       new_resources = new_resources || before.resources() || after.resources();
       new_traces = new_traces || after.recorded();
+      if (after.recorded() && after.recorded()->scratch != before.recorded()->scratch) return false;
     }
     std::optional<Resources> resources;
     if (new_resources) resources = program_.resources();
@@ -138,7 +143,8 @@ class BufferGraph {
   /// Patches reach only the executable graphs, so a copy has to come from the program.
   Status add_to_capture(StreamRef<Runtime> stream) const {
     auto job = make_job(serial_ || !Runtime::Graphs::can_edit_clones());
-    GraphNeeds<Runtime> needs{program_.resources(), {}};
+    GraphNeeds<Runtime> needs{program_.resources(), {}, program_.scratch()};
+    sort_sequences(needs.scratch);
     append(needs.resources, program_.attached);
     for (const auto& step : program_.steps) step.operation.list_events(needs.events);
     STREAMGUARD_TRY(
@@ -150,7 +156,7 @@ class BufferGraph {
     STREAMGUARD_TRY(lowering.append(0, size()));
     auto& recordings = executable_->queue()->recordings;
     if (lowering.has_conditional_node()) {
-      if (!needs.resources.empty()) STREAMGUARD_TRY(recordings.keep(stream, needs.resources));
+      STREAMGUARD_TRY(needs.give_to_capture(stream, recordings));
       return append_to_capture(stream, [&](auto& last, const auto& at) { return lowering.emit(at, last); });
     }
     Instance<Runtime> whole;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "streamguard/command_buffer/detail/buffer_graph.hpp"
+#include "streamguard/command_buffer/detail/kept_traces.hpp"
 #include "streamguard/graph/detail/run_body.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -160,18 +161,16 @@ class BufferState {
   Status restate_trace(Command command, const GraphKey* key, const Make& make) {
     return restate(command, CommandKind::trace, [&]() -> Result<Trace<Runtime>> {
       const Index step = program.find(command)->first;
+      const auto index = static_cast<Index>(command.index());
       Trace<Runtime> present = *program.steps[step].operation.template as<Trace<Runtime>>();
       if (update_.stale().escapes_key(step, present.content->key)) {
-        traces_.erase(static_cast<Index>(command.index()));
+        traces_.forget(index);
         return make();
       }
       if (key && present.content->key == *key) return present;
-      const auto kept = [&]() -> KeptTraces& {
-        return traces_.insert({static_cast<Index>(command.index()), {}}).first->second;
-      };
-      auto next = key ? kept().take(*key) : std::nullopt;
+      auto next = key ? traces_.take(index, *key) : std::nullopt;
       Result<Trace<Runtime>> trace = next ? *std::move(next) : make();
-      if (trace) kept().keep(present, options.max_traces);
+      if (trace) traces_.keep(index, present, options.max_traces);
       return trace;
     });
   }
@@ -233,12 +232,8 @@ class BufferState {
     ScopeExit on_exception{[&] { update_.refuse(no_index, {Errc::invalid_state, "a rebind threw"}); }};
     Moves moves;
     Status status = moves.read(given, count);
-    for (auto& kept : traces_) kept.second.forget_stale(moves);
-    if (status.ok()) {
-      status = update_.rebind(std::move(moves));
-    } else {
-      update_.refuse(no_index, status);
-    }
+    if (status.ok()) status = traces_.forget_stale(moves, update_.hidden_uses());
+    status = status.ok() ? update_.rebind(std::move(moves)) : spoil_update(status);
     on_exception.dismiss();
     return status;
   }
@@ -246,14 +241,14 @@ class BufferState {
   // In any state
 
   Status declare(Command command, const std::vector<BufferUse>& buffers) {
-    STREAMGUARD_TRY(program.require_own(command));
+    STREAMGUARD_TRY(spoil_update(program.require_own(command)));
     const Entry& entry = *program.find(command);
     if (entry.kind != CommandKind::kernel && entry.kind != CommandKind::trace &&
         entry.kind != CommandKind::host_callback) {
-      return error(
-          Errc::invalid_argument,
-          "only a kernel, a trace or a host callback has buffers to declare, not a command of kind %s",
-          to_string(entry.kind));
+      return spoil_update(
+          error(Errc::invalid_argument,
+                "only a kernel, a trace or a host callback has buffers to declare, not a command of kind %s",
+                to_string(entry.kind)));
     }
     std::vector<Range> ranges;
     ranges.reserve(buffers.size());
@@ -264,10 +259,11 @@ class BufferState {
   }
 
   Status set_priority(std::optional<Command> command, [[maybe_unused]] Priority priority) {
-    if (command) STREAMGUARD_TRY(program.require_own(*command));
+    if (command) STREAMGUARD_TRY(spoil_update(program.require_own(*command)));
     if constexpr (Runtime::Graphs::has_node_priority) {
       PriorityRange range;
-      STREAMGUARD_TRY(on_device<Runtime>(context->device(), [&] { return Runtime::priority_range(range); }));
+      STREAMGUARD_TRY(spoil_update(
+          on_device<Runtime>(context->device(), [&] { return Runtime::priority_range(range); })));
       const int level = range.clamp(priority);
       const bool whole_update = state == CommandBufferState::finalized;
       if (whole_update) STREAMGUARD_TRY(begin_update());
@@ -310,40 +306,11 @@ class BufferState {
   }
 
  private:
-  /// The traces with keys that a command has had, except its current trace. The latest trace is last.
-  struct KeptTraces {
-    std::vector<Trace<Runtime>> traces;
-
-    std::optional<Trace<Runtime>> take(const GraphKey& key) noexcept {
-      const auto found = std::find_if(traces.begin(), traces.end(),
-                                      [&](const auto& trace) { return trace.content->key == key; });
-      if (found == traces.end()) return std::nullopt;
-      std::optional<Trace<Runtime>> taken{std::move(*found)};
-      traces.erase(found);
-      return taken;
-    }
-
-    /// Drops the traces that use moved memory which their key does not name. The key would otherwise select
-    /// such a trace again, with its old addresses.
-    void forget_stale(const Moves& moves) noexcept {
-      const auto is_stale = [&](const Trace<Runtime>& trace) {
-        const auto& uses = trace.content->recorded->uses;
-        return std::any_of(uses.begin(), uses.end(), [&](Range use) {
-          bool named = false;
-          for_each_buffer(*trace.content->key, [&](Range buffer) { named = named || buffer.overlaps(use); });
-          return !named && moves.find(use);
-        });
-      };
-      traces.erase(std::remove_if(traces.begin(), traces.end(), is_stale), traces.end());
-    }
-
-    void keep(const Trace<Runtime>& trace, std::size_t most) {
-      if (!trace.content->key || most < 2) return;
-      const auto twin = take(*trace.content->key);
-      traces.push_back(trace);
-      if (traces.size() >= most) take(*traces.front().content->key);
-    }
-  };
+  /// Returns `status`. If that is an error of a call in an update, `finalize` undoes the whole update.
+  Status spoil_update(Status status) noexcept {
+    if (!status.ok()) update_.refuse(no_index, status);
+    return status;
+  }
 
   static Status other_shape() noexcept {
     return {Errc::incompatible, "the new buffer's commands or dependencies differ from the old one's"};
@@ -385,7 +352,7 @@ class BufferState {
   template <class Change>
   Status update(Command command, CommandKind kind, const Change& change) {
     STREAMGUARD_TRY(require(CommandBufferState::update, "update a command"));
-    STREAMGUARD_TRY(program.require_own(command));
+    STREAMGUARD_TRY(spoil_update(program.require_own(command)));
     const Entry& entry = *program.find(command);
     const auto index = static_cast<Index>(command.index());
     ScopeExit on_exception{[&] { update_.refuse(index, {Errc::invalid_state, "its update threw"}); }};
@@ -456,8 +423,8 @@ class BufferState {
     update_.end();
   }
 
-  ProgramUpdate<Runtime> update_{program};
-  std::unordered_map<Index, KeptTraces> traces_;  ///< The kept traces of each command.
+  ProgramUpdate<Runtime> update_{program, *context};
+  KeptTraces<Runtime> traces_;
   /// The buffer of each `add_child` command.
   std::unordered_map<Index, std::shared_ptr<BufferState>> children_;
   std::unique_ptr<BufferGraph<Runtime>> graph_;

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/core/detail/one_of.hpp"
 #include "streamguard/graph/detail/recorded_work.hpp"
 #include "streamguard/graph/graph_key.hpp"
@@ -53,6 +54,7 @@ struct Trace {
     SharedWork<Runtime> recorded;
     Resources resources;  ///< The recording's resources, and what was attached to its Graph.
     std::optional<GraphKey> key;
+    Lazy<std::vector<std::uintptr_t>> addresses{};  ///< What the nodes may name, once a rebind has asked.
   };
   std::shared_ptr<const Content> content;
   friend bool operator==(const Trace& a, const Trace& b) noexcept { return a.content == b.content; }

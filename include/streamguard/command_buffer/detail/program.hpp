@@ -32,6 +32,7 @@ struct Program {
     Operation<Runtime> operation;
     std::vector<Index> after;  ///< The steps that this step follows, sorted and without repeats.
     Index command;
+    std::uint64_t source = 0;  ///< For the boundary before a copy, the id of the buffer that was last copied.
   };
 
   struct Entry {
@@ -144,6 +145,16 @@ struct Program {
     return all;
   }
 
+  /// Returns the sequences of the shared scratch that the traces use, once for each trace.
+  [[nodiscard]] Sequences<Runtime> scratch() const {
+    Sequences<Runtime> all;
+    for (const Step& step : steps) {
+      if (const auto* recorded = step.operation.recorded())
+        all.insert(all.end(), recorded->scratch.begin(), recorded->scratch.end());
+    }
+    return all;
+  }
+
   [[nodiscard]] std::string label(Index command) const {
     return command < labels.size() ? labels[command] : std::string{};
   }
@@ -195,6 +206,7 @@ struct Program {
   /// Returns the boundary.
   Index push_copy(const Program& child, std::vector<Index> after) {
     const Index entry = push({NestBoundary::keeping(child.attached)}, std::move(after));
+    steps[entry].source = child.id;
     for (Index i = 0; i < child.steps.size(); ++i) push(child.resolved(i), child.placed_after(i, entry));
     return entry;
   }

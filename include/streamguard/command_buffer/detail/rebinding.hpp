@@ -1,13 +1,12 @@
 #pragma once
 
 #include <algorithm>
-#include <bitset>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 #include <vector>
 
+#include "streamguard/command_buffer/detail/hidden_uses.hpp"
 #include "streamguard/command_buffer/detail/program.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -50,6 +49,18 @@ class Moves {
     return move != all.end() && move->before.overlaps(range) ? &*move : nullptr;
   }
 
+  /// Returns the users of the moved memory, sorted and without repeats.
+  [[nodiscard]] std::vector<Index> users_in(const RangeIndex<Index>& index) const {
+    std::vector<Index> users;
+    for (const Move& move : all) {
+      const std::vector<Index> some = index.users_of(move.before);
+      users.insert(users.end(), some.begin(), some.end());
+    }
+    std::sort(users.begin(), users.end());
+    users.erase(std::unique(users.begin(), users.end()), users.end());
+    return users;
+  }
+
   /// Moves the range. If only a part of the range moves, the call fails and leaves the range unchanged.
   Status apply(Range& range) const noexcept {
     const Move* move = find(range);
@@ -68,6 +79,11 @@ template <class Runtime>
 class Uses {
  public:
   using Op = Operation<Runtime>;
+  using Arguments = KernelState::Arguments;
+
+  explicit Uses(const CaptureContext<Runtime>& context) noexcept : hidden(context) {}
+
+  HiddenUses<Runtime> hidden;
 
   /// Says that a step is about to change.
   void touch(Index step) noexcept {
@@ -77,29 +93,32 @@ class Uses {
   }
 
   /// Returns the steps that use moved memory. Only the first call looks at every step.
-  std::vector<Index> steps_using(const Program<Runtime>& program, const Moves& moves) {
-    ScopeExit on_exception{[this] { *this = {}; }};
+  Result<std::vector<Index>> steps_using(const Program<Runtime>& program, const Moves& moves) {
+    ScopeExit on_failure{[this] {
+      index_ = {};
+      listed_.clear();
+      is_outdated_.clear();
+      outdated_.clear();
+    }};
     if (listed_.empty()) {
       listed_.resize(program.steps.size());
       is_outdated_.resize(program.steps.size());
       outdated_.reserve(program.steps.size());
       for (Index step = 0; step < program.steps.size(); ++step) touch(step);
     }
-    for (const Index step : outdated_) list(step, program.steps[step].operation);
+    for (const Index step : outdated_) STREAMGUARD_TRY(list(step, program.steps[step].operation));
     outdated_.clear();
-    on_exception.dismiss();
-    std::vector<Index> steps;
-    for (const auto& move : moves.all) {
-      const std::vector<Index> some = index_.users_of(move.before);
-      steps.insert(steps.end(), some.begin(), some.end());
-    }
-    Program<Runtime>::sort_unique(steps);
-    return steps;
+    on_failure.dismiss();
+    return moves.users_in(index_);
   }
 
-  /// Moves the uses that can be moved, and adds the old ranges of the other declared uses to `stale`.
-  static Status rebind(Op& operation, const Moves& moves, std::vector<Range>& stale) {
-    Status status;
+  /// Moves the uses that can be moved, and adds the old ranges of the other uses to `stale`.
+  Status rebind(Op& operation, const Moves& moves, std::vector<Range>& stale) {
+    scratch_.clear();
+    Status status = hidden.find(operation, scratch_);
+    for (const Range range : scratch_) {
+      if (moves.find(range)) stale.push_back(range);
+    }
     const auto move = [&](const void* address, std::size_t bytes) {
       Range range = Range::of(address, bytes);
       keep_first(status, moves.apply(range));
@@ -113,16 +132,14 @@ class Uses {
         static_cast<void>(moves.apply(range));  // A range that moves only in part is stale too.
         // A kernel is up to date if its typed pointers are all that name the buffer, or if the kernel was
         // restated first.
-        if (hides(operation, before) || !(mentions(operation, before) || mentions(operation, range)))
+        if (names(operation, Arguments::pointers, before) ||
+            !(names(operation, Arguments::none, before) || names(operation, Arguments::none, range)))
           stale.push_back(before);
       }
       operation.declared = share<const std::vector<Range>>(std::move(declared));
     }
-    for_each_traced(operation, [&](Range range) {
-      if (moves.find(range)) stale.push_back(range);
-    });
     if (const auto* kernel = operation.template as<KernelState>()) {
-      kernel->for_each_pointer([&](std::uint64_t& word) {
+      kernel->for_each(Arguments::pointers, [&](std::uint64_t& word) {
         word = reinterpret_cast<std::uintptr_t>(move(reinterpret_cast<const void*>(word), 1));
       });
     } else if (const auto* copy = operation.template as<Copy>()) {
@@ -138,82 +155,56 @@ class Uses {
     return status;
   }
 
-  /// Returns whether the operation's arguments hold an address in `range` other than as a typed pointer.
-  static bool hides(const Op& operation, Range range) noexcept {
-    bool found = false;
-    for_each_word(operation, false, [&](Range word) { found = found || range.contains(word); });
-    return found;
+  /// Adds all the memory that a step may use and `rebind` does not change in the step's work. A number counts
+  /// too, since the step may have declared a buffer that it passes so.
+  Status find_fixed(const Op& operation, std::vector<Range>& uses) {
+    for_each_word(operation, Arguments::pointers, [&](Range word) { uses.push_back(word); });
+    return find_unmoved(operation, uses);
   }
 
-  /// Calls `visit(range)` for all the memory that a step may use and `rebind` does not change in the step's
-  /// work.
-  template <class Visit>
-  static void for_each_fixed(const Op& operation, const Visit& visit) {
-    if (operation.declared) std::for_each(operation.declared->begin(), operation.declared->end(), visit);
-    for_each_traced(operation, visit);
-    for_each_word(operation, false, visit);
+  /// Adds all the memory that a step may use.
+  Status find_all(const Op& operation, std::vector<Range>& uses) {
+    const auto add = [&](const void* address, std::size_t bytes) {
+      uses.push_back(Range::of(address, bytes));
+    };
+    if (const auto* kernel = operation.template as<KernelState>()) {
+      kernel->for_each(Arguments::pointers,
+                       [&](std::uint64_t word) { add(reinterpret_cast<const void*>(word), 1); });
+    } else if (const auto* copy = operation.template as<Copy>()) {
+      add(copy->to, extent(copy->bytes));
+      add(copy->from, extent(copy->bytes));
+    } else if (const auto* fill = operation.template as<Memset>()) {
+      add(fill->to, extent(fill->count * fill->element_bytes));
+    } else if (const auto* control = operation.template as<Control>()) {
+      add(control->selector, control->selector_bytes());
+    }
+    return find_unmoved(operation, uses);
+  }
+
+  /// Returns whether the arguments other than the `skipped` ones hold an address in `range`.
+  static bool names(const Op& operation, Arguments skipped, Range range) noexcept {
+    bool found = false;
+    for_each_word(operation, skipped, [&](Range word) { found = found || range.contains(word); });
+    return found;
   }
 
  private:
   /// An empty copy or fill still has an address.
   static constexpr std::size_t extent(std::size_t bytes) noexcept { return bytes > 0 ? bytes : 1; }
 
-  /// Takes a callback's data, or any 8 bytes of a kernel's arguments, for an address. A wrong guess only ever
-  /// leads to a refusal.
-  template <class Visit>
-  static void for_each_word(const Op& operation, bool with_pointers, const Visit& visit) {
-    if (const auto* call = operation.template as<HostCall>()) visit(Range::of(call->data, 1));
-    const auto* kernel = operation.template as<KernelState>();
-    if (!kernel) return;
-    const auto* bytes = reinterpret_cast<const char*>(kernel->arguments.data());
-    std::bitset<KernelState::max_packed_bytes / 8> skipped;
-    if (!with_pointers) {
-      kernel->for_each_pointer([&](const std::uint64_t& word) {
-        skipped[static_cast<std::size_t>(&word - kernel->arguments.data()) % skipped.size()] = true;
-      });
-    }
-    for (std::size_t at = 0; at + 8 <= 8 * kernel->arguments.size(); at += 4) {
-      std::uintptr_t word = 0;
-      std::memcpy(&word, bytes + at, sizeof word);
-      if (word != UINTPTR_MAX && !skipped[at / 8 % skipped.size()]) visit(Range{word, 1});
-    }
+  Status find_unmoved(const Op& operation, std::vector<Range>& uses) {
+    if (operation.declared) uses.insert(uses.end(), operation.declared->begin(), operation.declared->end());
+    return hidden.find(operation, uses);
   }
 
-  static bool mentions(const Op& operation, Range range) noexcept {
-    bool found = false;
-    for_each_word(operation, true, [&](Range word) { found = found || range.contains(word); });
-    return found;
-  }
-
-  template <class Visit>
-  static void for_each_traced(const Op& operation, const Visit& visit) {
-    const auto* trace = operation.template as<Trace<Runtime>>();
-    if (!trace) return;
-    if (trace->content->key) for_each_buffer(*trace->content->key, visit);
-    for (const Range range : trace->content->recorded->uses) visit(range);
-  }
-
-  void list(Index step, const Op& operation) {
-    std::vector<Range>& now = scratch_;
-    now.clear();
-    const auto add = [&](Range range) { now.push_back(range); };
-    if (operation.declared) now = *operation.declared;
-    for_each_traced(operation, add);
-    if (const auto* kernel = operation.template as<KernelState>()) {
-      kernel->for_each_pointer(
-          [&](std::uint64_t word) { add(Range::of(reinterpret_cast<const void*>(word), 1)); });
-    } else if (const auto* copy = operation.template as<Copy>()) {
-      add(Range::of(copy->to, extent(copy->bytes)));
-      add(Range::of(copy->from, extent(copy->bytes)));
-    } else if (const auto* fill = operation.template as<Memset>()) {
-      add(Range::of(fill->to, extent(fill->count * fill->element_bytes)));
-    } else if (const auto* control = operation.template as<Control>()) {
-      add(Range::of(control->selector, control->selector_bytes()));
-    }
+  Status list(Index step, const Op& operation) {
+    scratch_.clear();
+    STREAMGUARD_TRY(find_all(operation, scratch_));
     for (const Range range : listed_[step]) index_.erase(range, step);
-    for (const Range range : now) index_.insert(range, step);
-    listed_[step] = now;
+    for (const Range range : scratch_) index_.insert(range, step);
+    listed_[step] = scratch_;
     is_outdated_[step] = false;
+    return {};
   }
 
   RangeIndex<Index> index_;

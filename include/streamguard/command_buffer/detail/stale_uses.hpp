@@ -23,10 +23,8 @@ class StaleUses {
 
   void add(Index step, Range range) { uses_.insert({step, {range, false}}); }
 
-  /// Notes a rebind. Call this after `add`. Rebinds ahead of the first stale use do not matter.
-  void moved(Moves moves) {
-    if (!empty()) rebinds_.push_back(std::move(moves));
-  }
+  void moved(Moves moves) { rebinds_.push_back(std::move(moves)); }
+  [[nodiscard]] bool has_moves() const noexcept { return !rebinds_.empty(); }
 
   /// Notes that the step has new work.
   void restated(Index step) noexcept {
@@ -41,7 +39,8 @@ class StaleUses {
     if (empty() || (kernel ? kernel->form == KernelState::Form::held : !operation.template as<HostCall>()))
       return;
     for (auto [use, end] = uses_.equal_range(step); use != end; ++use) {
-      if (!Uses<Runtime>::hides(operation, use->second.range)) use->second.restated = true;
+      if (!Uses<Runtime>::names(operation, KernelState::Arguments::pointers, use->second.range))
+        use->second.restated = true;
     }
   }
 
@@ -58,29 +57,62 @@ class StaleUses {
   }
 
   /// Names the first command that is still stale.
-  Status check(const Program<Runtime>& program) const {
+  Status check(const Program<Runtime>& program, Uses<Runtime>& all) const {
     Index first = no_index;
     Range range;
-    for (const auto& entry : uses_) {
-      const Use& use = entry.second;
-      bool stale = !use.restated;
-      Uses<Runtime>::for_each_fixed(program.steps[entry.first].operation, [&](Range used) {
-        stale = stale || (used.overlaps(use.range) && is_vacant(used));
-      });
-      if (!stale || entry.first >= first) continue;
-      first = entry.first;
+    std::vector<Range> fixed;
+    for (auto entry = uses_.begin(), previous = uses_.end(); entry != uses_.end(); previous = entry++) {
+      const Use& use = entry->second;
+      if (previous == uses_.end() || previous->first != entry->first) {
+        fixed.clear();
+        STREAMGUARD_TRY(all.find_fixed(program.steps[entry->first].operation, fixed));
+      }
+      const auto is_left = [&](Range used) { return used.overlaps(use.range) && is_vacant(used); };
+      if (entry->first >= first || (use.restated && std::none_of(fixed.begin(), fixed.end(), is_left)))
+        continue;
+      first = entry->first;
       range = use.range;
     }
     if (first == no_index) return {};
     return program.name_command_in(
         program.steps[first].command,
-        error(Errc::incompatible,
-              "it still uses the %zu bytes at %p, which have moved; restate it after the rebind", range.bytes,
-              range.address()));
+        range == HiddenUses<Runtime>::anywhere()
+            ? Status{Errc::incompatible,
+                     "the library cannot read which memory it uses; restate it after the rebind, or declare "
+                     "its buffers"}
+            : error(Errc::incompatible,
+                    "it still uses the memory at %p, which has moved; restate it after the rebind",
+                    range.address()));
+  }
+
+  /// Refuses a step that is back at memory which it has used before the update, and which has moved away
+  /// since. Another buffer may have taken that place and be meant, unless the step `is_old_copy`.
+  Status require_moved(const Op& before, const Op& now, bool is_old_copy, Uses<Runtime>& all) const {
+    const auto stays = [&](Range use) {
+      const auto moves_it = [&](const Moves& moves) { return moves.find(use) != nullptr; };
+      if (use == HiddenUses<Runtime>::anywhere()) return true;
+      return is_old_copy ? std::none_of(rebinds_.begin(), rebinds_.end(), moves_it) : !is_vacant(use);
+    };
+    std::vector<Range> left;
+    std::vector<Range> old;
+    STREAMGUARD_TRY(all.find_all(now, left));
+    left.erase(std::remove_if(left.begin(), left.end(), stays), left.end());
+    if (!left.empty()) STREAMGUARD_TRY(all.find_all(before, old));
+    for (const Range use : left) {
+      if (std::none_of(old.begin(), old.end(), [&](Range earlier) { return earlier.overlaps(use); }))
+        continue;
+      return error(
+          Errc::incompatible,
+          "it was restated with the memory at %p, which a rebind of this update has moved; rebind what "
+          "it was restated from too",
+          use.address());
+    }
+    return {};
   }
 
   void clear() noexcept {
-    if (!empty()) *this = {};
+    if (!empty()) uses_ = {};
+    rebinds_.clear();
   }
 
  private:
@@ -91,6 +123,7 @@ class StaleUses {
 
   /// Returns whether a buffer has left the range, and no buffer has taken its place since.
   [[nodiscard]] bool is_vacant(Range range) const noexcept {
+    if (range == HiddenUses<Runtime>::anywhere()) return false;
     const auto fills = [&](const Moves::Move& move) {
       return Range{move.now, move.before.bytes}.contains(range);
     };

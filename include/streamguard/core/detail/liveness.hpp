@@ -20,6 +20,8 @@ class Liveness {
   [[nodiscard]] bool alive() const noexcept { return flag_ && flag_->load(std::memory_order_acquire); }
   [[nodiscard]] bool ended() const noexcept { return flag_ && !alive(); }
 
+  friend bool operator==(const Liveness& a, const Liveness& b) noexcept { return a.flag_ == b.flag_; }
+
  private:
   Counted<std::atomic<bool>> flag_;
 };

@@ -38,7 +38,9 @@ class ProviderState {
   const Allocator<Runtime> allocator;
   const SharedQueue<Runtime> queue;
 
-  StreamClaims<Runtime> claims;
+  /// Whether the host keeps each graph on one stream, and queues a recorded run's work from several threads
+  /// through views of its own. This is set before the first run.
+  bool host_spreads_runs = false;
   TimedWaits<Runtime> waits{queue->tracker};
 
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
@@ -80,16 +82,7 @@ class ProviderState {
     return status;
   }
 
-  /// Waits at the end of a run for a stream that other runs may use too.
-  template <class Limit>
-  Status sync_shared(Ref stream, Limit deadline) noexcept {
-    const HostWait wait{claims, stream};
-    return wait.earlier_work() ? claims.refusal(stream) : waits.wait(stream, deadline);
-  }
-
  private:
-  using HostWait = typename StreamClaims<Runtime>::HostWait;
-
   struct Own {
     OwnedStream<Runtime> stream;
     bool usable;
@@ -98,13 +91,10 @@ class ProviderState {
   /// If another thread records the stream, this function waits for the work from before the recording.
   template <class Limit>
   Status sync_stream(Ref stream, Limit deadline) noexcept {
-    const HostWait wait{claims, stream};
-    if (!wait.earlier_work()) return waits.wait(stream, deadline);
-    return deadline.poll("the work before a recording", [&](bool& done) {
-      const Result<bool> reached = wait.earlier_work()->query();
-      done = reached.has_value() && *reached;
-      return reached.error();
-    });
+    StreamGate::Use use;
+    bool done = false;
+    STREAMGUARD_TRY(use.enter_to_wait(stream, deadline, done, StreamGate::Purpose::provider_wait));
+    return done ? Status{} : waits.wait(stream, deadline);
   }
 
   std::optional<BorrowedStream<Runtime>> own_stream(std::size_t& next) {

@@ -40,9 +40,13 @@ class RunState {
   const std::shared_ptr<ProviderState<Runtime>> provider;
   Ref stream;
   const bool owns_stream;
+  /// A Run's share of a stream that it does not own, since its raw calls must not fall into another's
+  /// recording.
+  StreamGate::Use use;
 
   /// Readies the slot for its next lessee and releases the slot, once no Pin is left.
   STREAMGUARD_INLINE static void give_back(Lease slot) noexcept {
+    slot->use.leave();
     if (slot->pins_ > 0) {
       RunState& run = *slot.value();
       run.deferred_lease_ = slot.release();
@@ -65,6 +69,8 @@ class RunState {
 
   template <class Body>
   Status launch(Body& body) {
+    StreamGate::Use during;
+    if (!owns_stream) STREAMGUARD_TRY(during.enter(stream));
     if constexpr (std::is_invocable_v<Body&, BorrowedStream<Runtime>>) {
       return run_directly(*provider->queue, stream, false, body);
     } else {
@@ -82,16 +88,16 @@ class RunState {
     std::shared_ptr<RecordingTurn<Runtime>> turn;
     STREAMGUARD_TRY(provider->graphs().run_or_take_turn(key, stream, work, turn));
     if (!turn) return {};
-    // Library handles are bound to the run's stream, so that stream has to be recorded. The stream can be
-    // recorded if no other thread queues work there.
-    const bool in_place = !stream.null() && (owns_stream || provider->config.exclusive_streams);
-    Status status = turn->run(work, in_place ? &provider->claims : nullptr);
+    const bool is_exclusive = provider->config.exclusive_streams && provider->config.graphs.exclusive_streams;
+    Status status = turn->run(work, owns_stream || is_exclusive);
     if (!turn->left_stream_unusable() || !owns_stream) return status;
     STREAMGUARD_TRY(replace_stream(*turn));
-    return turn->run_eagerly(stream, work);
+    return on_device<Runtime>(stream.device, [&] { return turn->run_eagerly(stream, work); });
   }
 
   Status copy(void* to, const void* from, std::size_t bytes) {
+    StreamGate::Use during;
+    STREAMGUARD_TRY(during.enter(stream));
     return on_device<Runtime>(stream.device, [&] {
       if (recording_ && bytes > 0) STREAMGUARD_TRY(stop_recording_if_pageable(to, from));
       return copy_on(stream, to, from, bytes);
@@ -108,11 +114,15 @@ class RunState {
   Status begin_graph(const GraphKey& key) {
     if (recording_) return {Errc::invalid_state, "this run is already being recorded"};
     if (key.id() == RunOptions::no_graph) return {};
-    STREAMGUARD_TRY_ASSIGN(auto turn, provider->graphs().take_turn(key, stream));
-    if (turn && turn->begin(provider->claims)) {
+    bool eager = false;
+    STREAMGUARD_TRY_ASSIGN(auto turn, provider->graphs().take_turn(key, stream, eager));
+    const auto& user_stream = provider->user_stream;
+    const bool stays = provider->host_spreads_runs || (user_stream && user_stream->handle == stream.handle);
+    if (turn && turn->begin(stays, provider->host_spreads_runs)) {
       recording_ = std::move(turn);
-      end_graph_ = &RunState::end_graph;
+      identity_ = std::exchange(stream.known_identity, KnownIdentity::recorded);
     }
+    if (recording_ || eager) end_graph_ = &RunState::end_graph;
     return {};
   }
 
@@ -127,10 +137,10 @@ class RunState {
   /// Fails, and keeps the run's own error, only if the capture stays open or the wait times out.
   template <class Limit>
   Status conclude(Sync sync, Limit deadline) noexcept {
-    if (recording_) STREAMGUARD_TRY((this->*end_graph_)(Attempt::repeatable));
+    if (end_graph_) STREAMGUARD_TRY((this->*end_graph_)(Attempt::repeatable));
     if (sync == Sync::no) return {};
-    Status waited =
-        owns_stream ? provider->waits.wait(stream, deadline) : provider->sync_shared(stream, deadline);
+    if (deadline.endless()) use.leave();  // The run has queued all its work, so others may have their turn.
+    Status waited = provider->waits.wait(stream, deadline);
     if (waited.code() == Errc::timed_out) return waited;
     keep_first(failure_, std::move(waited));
     return {};
@@ -145,7 +155,7 @@ class RunState {
  private:
   enum class Attempt { repeatable, last };
 
-  [[nodiscard]] bool is_clean() const noexcept { return failure_.ok() && !recording_; }
+  [[nodiscard]] bool is_clean() const noexcept { return failure_.ok() && !end_graph_; }
 
   /// Runs a user's body with the run moved to the body's stream, which may be another stream while a cache
   /// records the body. The errors of the body's steps become the body's errors, so that they are forgotten if
@@ -181,28 +191,32 @@ class RunState {
 
   /// Replaces a stream of the provider's that a recording has left unusable. The new stream waits for the
   /// work that was queued on the old stream before the recording.
-  STREAMGUARD_COLD Status replace_stream(const RecordingTurn<Runtime>& turn) noexcept {
+  STREAMGUARD_COLD Status replace_stream(RecordingTurn<Runtime>& turn) noexcept {
     provider->drop_stream(stream);
     STREAMGUARD_TRY(without_throwing([&] { return ensure_stream(); }));
-    return turn.earlier_work()->wait_on(view(stream));
+    return without_throwing([&] { return turn.precede(stream); });
   }
 
   STREAMGUARD_COLD void clean_up() noexcept {
     if (provider->process().forked()) return;
     cut_short();
-    if (recording_) keep_first(failure_, (this->*end_graph_)(Attempt::last));
+    if (end_graph_) keep_first(failure_, (this->*end_graph_)(Attempt::last));
     report<Runtime>(std::exchange(failure_, {}));
   }
 
   /// Fails only if the capture stays open. Any other error becomes the run's.
   Status end_graph(Attempt attempt) noexcept {
     const auto recording = std::move(recording_);
+    end_graph_ = nullptr;
+    if (!recording) return end_eager_run();
     Status status = without_throwing([&] { return recording->end(failure_); });
     const bool stays_open = recording->session().is_open();
     if (stays_open && attempt == Attempt::repeatable) {
       recording_ = recording;
+      end_graph_ = &RunState::end_graph;
       return status;
     }
+    stream.known_identity = identity_;
     // A capture that stays open now stays open permanently, since only another thread could end it.
     if (owns_stream && (stays_open || recording->left_stream_unusable()))
       report<Runtime>(replace_stream(*recording));
@@ -211,10 +225,21 @@ class RunState {
     return {};
   }
 
+  /// Lets the cache's graphs follow a run that `begin_graph` has left eager. See Note [Undeclared memory].
+  Status end_eager_run() noexcept {
+    keep_first(failure_, without_throwing([&] {
+                 StreamEntry<Runtime> entry;
+                 STREAMGUARD_TRY(entry.enter(stream, {"end a run on"}));
+                 return entry.capturing() ? Status{} : provider->graphs().order->note_eager_call(stream);
+               }));
+    return {};
+  }
+
   Status failure_;
+  KnownIdentity identity_{};  ///< What `stream` had before its recording.
   std::shared_ptr<RecordingTurn<Runtime>> recording_;
-  /// `begin_graph` sets this pointer, so that a program which never calls `begin_graph` compiles no code for
-  /// graphs.
+  /// `begin_graph` sets this pointer until the run's end, so that a program which never calls `begin_graph`
+  /// compiles no code for graphs.
   Status (RunState::*end_graph_)(Attempt) noexcept = nullptr;
   unsigned pins_ = 0;
   /// The slot's own lease, if that was given back while the slot was pinned.

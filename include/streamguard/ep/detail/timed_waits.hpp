@@ -34,6 +34,10 @@ class TimedWaits {
 
   Status wait_for_mark(StreamRef<Runtime> stream, Deadline deadline) {
     constexpr CallRules rules = CallRules{"wait for"}.outside_capture();
+    StreamGate::Use use;
+    bool done = false;
+    STREAMGUARD_TRY(use.enter_to_wait(stream, deadline, done));
+    if (done) return {};
     std::uint64_t identity = 0;
     {
       StreamEntry<Runtime> entry;

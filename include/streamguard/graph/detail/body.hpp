@@ -2,6 +2,11 @@
 
 // Helpers that call the code that users pass in.
 
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -40,9 +45,21 @@ class EagerStep final : public HostStep<Runtime> {
  public:
   explicit EagerStep(Body body) : body_(std::move(body)) {}
 
+  /// The memory is cleared, so that the bytes which a function object leaves unset are equal in equal steps.
+  STREAMGUARD_NOINLINE static void* operator new(std::size_t bytes) {
+    return std::memset(::operator new (bytes, std::align_val_t{alignof(EagerStep)}), 0, bytes);
+  }
+  STREAMGUARD_NOINLINE static void operator delete(void* memory) noexcept {
+    ::operator delete (memory, std::align_val_t{alignof(EagerStep)});
+  }
+
   Status run(Launch<Runtime>& launch) override {
     report_pending_error<Runtime>("an eager step");
     return call_eagerly(body_, launch.stream);
+  }
+
+  [[nodiscard]] std::string_view bytes() const noexcept override {
+    return {reinterpret_cast<const char*>(std::addressof(body_)), std::is_empty_v<Body> ? 0 : sizeof body_};
   }
 
  private:

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
-#include "streamguard/graph/detail/executable.hpp"
 #include "streamguard/graph/detail/graph_table.hpp"
+#include "streamguard/graph/detail/key_history.hpp"
 #include "streamguard/graph/detail/run_body.hpp"
 #include "streamguard/graph/detail/verifier.hpp"
 
@@ -19,13 +21,14 @@ inline Status validate(const GraphCacheOptions& options) noexcept {
 template <class Runtime>
 class RecordingTurn;
 
-/// The keys and graphs of a GraphCache or of a provider, and every call with a key except the call that
-/// records the key, which is a RecordingTurn. The class is thread-safe.
+/// The keys and graphs of a GraphCache or of a provider, and every call except those that record, each of
+/// which is a RecordingTurn. The class is thread-safe.
 template <class Runtime>
 class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
  public:
   using Ref = StreamRef<Runtime>;
-  using Table = GraphTable<Executable<Runtime>>;
+  using Confirmed = ConfirmedGraph<Runtime>;
+  using Table = GraphTable<Confirmed>;
   using SharedTurn = std::shared_ptr<RecordingTurn<Runtime>>;
 
   CacheState(SharedContext<Runtime> shared, const GraphCacheOptions& chosen)
@@ -35,60 +38,96 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
 
   const SharedContext<Runtime> context;
   const GraphCacheOptions options;
+  const std::shared_ptr<MemoryOrder<Runtime>> order = share<MemoryOrder<Runtime>>(device());
 
   [[nodiscard]] DeviceId device() const noexcept { return context->device(); }
   [[nodiscard]] Process process() const noexcept { return context->process(); }
 
-  /// Replays the key or runs the body directly. If the key is to be recorded instead, the call runs nothing
-  /// and sets `turn`.
+  /// Replays the key or runs the body directly. If the call is to be recorded instead, it runs nothing and
+  /// sets `turn`.
   Status run_or_take_turn(const GraphKey& key, Ref stream, BodyRef<Runtime> body, SharedTurn& turn) {
     StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(stream, device(), "the graph cache", {"run work on"}));
     if (entry.capturing()) return this->shared_from_this()->run_in_capture(stream, body);
-    if (const auto graph = table_.hit(key))
-      return queue_graph(key, *graph, stream, &GraphCacheCounters::hits);
+    if (const auto hit = table_.hit(key)) {
+      if (can_launch(*hit)) return queue_graph(key, *hit, stream);
+      table_.uncount_hit();
+    }
     return this->shared_from_this()->run_miss(key, stream, body, turn);
   }
 
   /// Takes a turn for a caller with no body, whose own work on the stream is recorded. Returns null if that
-  /// work is to run eagerly.
-  Result<SharedTurn> take_turn(const GraphKey& key, Ref stream) {
-    CaptureState state{};
-    STREAMGUARD_TRY(stream.capture_state(state));
-    if (state != CaptureState::none) {
+  /// work is not to be recorded, and then sets `eager` unless the work is part of a capture or graphs are
+  /// off.
+  Result<SharedTurn> take_turn(const GraphKey& key, Ref stream, bool& eager) {
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream, device(), "the graph cache", {"record a run on"}));
+    if (entry.capturing()) {
       table_.count_bypass();
       return SharedTurn{};
     }
-    auto step = next(key, stream);
-    if (step.graph) table_.count_bypass(&GraphCacheCounters::hits);
+    GraphKey own = key;
+    STREAMGUARD_TRY_ASSIGN(auto step, next(own, stream));
+    if (step.graph) table_.uncount_hit(&GraphCacheCounters::bypasses);
+    eager = step.enabled && options.checks.order_memory;
+    if (eager) STREAMGUARD_TRY(order->follow_graphs(stream));
     return step.turn ? make_turn(*std::move(step.turn), stream) : SharedTurn{};
   }
 
   Status replay(const GraphKey& key, Ref stream) {
-    STREAMGUARD_TRY(stream.require_on(device(), "the graph cache"));
-    if (const auto graph = table_.hit(key)) return launch(key, *graph, stream, &GraphCacheCounters::hits);
-    return error(Errc::not_found, "no graph is recorded for this key (id %lld)",
-                 static_cast<long long>(key.id()));
-  }
-
-  /// Launches the key's graph, which the caller holds. The call has already been counted in `counted`.
-  Status launch(const GraphKey& key, Executable<Runtime>& graph, Ref stream,
-                typename Table::Counter counted) {
     StreamEntry<Runtime> entry;
-    STREAMGUARD_TRY(graph.enter(entry, stream));
-    return entry.capturing() ? graph.add_to_capture(stream) : queue_graph(key, graph, stream, counted);
+    STREAMGUARD_TRY(entry.enter(stream, device(), "the graph cache", {"launch a graph on"}));
+    auto hit = table_.hit(key);
+    if (!hit) return this->shared_from_this()->replay_at_home(key, stream, entry.capturing());
+    if (!hit->watch.is_intact()) return lose_hit(key);
+    return entry.capturing() ? hit->graph->add_to_capture(stream) : queue_graph(key, *hit, stream);
   }
 
-  /// Runs the body eagerly, and keeps `attached` until the work is done.
-  Status run_eagerly(Ref stream, BodyRef<Runtime> body, Resources attached = {}) {
+  /// Runs the body eagerly, and keeps `attached` until the work is done. The stream has been entered.
+  Status run_eagerly(Ref stream, BodyRef<Runtime> body, bool enabled, Resources attached = {}) {
     report<Runtime>(collect(context->queue));
-    return run_directly(*context->queue, stream, false, body, std::move(attached));
+    const auto run = [&] { return run_directly(*context->queue, stream, false, body, std::move(attached)); };
+    return enabled ? as_eager_call(stream, run) : run();
+  }
+
+  /// Returns `queue()`, which queues work whose memory is unknown. See Note [Undeclared memory]. The stream
+  /// has been entered.
+  template <class Queue>
+  Status as_eager_call(Ref stream, const Queue& queue) {
+    if (!options.checks.order_memory) return queue();
+    STREAMGUARD_TRY(order->follow_graphs(stream));
+    const ScopeExit note{[&] {
+      report<Runtime>(
+          with_retry([&] { return without_throwing([&] { return order->note_eager_call(stream); }); }));
+    }};
+    return queue();
+  }
+
+  /// Returns the history that comes with the turn, which is a new one at the key's first turn.
+  KeyHistory<Runtime>& history_of(typename Table::Turn& turn) const {
+    if (!turn.history) {
+      turn.history = std::shared_ptr<KeyHistory<Runtime>>{
+          new KeyHistory<Runtime>{{further_graphs_, options.capacity},
+                                  Signatures<Runtime>{context->known_sizes},
+                                  Counted<Sequence<Runtime>>::make(device())}};
+    }
+    return *static_cast<KeyHistory<Runtime>*>(turn.history.get());
   }
 
   // Dropping a graph runs users' destructors, so each function below that may drop a graph holds a share of
   // this object. See Note [Closing].
 
-  [[nodiscard]] bool contains(const GraphKey& key) const { return table_.contains(key); }
+  [[nodiscard]] bool contains(const GraphKey& key) const {
+    const auto self = this->shared_from_this();
+    const auto confirmed = table_.peek(key);
+    DeviceScope<Runtime> scope;
+    const Status entered = confirmed && confirmed->watch.has_allocations() ? scope.enter(device()) : Status{};
+    report<Runtime>(entered);
+    return confirmed && entered.ok() && confirmed->watch.is_intact();
+  }
+  Status reason(const GraphKey& key) const { return table_.reason(key); }
+  Status reason_without_key() const { return table_.reason_without_key(); }
+  /// Returns the reason why the key stays eager for good, or success.
   Status failure(const GraphKey& key) const { return table_.failure(key); }
   bool erase(const GraphKey& key) { return this->shared_from_this()->table_.erase(key); }
   std::size_t erase_id(std::int64_t id) { return this->shared_from_this()->table_.erase_id(id); }
@@ -101,8 +140,30 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
  private:
   using Contents = typename Verifier<Runtime>::Contents;
 
-  typename Table::Step next(const GraphKey& key, Ref stream) {
-    return table_.next(key, [&](const Executable<Runtime>& graph) { return graph.is_reusable_on(stream); });
+  /// Inside an eager step of a graph that shares scratch with this one, the body has to run eagerly.
+  STREAMGUARD_INLINE static bool can_launch(const Confirmed& confirmed) noexcept {
+    return confirmed.watch.is_intact() && (confirmed.scratch.empty() || !is_any_entered(confirmed.scratch));
+  }
+
+  /// Makes `key` this stream's own if it has no name, or if its graph stays on another stream.
+  Status localize(GraphKey& key, Ref stream) {
+    const auto home = KeyForms::is_nameless(key) ? std::nullopt : table_.home_of(key);
+    if (!home && !KeyForms::is_nameless(key)) return {};
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.identify(identity));
+    if (home != identity) KeyForms::set_stream(key, identity);
+    return {};
+  }
+
+  /// Returns what the call does. If that is a hit, the graph's memory is intact.
+  Result<typename Table::Step> next(GraphKey& key, Ref stream) {
+    STREAMGUARD_TRY(localize(key, stream));
+    for (;;) {
+      auto step =
+          table_.next(key, [&](const Confirmed& evicted) { return evicted.graph->is_reusable_on(stream); });
+      if (!step.graph || step.graph->watch.is_intact()) return step;
+      table_.withdraw(key, *step.graph);
+    }
   }
 
   SharedTurn make_turn(typename Table::Turn key_turn, Ref stream) {
@@ -111,12 +172,14 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
 
   /// The stream has been entered, and is not capturing. If the runtime refuses the launch, the key becomes
   /// eager.
-  STREAMGUARD_INLINE Status queue_graph(const GraphKey& key, Executable<Runtime>& graph, Ref stream,
-                                        typename Table::Counter counted) {
+  STREAMGUARD_INLINE Status queue_graph(const GraphKey& key, Confirmed& confirmed, Ref stream) {
+    Executable<Runtime>& graph = *confirmed.graph;
     const auto self = graph.has_host_steps() ? this->shared_from_this() : nullptr;
+    if (!confirmed.watch.values.empty()) StreamGate::take_turn(StreamGate::tag_of(stream));
+    if (confirmed.member) STREAMGUARD_TRY(confirmed.member->follow_eager_calls(stream));
     typename Executable<Runtime>::Launched launched;
     Status status = graph.queue_work(stream, {}, launched);
-    if (launched.refused) table_.refuse(key, graph, status, counted);
+    if (launched.refused) table_.refuse(key, confirmed, status);
     report<Runtime>(collect(graph.queue()));
     return status;
   }
@@ -126,17 +189,36 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     return run_directly(*context->queue, stream, true, body);
   }
 
-  STREAMGUARD_NOINLINE Status run_miss(const GraphKey& key, Ref stream, BodyRef<Runtime> body,
-                                       SharedTurn& turn) {
+  STREAMGUARD_NOINLINE Status run_miss(GraphKey key, Ref stream, BodyRef<Runtime> body, SharedTurn& turn) {
     report_pending_error<Runtime>("a cached body");
-    auto step = next(key, stream);
-    if (step.graph) return queue_graph(key, *step.graph, stream, &GraphCacheCounters::hits);
+    STREAMGUARD_TRY_ASSIGN(auto step, next(key, stream));
+    if (step.graph && !is_any_entered(step.graph->scratch)) return queue_graph(key, *step.graph, stream);
+    if (step.graph) table_.uncount_hit(&GraphCacheCounters::bypasses);
     if (step.turn) {
       turn = make_turn(*std::move(step.turn), stream);
       return {};
     }
-    if (!step.warms_up || !options.verify) return run_eagerly(stream, body);
+    if (!step.warms_up || !options.verify) return run_eagerly(stream, body, step.enabled);
     return warm_up_for_verifier(key, stream, body, static_cast<const Contents*>(step.note.get()));
+  }
+
+  STREAMGUARD_NOINLINE Status replay_at_home(GraphKey key, Ref stream, bool capturing) {
+    const bool has_home = table_.home_of(key).has_value();
+    if (has_home && !capturing) STREAMGUARD_TRY(localize(key, stream));
+    if (const auto hit = capturing ? nullptr : table_.hit(key, true))
+      return hit->watch.is_intact() ? queue_graph(key, *hit, stream) : lose_hit(key);
+    const Status why = table_.reason(key);
+    return error(
+        Errc::not_found, "no graph is confirmed for this key (id %lld)%s%s%s",
+        static_cast<long long>(key.id()),
+        has_home ? " on this stream; one that uses a stream's StreamLocal value runs only there" : "",
+        why.ok() ? "" : ": ", why.text());
+  }
+
+  STREAMGUARD_COLD Status lose_hit(const GraphKey& key) {
+    table_.uncount_hit();
+    return error(Errc::not_found, "the graph of this key (id %lld) points into memory that has been freed",
+                 static_cast<long long>(key.id()));
   }
 
   /// Runs the body eagerly, and notes for the Verifier what the run changed.
@@ -145,12 +227,13 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     Verifier<Runtime> verifier{key, stream};
     const auto originals = share<Contents>();
     Status noted = verifier.begin();
-    STREAMGUARD_TRY(run_eagerly(stream, body));
+    STREAMGUARD_TRY(run_eagerly(stream, body, true));
     if (noted.ok()) noted = without_throwing([&] { return verifier.take_originals(earlier, *originals); });
     table_.set_note(key, noted.ok() ? originals : nullptr, noted);
     return {};
   }
 
+  const std::shared_ptr<std::atomic<std::size_t>> further_graphs_ = share<std::atomic<std::size_t>>(0U);
   Table table_;
 };
 

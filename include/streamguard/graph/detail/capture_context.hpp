@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/slot_pool.hpp"
+#include "streamguard/graph/detail/signatures.hpp"
 #include "streamguard/stream/release_queue.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -16,6 +17,7 @@ template <class Runtime>
 struct CaptureStreamPool {
   explicit CaptureStreamPool(DeviceId /*device*/) {}
   SlotPool<OwnedStream<Runtime>> slots{64};
+  SlotPool<OwnedStream<Runtime>> blocking_slots{8};
 };
 
 /// What is needed to record on one device: a queue, and streams to capture on.
@@ -36,6 +38,7 @@ struct CaptureContext {
   const SharedQueue<Runtime> queue;
   const SharedByDevice<CaptureStreamPool<Runtime>> streams =
       SharedByDevice<CaptureStreamPool<Runtime>>::get(device());
+  const SharedByDevice<KnownSizes> known_sizes = SharedByDevice<KnownSizes>::get(device());
 };
 
 template <class Runtime>

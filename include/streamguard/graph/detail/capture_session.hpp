@@ -18,10 +18,18 @@ namespace detail {
 /// One recording from its beginning to its end, however the recording ends. Each eager step ends a capture
 /// and begins another capture.
 template <class Runtime>
-class CaptureSession {
+class CaptureSession final : Pausable<Runtime> {
  public:
   using Graphs = typename Runtime::Graphs;
   using Ref = StreamRef<Runtime>;
+
+  /// Where a recording begins.
+  struct Origin {
+    std::optional<Ref> stream{};  ///< The stream, or nothing for a stream of the context.
+    bool blocking = false;        ///< Whether that stream of the context is to be a blocking one.
+    bool is_home = false;         ///< Whether the graph will be launched on `stream` alone.
+    Lineage* lineage = nullptr;
+  };
 
   CaptureSession(SharedContext<Runtime> context, const RecordOptions& options)
       : context_(std::move(context)), options_(options), streams_(*context_) {}
@@ -37,6 +45,8 @@ class CaptureSession {
   }
   [[nodiscard]] Ref stream() const noexcept { return streams_.origin(); }
   [[nodiscard]] Process process() const noexcept { return context_->process(); }
+  [[nodiscard]] bool was_invalidated() const noexcept { return invalidated_; }
+  [[nodiscard]] bool has_paused() const noexcept { return paused_; }
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return context_->queue; }
   [[nodiscard]] OpenRecording<Runtime>& open_recording() noexcept { return open_; }
   [[nodiscard]] EventOrder<Runtime>& event_order() noexcept { return event_order_; }
@@ -56,14 +66,16 @@ class CaptureSession {
     return error(Errc::invalid_argument, "stream %p is not part of this recording", member.address());
   }
 
-  /// Begins the capture on `given`, or else on a stream of the context.
-  Status begin(std::optional<Ref> given) {
+  Status begin(const Origin& origin) {
     const auto granted = options_.capabilities ? *options_.capabilities : graph_capabilities<Runtime>();
     if (!granted) return granted.error();
-    recorded_->capabilities = *granted;
+    captured_.capabilities = *granted;
     return on_device<Runtime>(stream().device, [&] {
-      STREAMGUARD_TRY(streams_.choose_origin(given));
+      STREAMGUARD_TRY(streams_.choose_origin(origin.stream, origin.blocking));
+      if (origin.is_home) STREAMGUARD_TRY(origin.stream->identify(open_.home.emplace()));
       open_.stream = stream().handle;
+      open_.lineage = origin.lineage;
+      open_.session = this;
       listing_.open(open_, queue()->recordings);
       Status status = begin_capture();
       if (!is_open()) listing_.close();
@@ -106,22 +118,21 @@ class CaptureSession {
       STREAMGUARD_TRY(require_own_thread());
       STREAMGUARD_TRY(failure_);
       Status status = relaxed<Runtime>([&] { return without_throwing([&] { return add_captured_part(); }); });
-      if (phase_ == Phase::interrupted) keep_first(status, with_retry([&] { return begin_capture(); }));
-      if (phase_ == Phase::capturing) keep_first(status, with_retry([&] { return streams_.fork_all(); }));
-      if (status.ok()) recorded_->parts.push_back({nullptr, std::move(host_step)});
+      keep_first(status, capture_again({}));
+      if (status.ok()) captured_.parts.push_back({{}, {}, {}, std::move(host_step)});
       return status;
     });
   }
 
   /// Ends the recording. `body` is the outcome of the user's code. With Sync::yes the call waits for what the
   /// runtime ran in place of recording it.
-  Result<SharedWork<Runtime>> end(Status body, Sync uncaptured_work = Sync::no) {
+  Result<CapturedWork<Runtime>> end(Status body, Sync uncaptured_work = Sync::no) noexcept {
     STREAMGUARD_TRY(require_own_thread());
     keep_first(failure_, std::move(body));
     keep_first(failure_, Runtime::take_last_error());
     Status closing = clean_up_on<Runtime>(stream().device, [&] {
       keep_first(failure_, without_throwing([&] { return add_captured_part(); }));
-      if (failure_.ok() && recorded_->parts.empty())
+      if (failure_.ok() && captured_.parts.empty())
         failure_ = without_throwing([&] { return add_empty_part(); });
       if (uncaptured_work == Sync::yes) keep_first(failure_, streams_.sync());
       return conclude(true);
@@ -129,7 +140,21 @@ class CaptureSession {
     if (closing.code() == Errc::stream_unusable) return closing;
     keep_first(failure_, std::move(closing));
     if (!failure_.ok()) return failure_;
-    return SharedWork<Runtime>{std::move(recorded_)};
+    return std::move(captured_);
+  }
+
+  /// Ends the recording, and refuses it if it has a hazard that the options do not accept.
+  Result<SharedWork<Runtime>> finish(Status body) {
+    STREAMGUARD_TRY_ASSIGN(auto captured, end(std::move(body)));
+    SharedWork<Runtime> work;
+    STREAMGUARD_TRY(clean_up_on<Runtime>(stream().device, [&]() -> Status {
+      STREAMGUARD_TRY_ASSIGN(auto inspected,
+                             Inspection<Runtime>::inspect(std::move(captured), *context_, options_.accept));
+      STREAMGUARD_TRY(inspected->refusal);
+      work = std::move(inspected);
+      return {};
+    }));
+    return work;
   }
 
   /// Ends the capture and drops its work. A fault in the dropped work is not an error.
@@ -160,6 +185,59 @@ class CaptureSession {
     return {};
   }
 
+  /// Begins the next capture, with `earlier` as its first node if that is set.
+  Status capture_again(GraphHandle<Runtime> earlier) noexcept {
+    Status status;
+    if (phase_ == Phase::interrupted) status = with_retry([&] { return begin_capture(); });
+    if (phase_ != Phase::capturing) return status;
+    if (earlier) {
+      keep_first(status, append_to_capture(stream(), [&](auto& node, const auto& at) {
+                   return Graphs::add_child(node, at, earlier.get());
+                 }));
+    }
+    keep_first(status, with_retry([&] { return streams_.fork_all(); }));
+    return status;
+  }
+
+  /// What is captured so far has to become a child, which a stream-ordered allocation cannot.
+  Result<bool> can_pause(Ref member) override {
+    if (phase_ != Phase::capturing || open_.has_outside_parts || !streams_.has(member)) return false;
+    std::vector<typename Runtime::Node> nodes;
+    STREAMGUARD_TRY(Graphs::nodes(open_.graph, nodes));
+    GraphProfile profile;
+    for (const auto node : nodes) {
+      NodeKind kind{};
+      STREAMGUARD_TRY(Graphs::read_kind(node, kind));
+      profile.kinds |= GraphProfile::bit(kind);
+    }
+    return profile.can_nest();
+  }
+
+  Status pause() noexcept override {
+    paused_ = captured_.paused = true;
+    return step([&] {
+      return relaxed<Runtime>([&] {
+        GraphHandle<Runtime> graph;
+        bool empty = false;
+        Signatures<Runtime> signatures{context_->known_sizes};
+        STREAMGUARD_TRY(end_capture(graph));
+        STREAMGUARD_TRY(Graphs::is_empty(graph.get(), empty));
+        STREAMGUARD_TRY(find_partial_block(graph.get(), open_.take_whole_launches(), signatures,
+                                           captured_.cut_before_pause));
+        if (!empty) before_pause_ = std::move(graph);
+        return Status{};
+      });
+    });
+  }
+
+  Status resume() noexcept override {
+    Status status = Runtime::take_last_error();
+    keep_first(status,
+               on_device<Runtime>(stream().device, [&] { return capture_again(std::move(before_pause_)); }));
+    keep_first(failure_, status);
+    return status;
+  }
+
   Status end_capture(GraphHandle<Runtime>& graph) noexcept {
     if (phase_ != Phase::capturing) return {};
     Status status = streams_.join_all([&](Ref branch) { return require_member(branch); });
@@ -169,6 +247,7 @@ class CaptureSession {
     keep_first(status, graph.create(
                            [&](auto& made) { return Graphs::end_capture(stream().handle, building, made); }));
     streams_need_check_ = streams_need_check_ || !status.ok();
+    invalidated_ = invalidated_ || status.code() == Errc::capture_invalidated;
     return status;
   }
 
@@ -176,10 +255,10 @@ class CaptureSession {
     GraphHandle<Runtime> graph;
     STREAMGUARD_TRY(end_capture(graph));
     if (!failure_.ok()) return {};
-    std::vector<typename Runtime::Node> nodes;
-    STREAMGUARD_TRY(Graphs::nodes(graph.get(), nodes));
-    if (!nodes.empty()) return Inspection<Runtime>::add(std::move(graph), open_, *recorded_);
-    static_cast<void>(open_.take_crossings());
+    bool empty = false;
+    STREAMGUARD_TRY(Graphs::is_empty(graph.get(), empty));
+    auto crossings = open_.take_crossings();
+    if (!empty) captured_.parts.push_back({std::move(graph), open_.take_events(), std::move(crossings)});
     return {};
   }
 
@@ -191,15 +270,18 @@ class CaptureSession {
     }
     GraphHandle<Runtime> graph;
     STREAMGUARD_TRY(graph.create(Graphs::create_graph));
-    return Inspection<Runtime>::add(std::move(graph), open_, *recorded_);
+    captured_.parts.push_back({std::move(graph), open_.take_events()});
+    return {};
   }
 
   Status conclude(bool keep) noexcept {
     phase_ = Phase::ended;
     listing_.close();
     keep_first(failure_, open_.end());
-    recorded_->resources = open_.take_resources();
-    if (!keep || !failure_.ok()) recorded_.reset();
+    captured_.resources = open_.take_resources();
+    captured_.ties = open_.take_ties();
+    captured_.whole_launches = open_.take_whole_launches();
+    if (!keep || !failure_.ok()) const CapturedWork<Runtime> dropped = std::move(captured_);
     if (streams_need_check_) return streams_.give_back_checked(failure_);
     streams_.give_back();
     return {};
@@ -227,10 +309,13 @@ class CaptureSession {
   EventOrder<Runtime> event_order_;
   OpenRecording<Runtime> open_{context_->device()};
   typename RecordingFinder<Runtime>::Listing listing_;
-  Counted<RecordedWork<Runtime>> recorded_ = Counted<RecordedWork<Runtime>>::make();
+  CapturedWork<Runtime> captured_;
+  GraphHandle<Runtime> before_pause_;
   Status failure_;  ///< The first error of the recording.
   Phase phase_ = Phase::unstarted;
   bool streams_need_check_ = false;
+  bool invalidated_ = false;
+  bool paused_ = false;
 };
 
 }  // namespace detail

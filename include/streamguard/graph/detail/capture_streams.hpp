@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -21,12 +22,17 @@ class CaptureStreams {
 
   [[nodiscard]] Ref origin() const noexcept { return origin_; }
 
-  /// Takes `given`, or else a stream of the context.
-  Status choose_origin(std::optional<Ref> given) {
-    if (!given) return lease(origin_);
+  [[nodiscard]] bool has(Ref stream) const noexcept {
+    const auto is_it = [&](const Branch& branch) { return branch.stream.handle == stream.handle; };
+    return stream.handle == origin_.handle || std::any_of(branches_.begin(), branches_.end(), is_it);
+  }
+
+  /// Takes `given`, or else a stream of the context, which is a `blocking` one or not.
+  Status choose_origin(std::optional<Ref> given, bool blocking) {
+    if (!given) return lease(origin_, blocking);
     STREAMGUARD_TRY(given->require_on(origin_.device, "the recorder"));
     if (given->null()) return {Errc::invalid_argument, "the null stream cannot be captured"};
-    origin_ = *given;
+    origin_ = {given->handle, given->device, KnownIdentity::recorded};
     borrowed_ = true;
     StreamEntry<Runtime> entry;
     return entry.enter(*given, CallRules{"begin a capture on"}.outside_capture());
@@ -130,10 +136,12 @@ class CaptureStreams {
     std::vector<Node> joined_tips{};
   };
 
-  Status lease(Ref& stream) {
+  Status lease(Ref& stream, bool blocking = false) {
     make_room(leases_);
-    auto slot = context_.streams->slots.acquire();
-    STREAMGUARD_TRY(slot.fill([&] { return OwnedStream<Runtime>::create(origin_.device); }));
+    auto slot = (blocking ? context_.streams->blocking_slots : context_.streams->slots).acquire();
+    StreamOptions options;
+    options.flags = blocking ? StreamFlags::blocking : StreamFlags::non_blocking;
+    STREAMGUARD_TRY(slot.fill([&] { return OwnedStream<Runtime>::create(origin_.device, options); }));
     stream = ref(slot->borrow());
     leases_.push_back(std::move(slot));
     return {};

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "streamguard/core/detail/cache_line.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
@@ -29,7 +31,9 @@ class alignas(cache_line) Executable {
   /// One version of the work, which lasts until its launches are done. The members are in reverse order of
   /// destruction.
   struct Version {
-    Resources attached;            ///< What stays through updates. Only the last version has any.
+    Resources attached;  ///< What stays through updates. Only the last version has any.
+    /// The sequences of the undeclared memory, or null. These stay through updates too.
+    std::shared_ptr<const Sequences<Runtime>> memory;
     Resources resources;           ///< What the commands of a buffer need.
     SharedWork<Runtime> recorded;  ///< The recording, or null for a command buffer.
     Instance<Runtime> instance;
@@ -110,21 +114,33 @@ class alignas(cache_line) Executable {
 
   /// Queues the work and frees nothing, for a caller that has to know of a refusal before anything is freed.
   STREAMGUARD_INLINE Status queue_work(StreamRef<Runtime> stream, Deadline deadline, Launched& launched) {
-    std::unique_lock<std::recursive_mutex> lock{mutex_, std::defer_lock};
-    STREAMGUARD_TRY(take(lock, deadline));
+    STREAMGUARD_TRY(lock_until(mutex_, deadline));
+    const std::lock_guard<std::recursive_mutex> lock{mutex_, std::adopt_lock};
     if (STREAMGUARD_UNLIKELY(state_ != State::ready))
       return state_ == State::running ? reentered() : require_intact();
+    return in_sequences_ ? queue_in_sequences(stream, deadline, launched)
+                         : queue_in_order(stream, deadline, launched, nullptr);
+  }
 
-    typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole_};
-    STREAMGUARD_TRY(in_order.begin());
-    state_ = State::running;
-    const ScopeExit done{[this] { state_ = State::ready; }};
-    bool in_step = false;
-    Status status =
-        sole_ ? Graphs::launch(sole_, stream.handle) : run_plan(stream, deadline, launched.self, in_step);
-    launched.refused = !status.ok() && !in_step;
-    keep_first(status, in_order.end(!status.ok()));
-    return status;
+  /// Makes later launches enter these sequences, and returns those that earlier launches have entered.
+  std::shared_ptr<const void> run_in(std::shared_ptr<const Sequences<Runtime>> memory) noexcept {
+    const std::lock_guard<std::recursive_mutex> lock{mutex_};
+    if (memory && memory->empty()) memory.reset();
+    version_->memory.swap(memory);
+    note_version();
+    return memory;
+  }
+
+  /// Swaps the steps on the host for as many others.
+  void swap_steps(std::vector<std::shared_ptr<HostStep<Runtime>>>& steps) noexcept {
+    const std::lock_guard<std::recursive_mutex> lock{mutex_};
+    std::swap_ranges(steps.begin(), steps.end(), version_->instance.steps.begin());
+  }
+
+  /// Makes the stream follow every launch so far. The stream has been entered, and is not capturing.
+  Status precede(StreamRef<Runtime> stream) {
+    const std::lock_guard<std::recursive_mutex> lock{mutex_};
+    return order_.precede(stream);
   }
 
   /// Makes a recording part of the capture that the stream is in. The stream has been entered.
@@ -133,7 +149,7 @@ class alignas(cache_line) Executable {
     STREAMGUARD_TRY(require_intact());
     const RecordedWork<Runtime>& recorded = *version_->recorded;
     if (!recorded.whole()) return host_steps_in_capture(stream.address());
-    GraphNeeds<Runtime> needs{recorded.resources, recorded.parts.front().source->events};
+    GraphNeeds<Runtime> needs{recorded.resources, recorded.parts.front().source->events, recorded.scratch};
     append(needs.resources, version_->attached);
     return nest(*recorded.whole(), needs, recorded.capabilities, stream, queue_->recordings);
   }
@@ -150,6 +166,7 @@ class alignas(cache_line) Executable {
     STREAMGUARD_TRY(change([&](VersionSwap& old) {
       Version& fresh = *old.version;
       fresh.recorded = std::move(next);
+      fresh.instance.scratch = fresh.recorded->scratch;
       Status status = Layout<Runtime>::make(GraphDef<Runtime>{*fresh.recorded}, fresh.instance);
       if (status.ok() && update_in_place(old)) return status;
       how = GraphUpdate::rebuilt;
@@ -187,7 +204,7 @@ class alignas(cache_line) Executable {
       const State before = std::exchange(state_, State::broken);  // There is no rollback.
       STREAMGUARD_TRY(apply(old ? &old->version->instance : nullptr));
       if (resources) old->version->resources = std::exchange(version_->resources, *std::move(resources));
-      sole_ = version_->instance.sole_exec();
+      note_version();
       updates_ += *nodes;
       state_ = before;
       patched = true;
@@ -233,10 +250,41 @@ class alignas(cache_line) Executable {
 
   explicit Executable(SharedQueue<Runtime> queue) : queue_(std::move(queue)), order_(queue_->tracker) {}
 
-  STREAMGUARD_NOINLINE Status run_plan(StreamRef<Runtime> stream, Deadline deadline, Shared& self,
-                                       bool& in_step) {
+  STREAMGUARD_NOINLINE Status queue_in_sequences(StreamRef<Runtime> stream, Deadline deadline,
+                                                 Launched& launched) {
+    const Sequences<Runtime> none;
+    if (is_any_entered(version_->instance.scratch)) {
+      return {
+          Errc::not_replayable,
+          "an eager step cannot launch a graph that shares scratch with the graph of the step; record one of "
+          "them with a pool that does not share"};
+    }
+    InSequences<Runtime> scratch{version_->instance.scratch, stream};
+    InSequences<Runtime> memory{version_->memory ? *version_->memory : none, stream};
+    STREAMGUARD_TRY(scratch.enter(deadline));
+    STREAMGUARD_TRY(memory.enter(deadline));
+    Status status = queue_in_order(stream, deadline, launched, &memory);
+    keep_first(status, memory.leave());
+    keep_first(status, scratch.leave());
+    return status;
+  }
+
+  STREAMGUARD_INLINE Status queue_in_order(StreamRef<Runtime> stream, Deadline deadline, Launched& launched,
+                                           InSequences<Runtime>* memory) {
+    typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole_};
+    STREAMGUARD_TRY(in_order.begin());
+    state_ = State::running;
+    const ScopeExit done{[this] { state_ = State::ready; }};
+    bool in_step = false;
+    Status status = sole_ ? Graphs::launch(sole_, stream.handle)
+                          : run_plan({stream, *queue_, deadline, memory}, launched.self, in_step);
+    launched.refused = !status.ok() && !in_step;
+    keep_first(status, in_order.end(!status.ok()));
+    return status;
+  }
+
+  STREAMGUARD_NOINLINE Status run_plan(Launch<Runtime> launch, Shared& self, bool& in_step) {
     if (has_host_steps()) self = self_.lock();
-    Launch<Runtime> launch{stream, *queue_, deadline};
     Status status = version_->instance.run(launch);
     in_step = launch.in_step;
     return status;
@@ -249,18 +297,6 @@ class alignas(cache_line) Executable {
 
   static Status reentered() noexcept {
     return {Errc::invalid_state, "a step on the host cannot launch or change the graph that runs it"};
-  }
-
-  /// Another thread's launch may be waiting in a step on the host.
-  STREAMGUARD_INLINE static Status take(std::unique_lock<std::recursive_mutex>& lock, Deadline deadline) {
-    if (deadline.endless()) {
-      lock.lock();
-      return {};
-    }
-    return deadline.poll("another thread's launch", [&](bool& done) {
-      done = lock.try_lock();
-      return Status{};
-    });
   }
 
   template <class Change>
@@ -326,8 +362,14 @@ class alignas(cache_line) Executable {
 
   void swap_in(VersionSwap& old) noexcept {
     old.version->attached.swap(version_->attached);
+    old.version->memory.swap(version_->memory);
     version_.swap(old.version);
+    note_version();
+  }
+
+  void note_version() noexcept {
     sole_ = version_->instance.sole_exec();
+    in_sequences_ = version_->memory || !version_->instance.scratch.empty();
   }
 
   Status retire() noexcept {
@@ -353,6 +395,7 @@ class alignas(cache_line) Executable {
   const SharedQueue<Runtime> queue_;
   const DeviceId device_ = queue_->device();
   State state_ = State::broken;
+  bool in_sequences_ = false;
   typename Graphs::Exec sole_ = nullptr;  ///< The version's `sole_exec`, unless the state is `broken`.
   mutable std::recursive_mutex mutex_;
   LaunchOrder<Runtime> order_;

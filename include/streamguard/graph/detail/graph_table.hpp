@@ -19,6 +19,7 @@
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/striped_lock.hpp"
 #include "streamguard/core/status.hpp"
+#include "streamguard/graph/detail/churn.hpp"
 #include "streamguard/graph/graph_cache_options.hpp"
 #include "streamguard/graph/graph_key.hpp"
 
@@ -37,6 +38,7 @@ class GraphTable {
   using Shared = std::shared_ptr<Graph>;
   using Counter = std::uint64_t GraphCacheCounters::*;
   using Note = std::shared_ptr<const void>;
+  using History = std::shared_ptr<void>;
 
   /// The right to record a key. If the turn is dropped unconcluded, the next call with the key tries again.
   /// The key may be evicted or erased meanwhile.
@@ -47,17 +49,19 @@ class GraphTable {
         : key(std::move(other.key)),
           graph(std::move(other.graph)),
           note(std::move(other.note)),
-          attempt(other.attempt),
+          history(std::move(other.history)),
+          home(other.home),
           table_(std::exchange(other.table_, nullptr)),
           number_(other.number_) {}
     Turn& operator=(Turn&&) = delete;
     ~Turn() { postpone(); }
 
     Key key;
-    /// The key's graph. At first this is an evicted graph that the recording may update, or null.
-    Shared graph;
-    Note note;                ///< What `set_note` was given.
-    std::size_t attempt = 1;  ///< How many turns the key has had, including this turn.
+    Shared graph;     ///< An evicted graph that the recording may update, or null.
+    Note note;        ///< What `set_note` was given.
+    History history;  ///< What the key's last turn has left here.
+    /// If this is set, the key's graph runs only on the stream with this identity.
+    std::optional<std::uint64_t> home;
 
     /// Lets `erase_buffer` find the key by these ranges too, in place of what an earlier turn listed.
     void list_uses(const std::vector<Range>& uses) {
@@ -75,25 +79,30 @@ class GraphTable {
       for (const Range use : entry->uses) table_->by_buffer_.insert(use, entry);
     }
 
-    /// The key replays `graph` from now on.
-    void commit(bool updated) noexcept {
-      conclude(Phase::ready, &GraphCacheCounters::records, [&](Entry* entry) {
-        if (entry) entry->graph = graph;
-        if (updated) ++table_->counters_.updates;
+    /// The key's hits launch `confirmed` from now on.
+    void confirm(Shared confirmed, Counter counter, bool updated) noexcept {
+      conclude(Phase::ready, counter, updated, [&](Entry& entry) {
+        entry.graph = confirmed;
+        entry.reason = {};
+      });
+    }
+
+    /// The key has another turn after `rest` eager calls.
+    void go_on(Counter counter, std::size_t rest, const Status& reason, bool updated = false) noexcept {
+      conclude(Phase::warming, counter, updated, [&](Entry& entry) {
+        entry.rest = rest;
+        table_->give_reason(entry, reason);
       });
     }
 
     /// The key stays eager.
     void fail(const Status& reason) noexcept {
-      conclude(Phase::failed, &GraphCacheCounters::fallbacks, [&](Entry* entry) {
-        if (entry) entry->failure = reason;
-      });
+      conclude(Phase::failed, &GraphCacheCounters::fallbacks, false,
+               [&](Entry& entry) { table_->give_reason(entry, reason); });
     }
 
     void postpone() noexcept {
-      conclude(Phase::warming, &GraphCacheCounters::bypasses, [&](Entry* entry) {
-        if (entry) entry->note = note;
-      });
+      conclude(Phase::warming, &GraphCacheCounters::bypasses, false, [](Entry& /*entry*/) {});
     }
 
    private:
@@ -106,13 +115,20 @@ class GraphTable {
     }
 
     template <class Change>
-    void conclude(Phase phase, Counter counter, const Change& change) noexcept {
+    void conclude(Phase phase, Counter counter, bool updated, const Change& change) noexcept {
       if (!table_) return;
       const auto lock = table_->write();
-      Entry* entry = find_entry();
-      if (entry) entry->phase = phase;
       ++(table_->counters_.*counter);
-      change(entry);
+      if (updated) ++table_->counters_.updates;
+      if (Entry* entry = find_entry()) {
+        entry->phase = phase;
+        if (phase == Phase::warming) entry->note = note;
+        if (phase != Phase::failed) entry->history = history;
+        if (home) entry->home = home;
+        table_->has_homes_ = table_->has_homes_ || home;
+        if (counter == &GraphCacheCounters::hits) note_hit(*entry);
+        change(*entry);
+      }
       table_ = nullptr;
     }
 
@@ -126,59 +142,75 @@ class GraphTable {
     std::optional<Turn> turn{};
     bool warms_up = false;
     Note note{};  ///< For a warm-up call, this is what `set_note` was given.
+    bool enabled = true;
   };
 
   GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
       : capacity_(capacity), warmups_(warmups), enabled_(enabled) {}
 
-  /// Returns the key's graph and counts a hit, if the key has a graph. See Note [Hits share nothing].
-  Shared hit(const Key& key) {
+  /// Returns the key's graph and counts a hit, if the key has a graph that runs on any stream, or with
+  /// `at_home` any graph. See Note [Hits share nothing].
+  Shared hit(const Key& key, bool at_home = false) {
     const Reader local{lock_};
     const auto found = enabled_ ? index_.find(&key) : index_.end();
-    if (found == index_.end() || found->second->phase != Phase::ready) return nullptr;
+    if (found == index_.end()) return nullptr;
+    Entry& entry = *found->second;
+    if (entry.phase != Phase::ready || (entry.home && !at_home)) return nullptr;
     ++local->hits;
-    note_use(*found->second, local);
-    return found->second->graph;
+    note_hit(entry);
+    note_use(entry, local);
+    return entry.graph;
   }
 
-  /// Counts a call that ran no graph of the cache, in place of whatever the call was counted as.
-  void count_bypass(Counter counted = nullptr) noexcept {
-    if (!counted) {
-      const Reader local{lock_};
-      ++local->bypasses;
-      return;
-    }
+  /// Takes back the count of a hit that has launched nothing, and counts the call in `instead`.
+  void uncount_hit(Counter instead = nullptr) noexcept {
     const auto lock = write();
-    ++counters_.bypasses;
-    --(counters_.*counted);
+    --counters_.hits;
+    if (instead) ++(counters_.*instead);
+  }
+
+  /// Counts a call that ran no graph of the cache.
+  void count_bypass() noexcept {
+    const Reader local{lock_};
+    ++local->bypasses;
+  }
+
+  /// Returns the identity of the only stream that the key's graph runs on, if there is one.
+  std::optional<std::uint64_t> home_of(const Key& key) {
+    const Reader local{lock_};
+    const auto found = index_.find(&key);
+    if (found == index_.end() || !found->second->home) return std::nullopt;
+    note_use(*found->second, local);
+    return found->second->home;
   }
 
   /// A new key inherits the graph that it evicts if `is_reusable(graph)`.
   template <class IsReusable>
   Step next(const Key& key, const IsReusable& is_reusable) {
-    if (stays_eager(key)) return {};
+    if (Shared graph = hit(key, true)) return {std::move(graph)};
+    Step step;
+    if (stays_eager(key, step.enabled)) return step;
     Entries evicted;
     const auto lock = write();
-    if (!enabled_) return eager(counters_.bypasses);
     Entry* entry = touch(key);
     if (entry && entry->phase == Phase::ready) {
       ++counters_.hits;
       return {entry->graph};
     }
     if (entry && entry->phase != Phase::warming) {
-      return eager(entry->phase == Phase::failed ? counters_.fallbacks : counters_.bypasses);
+      ++(entry->phase == Phase::failed ? counters_.fallbacks : counters_.bypasses);
+      return step;
     }
-    Key copy = key;
     if (!entry) entry = &insert(key, evicted, is_reusable);
-    if (entry->calls++ < warmups_) {
+    const std::size_t earlier = entry->calls++;
+    if (earlier < warmups_ || (!entry->history && !churn_.admits(earlier - warmups_))) {
       ++counters_.warmups;
       return {{}, {}, true, entry->note};
     }
-    Step step;
-    Turn& turn = step.turn.emplace(*this, std::move(copy));
+    Turn& turn = step.turn.emplace(*this, key);
     turn.graph = std::move(entry->graph);
     turn.note = std::move(entry->note);
-    turn.attempt = entry->calls - warmups_;
+    turn.history = std::move(entry->history);
     turn.number_ = entry->turn_number = ++turns_;
     entry->phase = Phase::recording;
     return step;
@@ -190,48 +222,78 @@ class GraphTable {
     Entry* entry = find(key);
     if (!entry || entry->phase != Phase::warming) return;
     entry->note.swap(note);
-    entry->failure = failure;
-    if (!failure.ok()) entry->phase = Phase::failed;
+    if (failure.ok()) return;
+    give_reason(*entry, failure);
+    entry->phase = Phase::failed;
   }
 
   /// Makes the key eager from now on, because the runtime refused to launch `graph`, which the caller holds.
-  void refuse(const Key& key, const Graph& graph, const Status& reason, Counter counted) noexcept {
+  void refuse(const Key& key, const Graph& graph, const Status& reason) noexcept {
+    History history;  // The history's graphs are destroyed outside the lock.
     const auto lock = write();
-    --(counters_.*counted);
+    --counters_.hits;
     ++counters_.fallbacks;
     Entry* entry = find(key);
     if (!entry || entry->graph.get() != &graph) return;
     entry->phase = Phase::failed;
-    entry->failure = annotate(reason, "the runtime refused to replay it");
+    entry->reason = annotate(reason, "the runtime refused to replay it");
+    entry->graph = nullptr;
+    history.swap(entry->history);
+  }
+
+  /// Takes back a hit on `graph`, which the caller holds, and gives the key's next call a turn.
+  void withdraw(const Key& key, const Graph& graph) noexcept {
+    const auto lock = write();
+    --counters_.hits;
+    Entry* entry = find(key);
+    if (!entry || entry->graph.get() != &graph) return;
+    entry->phase = Phase::warming;
     entry->graph = nullptr;
   }
 
-  [[nodiscard]] bool contains(const Key& key) const {
+  /// Returns the graph that a hit would launch, or null.
+  [[nodiscard]] Shared peek(const Key& key) const {
     const Reader reading{lock_};
     const auto found = index_.find(&key);
-    return enabled_ && found != index_.end() && found->second->phase == Phase::ready;
+    return enabled_ && found != index_.end() && found->second->phase == Phase::ready ? found->second->graph
+                                                                                     : nullptr;
+  }
+
+  /// Returns why the key has no graph that hits launch, if there is a reason besides its being new.
+  Status reason(const Key& key) const {
+    const Reader reading{lock_};
+    const auto found = index_.find(&key);
+    if (found == index_.end()) return churn_.reason(capacity_);
+    const Entry& entry = *found->second;
+    return entry.reason.ok() && entry.turn_number == 0 ? churn_.reason(capacity_) : entry.reason;
+  }
+
+  Status reason_without_key() const {
+    const Reader reading{lock_};
+    return reason_without_key_.ok() ? churn_.reason(capacity_) : reason_without_key_;
   }
 
   Status failure(const Key& key) const {
     const Reader reading{lock_};
     const auto found = index_.find(&key);
-    return found == index_.end() ? Status{} : found->second->failure;
+    return found == index_.end() || found->second->phase != Phase::failed ? Status{} : found->second->reason;
   }
 
+  /// Forgets the key, on every stream.
   bool erase(const Key& key) {
     Entries erased;
     const auto lock = write();
     const auto found = index_.find(&key);
     if (found != index_.end()) remove(found->second, erased);
+    if (has_homes_)
+      erase_id(key.id(), erased, [&](const Key& made) { return KeyForms::stems_from(made, key); });
     return !erased.empty();
   }
 
   std::size_t erase_id(std::int64_t id) {
     Entries erased;
     const auto lock = write();
-    for (auto next = by_id_.lower_bound({id, nullptr}); next != by_id_.end() && next->first == id;) {
-      remove(index_.find(&(next++)->second->key)->second, erased);
-    }
+    erase_id(id, erased, [](const Key& /*key*/) { return true; });
     return erased.size();
   }
 
@@ -247,6 +309,8 @@ class GraphTable {
     Entries erased;
     const auto lock = write();
     while (!entries_.empty()) remove(entries_.begin(), erased);
+    reason_without_key_ = {};
+    churn_ = {};
   }
 
   void set_enabled(bool enabled) {
@@ -270,12 +334,16 @@ class GraphTable {
     Shared graph;
     std::atomic<std::uint64_t> last_hit{0};  ///< The value is 0 unless the entry is on a stripe's list.
     Entry* next_hit = nullptr;
+    std::atomic<std::size_t> hits{0};  ///< The count stops at what Churn asks for.
     Phase phase = Phase::warming;
+    std::optional<std::uint64_t> home;
     Key key;
+    std::atomic<std::size_t> rest{0};
     std::size_t calls = 0;
     std::uint64_t turn_number = 0;
-    Status failure;
+    Status reason;
     Note note;
+    History history;
     std::vector<Range> uses;  ///< The memory that the graph is known to touch outside the key's buffers.
   };
   using Entries = std::list<Entry>;
@@ -305,25 +373,49 @@ class GraphTable {
     }
   }
 
-  /// Counts a call while graphs are off, or with a key that has failed. Like a hit, such a call blocks no
-  /// other thread.
-  bool stays_eager(const Key& key) {
+  STREAMGUARD_INLINE static void note_hit(Entry& entry) noexcept {
+    const std::size_t hits = entry.hits.load(std::memory_order_relaxed);
+    if (hits < Churn::enough_hits) entry.hits.store(hits + 1, std::memory_order_relaxed);
+  }
+
+  void give_reason(Entry& entry, const Status& reason) noexcept {
+    entry.reason = reason;
+    if (!reason.ok() && KeyForms::is_nameless(entry.key)) reason_without_key_ = reason;
+  }
+
+  /// Counts a call while graphs are off, or with a key that rests or has failed. Like a hit, such a call
+  /// blocks no other thread.
+  bool stays_eager(const Key& key, bool& enabled) {
     const Reader local{lock_};
-    if (!enabled_) {
+    enabled = enabled_;
+    if (!enabled) {
       ++local->bypasses;
       return true;
     }
     const auto found = index_.find(&key);
-    if (found == index_.end() || found->second->phase != Phase::failed) return false;
+    if (found == index_.end()) return false;
+    Entry& entry = *found->second;
+    const std::size_t rest = entry.rest.load(std::memory_order_relaxed);
+    if (entry.phase != Phase::failed && rest == 0) return false;
+    if (rest > 0) entry.rest.store(rest - 1, std::memory_order_relaxed);
     ++local->fallbacks;
-    note_use(*found->second, local);
+    note_use(entry, local);
     return true;
+  }
+
+  template <class Matches>
+  void erase_id(std::int64_t id, Entries& erased, const Matches& matches) noexcept {
+    for (auto next = by_id_.lower_bound({id, nullptr}); next != by_id_.end() && next->first == id;) {
+      const Key& key = (next++)->second->key;
+      if (matches(key)) remove(index_.find(&key)->second, erased);
+    }
   }
 
   [[nodiscard]] std::unique_lock<Lock> write() noexcept {
     std::unique_lock<Lock> lock{lock_};
     for (auto& stripe : lock_.stripes()) {
       stripe.local.uses = 0;
+      if (stripe.local.hits > 0) churn_.note_hits();
       counters_.hits += std::exchange(stripe.local.hits, 0);
       counters_.fallbacks += std::exchange(stripe.local.fallbacks, 0);
       counters_.bypasses += std::exchange(stripe.local.bypasses, 0);
@@ -345,16 +437,6 @@ class GraphTable {
     std::size_t operator()(const Key* key) const { return key->hash(); }
     bool operator()(const Key* a, const Key* b) const { return *a == *b; }
   };
-
-  /// An address with no size still names the memory that it points into.
-  static Range not_empty(Range range) noexcept {
-    return range.bytes == 0 && range.start != 0 ? Range::of(range.address(), 1) : range;
-  }
-
-  static Step eager(std::uint64_t& counter) noexcept {
-    ++counter;
-    return {};
-  }
 
   Entry* touch(const Key& key) {
     const auto found = index_.find(&key);
@@ -382,8 +464,9 @@ class GraphTable {
     if (index_.size() > capacity_) {
       remove(std::prev(entries_.end()), evicted);
       ++counters_.evictions;
-      Shared& graph = evicted.front().graph;
-      if (graph.use_count() == 1 && is_reusable(*graph)) entry.graph = std::move(graph);
+      Entry& old = evicted.front();
+      churn_.note_eviction(old.history != nullptr, old.hits);
+      if (old.graph.use_count() == 1 && is_reusable(*old.graph)) entry.graph = std::move(old.graph);
     }
     return entry;
   }
@@ -415,6 +498,9 @@ class GraphTable {
   std::vector<Entry*> recent_;  ///< This vector has room for every entry, so that `write` allocates nothing.
   GraphCacheCounters counters_;
   std::uint64_t turns_ = 0;
+  Churn churn_;
+  Status reason_without_key_;
+  bool has_homes_ = false;
 };
 
 }  // namespace detail

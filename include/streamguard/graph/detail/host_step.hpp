@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "streamguard/core/detail/deadline.hpp"
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/sequence.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -17,6 +18,8 @@ struct Launch {
   StreamRef<Runtime> stream;
   const QueueState<Runtime>& queue;
   Deadline deadline;
+  /// The launch's place among the users of undeclared memory, which it leaves during each step, or null.
+  InSequences<Runtime>* memory = nullptr;
   /// With a deadline, repeats record this event periodically, and count the nodes that they queue behind it.
   typename Runtime::Event repeat_event = nullptr;
   std::size_t repeated_nodes = 0;
@@ -34,6 +37,9 @@ class HostStep {
 
   /// Runs the step. All earlier work has been queued on the stream.
   virtual Status run(Launch<Runtime>& launch) = 0;
+
+  /// Returns the bytes of a user's function object, which hold what it has captured by value.
+  [[nodiscard]] virtual std::string_view bytes() const noexcept { return {}; }
 };
 
 }  // namespace detail

@@ -7,39 +7,51 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/graph/detail/capture_context.hpp"
+#include "streamguard/graph/detail/captured_work.hpp"
+#include "streamguard/graph/detail/partial_blocks.hpp"
 #include "streamguard/graph/detail/pinned_fills.hpp"
 #include "streamguard/graph/detail/recorded_work.hpp"
-#include "streamguard/stream/detail/open_recording.hpp"
+#include "streamguard/graph/record_options.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// Looks at a captured graph before it is kept, for what a replay would do wrongly. The device must be
-/// current.
+/// current, and the thread in relaxed mode.
 template <class Runtime>
 class Inspection {
  public:
   using Crossings = std::vector<typename OpenRecording<Runtime>::Crossing>;
 
-  /// Adds the graph to `recorded`, with the graph's first hazard. Fails if every launch would be wrong.
-  static Status add(GraphHandle<Runtime> graph, OpenRecording<Runtime>& recording,
-                    RecordedWork<Runtime>& recorded) {
-    auto source = Counted<NativeSource<Runtime>>::make(std::move(graph));
-    source->events = recording.take_events();
-    Outline<Runtime>& outline = source->outline;
-    STREAMGUARD_TRY(outline.read(source->handle.get()));
-
-    Inspection inspection{*source, recording.device, recorded};
-    STREAMGUARD_TRY(inspection.check_crossings(outline, recording.take_crossings()));
-    const bool may_branch = recorded.capabilities.branches && Graphs::can_branch(outline.shape.profile);
-    if (source->is_indivisible() && !may_branch) STREAMGUARD_TRY(outline.make_chain());
-    STREAMGUARD_TRY(inspection.reader_.require_sound());
-    STREAMGUARD_TRY(inspection.check_allocations(outline));
-    STREAMGUARD_TRY(
-        outline.for_each_node([&](Node node, NodeKind kind) { return inspection.check_node(node, kind); }));
-    if (source->is_indivisible()) STREAMGUARD_TRY(inspection.keep_all_nodes());
-    recorded.parts.push_back({std::move(source), nullptr});
-    return {};
+  /// Notes the recording's hazards, of which `accepted` lists those that are no reason for a refusal. Fails
+  /// if every launch would be wrong.
+  static Result<SharedWork<Runtime>> inspect(CapturedWork<Runtime> captured,
+                                             const CaptureContext<Runtime>& context,
+                                             const Hazards& accepted) {
+    const auto recorded = Counted<RecordedWork<Runtime>>::make();
+    recorded->resources = std::move(captured.resources);
+    recorded->capabilities = captured.capabilities;
+    recorded->scratch = std::move(captured.ties.scratch);
+    // Two graphs inside the recording that share scratch must not overlap.
+    const bool serial = sort_sequences(recorded->scratch);
+    Signatures<Runtime> signatures{context.known_sizes};
+    Status cut = captured.cut_before_pause;
+    for (auto& part : captured.parts) {
+      if (part.step) {
+        recorded->parts.push_back({nullptr, std::move(part.step)});
+        continue;
+      }
+      STREAMGUARD_TRY(find_partial_block(part.graph.get(), captured.whole_launches, signatures, cut));
+      auto source = Counted<NativeSource<Runtime>>::make(std::move(part.graph));
+      source->events = std::move(part.events);
+      STREAMGUARD_TRY(source->outline.read(source->handle.get()));
+      STREAMGUARD_TRY(
+          (Inspection{*source, context.device(), *recorded, accepted}.check(part.crossings, serial)));
+      recorded->parts.push_back({std::move(source), nullptr});
+    }
+    if (!cut.ok()) recorded->note_hazard(cut, "partial_blocks", accepted.partial_blocks, false);
+    return SharedWork<Runtime>{recorded};
   }
 
  private:
@@ -47,8 +59,24 @@ class Inspection {
   using Node = typename Runtime::Node;
   using Kind = MemoryPlace::Kind;
 
-  Inspection(NativeSource<Runtime>& source, DeviceId device, RecordedWork<Runtime>& recorded) noexcept
-      : source_(source), reader_(source.outline.graph), device_(device), recorded_(recorded) {}
+  Inspection(NativeSource<Runtime>& source, DeviceId device, RecordedWork<Runtime>& recorded,
+             const Hazards& accepted) noexcept
+      : source_(source),
+        reader_(source.outline.graph),
+        device_(device),
+        recorded_(recorded),
+        accepted_(accepted) {}
+
+  Status check(const Crossings& crossings, bool serial) {
+    Outline<Runtime>& outline = source_.outline;
+    STREAMGUARD_TRY(check_crossings(outline, crossings));
+    const bool may_branch = recorded_.capabilities.branches && Graphs::can_branch(outline.shape.profile);
+    if (serial || (source_.is_indivisible() && !may_branch)) STREAMGUARD_TRY(outline.make_chain());
+    STREAMGUARD_TRY(reader_.require_sound());
+    STREAMGUARD_TRY(check_allocations(outline));
+    STREAMGUARD_TRY(outline.for_each_node([&](Node node, NodeKind kind) { return check_node(node, kind); }));
+    return source_.is_indivisible() ? keep_all_nodes() : Status{};
+  }
 
   Status check_node(Node node, NodeKind kind) {
     if (kind == NodeKind::copy) return check_copy(node);
@@ -83,18 +111,24 @@ class Inspection {
     return sound.ok() ? sound : annotate(sound, "this runtime can only run the recording as one graph");
   }
 
-  Status found(const Status& hazard, bool safe_once) noexcept {
-    if (recorded_.hazard.ok() || (recorded_.safe_once && !safe_once)) recorded_.hazard = hazard;
-    recorded_.safe_once = recorded_.safe_once && safe_once;
+  Status found_pageable(const char* use, const void* address) noexcept {
+    recorded_.note_hazard(
+        error(Errc::not_replayable,
+              "%s pageable host memory at %p, which a replay would use after the call has returned; "
+              "use pinned memory that lives as long as the graph",
+              use, address),
+        "pageable_memory", accepted_.pageable_memory, false);
     return {};
   }
 
-  Status found_pageable(const char* use, const void* address) noexcept {
-    return found(error(Errc::not_replayable,
-                       "%s pageable host memory at %p, which a replay would use after the call has returned; "
-                       "use pinned memory that lives as long as the graph",
-                       use, address),
-                 false);
+  Status found_other_device(const Status& hazard) noexcept {
+    recorded_.note_hazard(hazard, "other_devices", accepted_.other_devices, true);
+    return {};
+  }
+
+  Status found_allocations(const char* why) noexcept {
+    recorded_.note_hazard({Errc::not_replayable, why}, "allocations", accepted_.allocations, true);
+    return {};
   }
 
   /// A copy or a fill gives the same result on the wrong device, but a kernel does not.
@@ -128,7 +162,7 @@ class Inspection {
     Status hazard =
         error(Errc::not_replayable, "it holds work of another device, which a replay would run on device %d",
               device_.value());
-    return computes || !joined ? hazard : found(hazard, true);
+    return computes || !joined ? hazard : found_other_device(hazard);
   }
 
   Status check_allocations(const Outline<Runtime>& outline) {
@@ -145,22 +179,23 @@ class Inspection {
     }));
     std::sort(taken.begin(), taken.end());
     std::sort(freed.begin(), freed.end());
-    if (taken != freed) {
-      return found({Errc::not_replayable,
-                    "its stream-ordered allocations and frees do not pair up, so a second launch would fail"},
-                   true);
-    }
+    if (taken != freed)
+      return found_allocations(
+          "its stream-ordered allocations and frees do not pair up, so a second launch would fail");
     if (recorded_.capabilities.allocations) return {};
-    return found({Errc::not_replayable,
-                  "it has stream-ordered allocations, which this runtime was not shown to replay "
-                  "without leaking or failing"},
-                 true);
+    return found_allocations(
+        "it has stream-ordered allocations, which this runtime was not shown to replay without leaking or "
+        "failing");
   }
 
   Status check_copy(Node node) {
     CopyReach copy;
     const Status read = reader_.admit_copy(node, copy);
-    if (read.code() == Errc::unsupported) return found({Errc::not_replayable, read.text()}, true);
+    if (read.code() == Errc::unsupported) {
+      recorded_.note_hazard({Errc::not_replayable, read.text()}, "unknown_copies", accepted_.unknown_copies,
+                            false);
+      return {};
+    }
     STREAMGUARD_TRY(read);
     recorded_.uses.insert(recorded_.uses.end(),
                           {Range::of(copy.to, copy.to_bytes), Range::of(copy.from, copy.from_bytes)});
@@ -196,9 +231,9 @@ class Inspection {
 
   Status check_device(MemoryPlace place, const char* work) noexcept {
     if (Runtime::captures_span_devices || place.kind != Kind::device || place.is_on(device_)) return {};
-    return found(error(Errc::not_replayable, "%s is work of device %d, which a replay would run on device %d",
-                       work, place.device, device_.value()),
-                 true);
+    return found_other_device(error(Errc::not_replayable,
+                                    "%s is work of device %d, which a replay would run on device %d", work,
+                                    place.device, device_.value()));
   }
 
   /// A symbol, an array and the graph's own allocations, which do not exist yet, are on the graph's device.
@@ -216,6 +251,7 @@ class Inspection {
   typename Graphs::Reader reader_;
   const DeviceId device_;
   RecordedWork<Runtime>& recorded_;
+  const Hazards& accepted_;
   std::vector<Allocation> allocations_;
 };
 

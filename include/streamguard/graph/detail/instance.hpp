@@ -67,6 +67,7 @@ struct Instance {
   std::vector<Index> origins;  ///< The node of the GraphDef that each task is, or is part of.
   /// The Events that the work records. They keep the side streams that they are recorded on.
   std::vector<SharedMark<Runtime>> recorded_events;
+  Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the work uses.
   bool node_priorities = false;
 
   /// Returns the executable graph that is the whole launch, or null.
@@ -88,7 +89,9 @@ struct Instance {
       STREAMGUARD_TRY(queue_stage(stage, launch));
       if (stage.step == no_index) continue;
       launch.in_step = true;
+      if (launch.memory) STREAMGUARD_TRY(launch.memory->leave());
       STREAMGUARD_TRY((*step++)->run(launch));
+      if (launch.memory) STREAMGUARD_TRY(launch.memory->enter(launch.deadline));
       launch.in_step = false;
     }
     return {};

@@ -65,6 +65,14 @@ class LaunchOrder {
     bool needs_mark_ = false;
   };
 
+  /// Makes the stream follow every launch so far.
+  Status precede(StreamRef<Runtime> stream) {
+    if constexpr (Graphs::orders_launches) {
+      if (unmarked_) return Graphs::follow_launches(unmarked_, stream.handle);
+    }
+    return marker_.latest() ? marker_.share()->precede(stream) : Status{};
+  }
+
   /// Sets `mark` to a mark behind every launch so far, or to null if there was no launch. Call this before
   /// the launched graph is replaced.
   Status mark_end(DeviceId device, SharedMark& mark) {

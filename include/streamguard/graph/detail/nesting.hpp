@@ -38,6 +38,13 @@ template <class Runtime>
 struct GraphNeeds {
   Resources resources;
   OutsideEvents<Runtime> events;
+  Sequences<Runtime> scratch;
+
+  /// Hands the objects and the sequences to the recording that the stream is in.
+  Status give_to_capture(StreamRef<Runtime> stream, const RecordingFinder<Runtime>& finder) const {
+    if (!resources.empty()) STREAMGUARD_TRY(finder.keep(stream, resources));
+    return scratch.empty() ? Status{} : finder.keep(stream, scratch);
+  }
 };
 
 /// Tells whoever builds `graph` of the events that its nodes use. Returns whether `graph` is a recording of
@@ -85,7 +92,7 @@ Status nest(const Outline<Runtime>& outline, const GraphNeeds<Runtime>& needs,
             const RecordingFinder<Runtime>& finder) {
   using Graphs = typename Runtime::Graphs;
   STREAMGUARD_TRY(require_nestable(outline.shape.profile));
-  if (!needs.resources.empty()) STREAMGUARD_TRY(finder.keep(stream, needs.resources));
+  STREAMGUARD_TRY(needs.give_to_capture(stream, finder));
   RelaxedScope<Runtime> relaxed_mode;
   STREAMGUARD_TRY(relaxed_mode.enter());
   return append_to_capture(stream, [&](typename Runtime::Node& node, const typename Graphs::Place& at) {

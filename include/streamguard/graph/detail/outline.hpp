@@ -106,14 +106,12 @@ struct Outline {
 
  private:
   Status read_own_nodes(Native native) {
-    std::vector<Node> listed;
-    std::vector<Node> from;
-    std::vector<Node> to;
+    GraphListing<Node> listing;
+    auto& [listed, from, to] = listing;
     graph = native;
     shape = {};
-    STREAMGUARD_TRY(Graphs::nodes(graph, listed));
+    STREAMGUARD_TRY(Graphs::list(graph, listing));
     if (listed.empty()) STREAMGUARD_TRY(Graphs::add_empty(listed.emplace_back(), {graph}));
-    STREAMGUARD_TRY(Graphs::edges(graph, from, to));
     std::unordered_map<Node, Index> index(listed.size());
     for (const Node node : listed) {
       index.insert({node, static_cast<Index>(shape.nodes.size())});

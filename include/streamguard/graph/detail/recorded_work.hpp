@@ -24,11 +24,21 @@ struct RecordedWork {
   Resources resources;  // The resources come first, so that they outlive the graphs.
   std::vector<Part> parts;
   GraphCapabilities capabilities;
-  /// The memory that the copies and fills touch. The memory that kernels use is not known.
-  std::vector<Range> uses;
-  Status hazard;  ///< Why a replay may not do what the recorded calls would have done.
+  Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the work uses.
+  std::vector<Range> uses;     ///< The memory that the copies and fills touch.
+  Status hazard;               ///< Why a replay may not do what the recorded calls would have done.
+  Status refusal;              ///< The same, among the hazards that the user has not accepted.
   /// Whether one launch, straight after the recording, does what the recorded calls would have done.
   bool safe_once = true;
+
+  /// `name` is the member of Hazards that accepts the hazard.
+  void note_hazard(const Status& found, const char* name, bool accepted, bool is_safe_once) noexcept {
+    keep_first(hazard, found);
+    if (accepted) return;
+    if (refusal.ok() || (safe_once && !is_safe_once))
+      refusal = error(found.code(), "%s (RecordOptions::accept.%s accepts this)", found.text(), name);
+    safe_once = safe_once && is_safe_once;
+  }
 
   /// Returns the recording's only graph, or null if the recording has steps on the host.
   [[nodiscard]] const Outline<Runtime>* whole() const noexcept {

@@ -1,86 +1,110 @@
 #pragma once
 
+#include <cstddef>
+#include <cstring>
+#include <exception>
 #include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 
-#include "streamguard/graph/detail/cache_state.hpp"
-#include "streamguard/graph/detail/stream_claims.hpp"
+#include "streamguard/graph/detail/recorded_call.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// The one call that records a cache's key, up to the first launch. A turn has two forms. `run` records a
-/// body, which it can call again if the recording fails. From `begin` to `end` the turn records whatever its
-/// holder queues, which cannot be repeated, so what was captured is launched unless the launch could be
-/// wrong.
+/// Clears the stack that the caller's next call will use. A kernel's arguments are copied with their padding,
+/// which otherwise holds what earlier calls have left there, and makes equal recordings differ.
+STREAMGUARD_NOINLINE inline void clear_stack() noexcept {
+  char room[16384];
+  void* (*volatile const clear)(void*, int, std::size_t) =
+      std::memset;  // The compiler must not drop the call.
+  clear(room, 0, sizeof room);
+}
+
+/// One call that records a cache's key. A turn has two forms. `run` records a body, which it calls again only
+/// if the recording is not right for even one launch. From `begin` to `end` the turn records whatever its
+/// holder queues, which cannot be repeated.
 ///
-/// If the turn is dropped before the key has a graph or has failed, the key's next call takes another turn.
+/// If the turn is dropped before it is concluded, the key's next call takes another turn.
 template <class Runtime>
 class RecordingTurn {
  public:
   using Ref = StreamRef<Runtime>;
   using KeyTurn = typename CacheState<Runtime>::Table::Turn;
 
-  RecordingTurn(std::shared_ptr<CacheState<Runtime>> cache, KeyTurn key, Ref stream) noexcept
-      : cache_(std::move(cache)), key_(std::move(key)), stream_(stream) {}
+  RecordingTurn(std::shared_ptr<CacheState<Runtime>> cache, KeyTurn key, Ref stream)
+      : cache_(std::move(cache)), key_(std::move(key)), stream_(stream), history_(cache_->history_of(key_)) {}
 
   [[nodiscard]] Process process() const noexcept { return cache_->process(); }
 
-  /// Returns the work that was on the stream before the stream was recorded in place, or null if the stream
-  /// was not recorded in place.
-  [[nodiscard]] const Notification<Runtime>* earlier_work() const noexcept { return claim_.earlier_work(); }
   /// Returns whether the capture has left the caller's stream beyond repair, so that the work has not run.
   [[nodiscard]] bool left_stream_unusable() const noexcept { return stream_unusable_; }
 
+  /// Makes a stream that replaces the caller's follow the work from before the recording.
+  Status precede(Ref replacement) {
+    return on_device<Runtime>(stream_.device, [&] { return caller_.precede(replacement); });
+  }
+
   // With a body
 
-  /// Queues the body's work once. With `claims` the turn records the caller's stream itself, and otherwise a
+  /// Queues the body's work once. The turn records the caller's stream if it `is_exclusive`, and otherwise a
   /// private stream.
-  Status run(BodyRef<Runtime> body, StreamClaims<Runtime>* claims) {
+  Status run(BodyRef<Runtime> body, bool is_exclusive) {
+    StreamEntry<Runtime> entry;
+    STREAMGUARD_TRY(entry.enter(stream_, {"run work on"}));
     std::optional<Verifier<Runtime>> verifier;
-    if (cache_->options.verify) {
+    if (cache_->options.verify && !history_.verified) {
       const Status began = verifier.emplace(key_.key, stream_).begin();
-      if (!began.ok()) {
-        key_.fail(began);
-        return run_eagerly(stream_, body);
-      }
+      if (!began.ok()) key_.fail(began);
+      if (!began.ok()) return run_eagerly(stream_, body);
     }
-    if (claims) report<Runtime>(claims->claim(stream_, queue(), claim_));
-    if (claims && !claim_) {
-      key_.postpone();
-      return run_eagerly(stream_, body);
-    }
+    if (is_exclusive && !claim(false)) return run_eagerly(stream_, body);
 
-    bool body_failed = false;
-    const Result<GraphUpdate> built = build(record(body, body_failed));
-    if (built && !verifier) return keep_and_launch(*built);
-    // The body's work went to another stream and has run, so another call would repeat that work.
-    if (built.error().code() == Errc::capture_empty && !body_failed)
-      return attached_.empty() ? Status{} : queue()->release_or_wait(stream_, attached_);
-    if (stream_unusable_) return built.error();
-    if (built && verify(*built, *verifier, body)) return {};
+    Result<CapturedWork<Runtime>> captured = record(body, is_exclusive);
+    Status status = captured.error();
+    if (captured) {
+      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
+      status = without_throwing([&] { return call.prepare(escape_ == Escape::out_of_order); });
+      if (status.ok() && !verifier) return launch(call);
+      if (status.ok() && verify(call, *verifier, body)) return {};
+    }
+    // The body's work went elsewhere and has run, so another call would repeat that work.
+    const bool ran_elsewhere = status.code() == Errc::capture_empty && !body_failed_;
+    if (ran_elsewhere || stream_unusable_ || (escape_ == Escape::out_of_order && !verifier)) {
+      note_failure(ran_elsewhere || stream_unusable_ ? status : escaped_);
+      if (!attached_.empty() && !stream_unusable_)
+        STREAMGUARD_TRY(queue()->release_or_wait(stream_, attached_));
+      if (ran_elsewhere) return {};
+      return stream_unusable_ ? status : annotate(escaped_, "the rest of this call's work has not run");
+    }
     if (verifier) STREAMGUARD_TRY(with_retry([&] { return verifier->undo(); }));
+    if (body_failed_) return blame_capture_or_body(status, body);
+    if (!status.ok()) note_failure(status);
     return run_eagerly(stream_, body);
   }
 
   /// Runs the body on `stream`, with whatever the body has handed to the failed recording.
   Status run_eagerly(Ref stream, BodyRef<Runtime> body) {
-    return cache_->run_eagerly(stream, body, std::move(attached_));
+    return cache_->run_eagerly(stream, body, true, std::move(attached_));
   }
 
   // Without a body
 
   /// Begins to record the caller's stream. If the recording does not begin, nothing is lost: the work runs
-  /// eagerly.
-  bool begin(StreamClaims<Runtime>& claims) {
-    Status status =
-        cache_->options.verify
-            ? Status{Errc::not_replayable,
-                     "it cannot be verified, since begin_graph has no body to run again; use launch_graph"}
-            : claims.claim(stream_, queue(), claim_);
-    if (status.ok() && !claim_) return false;
-    if (status.ok()) status = begin_session();
+  /// eagerly. With `stays` the graph will be launched on this stream alone. For `takes_all`, see
+  /// StreamGate::Claim.
+  bool begin(bool stays, bool takes_all) {
+    has_body_ = false;
+    Status status;
+    StreamEntry<Runtime> entry;
+    if (cache_->options.verify) {
+      status = {Errc::not_replayable,
+                "it cannot be verified, since begin_graph has no body to run again; use launch_graph"};
+    }
+    if (status.ok()) status = entry.enter(stream_, {"begin a capture on"});
+    if (status.ok() && !claim(takes_all)) return false;
+    if (status.ok()) status = begin_session({stream_, false, stays});
     if (!status.ok()) key_.fail(status);
     return status.ok();
   }
@@ -99,11 +123,19 @@ class RecordingTurn {
   /// Ends the capture and launches it. `failure` is the holder's own error. On the wrong thread the session
   /// stays open.
   Status end(const Status& failure) noexcept {
-    Result<SharedWork<Runtime>> recorded = end_session(failure);
-    if (session_->is_open()) return recorded.error();
-    claim_.end();
+    Result<CapturedWork<Runtime>> captured = end_session(failure);
+    if (session_->is_open()) return captured.error();
     bool ran = false;
-    Status status = without_throwing([&] { return launch_captured(std::move(recorded), ran); });
+    Status status = without_throwing([&] {
+      STREAMGUARD_TRY(captured);
+      StreamEntry<Runtime> entry;
+      STREAMGUARD_TRY(entry.enter(stream_, {"launch a graph on"}));
+      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
+      STREAMGUARD_TRY(call.prepare(!complete_ || escape_ == Escape::out_of_order));
+      ran = true;
+      return launch(call);
+    });
+    if (!ran && complete_) note_failure(status);
     key_.postpone();
     if (ran) return status;
     if (status.code() == Errc::capture_empty) return failure;
@@ -111,104 +143,169 @@ class RecordingTurn {
   }
 
  private:
+  using Look = typename CallerStream<Runtime>::Look;
+  using Origin = typename CaptureSession<Runtime>::Origin;
+
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return cache_->context->queue; }
 
-  Status begin_session() {
+  /// Concludes the key's turn if the stream cannot be had.
+  bool claim(bool takes_all) {
+    // A key that is recorded in every call gets only the look that costs no time, once it has had two.
+    const bool settled = history_.recordings >= 2 && (history_.varies || KeyForms::always_records(key_.key));
+    const Look look = settled ? Look::at_once : Look::closely;
+    report<Runtime>(
+        caller_.claim(cache_->options.checks.find_escapes ? look : Look::never, takes_all, claimed_));
+    if (claimed_) return true;
+    caller_.release();
+    const std::size_t rest = history_.pace.lose(Pace::build);
+    if (rest == 0) key_.postpone();
+    if (rest > 0) {
+      key_.go_on(&GraphCacheCounters::bypasses, rest,
+                 error(Errc::stream_capturing,
+                       "other threads kept using stream %p, so it could not be recorded", stream_.address()));
+    }
+    return false;
+  }
+
+  Status begin_session(Origin origin) {
+    ++history_.recordings;
+    origin.lineage = &history_.lineage;
     session_.emplace(cache_->context, cache_->options.record);
-    return session_->begin(claim_ ? std::optional{stream_} : std::nullopt);
+    return session_->begin(origin);
   }
 
-  Result<SharedWork<Runtime>> end_session(Status failure) {
-    auto recorded = session_->end(std::move(failure), cache_->options.verify ? Sync::yes : Sync::no);
-    stream_unusable_ = claim_ && recorded.error().code() == Errc::stream_unusable;
-    return recorded;
+  Result<CapturedWork<Runtime>> end_session(Status failure) noexcept {
+    auto captured = session_->end(std::move(failure), cache_->options.verify ? Sync::yes : Sync::no);
+    if (session_->is_open()) return captured;
+    stream_unusable_ = claimed_ && captured.error().code() == Errc::stream_unusable;
+    broken_ = session_->was_invalidated();
+    if (claimed_ && !stream_unusable_ && !session_->has_paused())
+      report<Runtime>(
+          on_device<Runtime>(stream_.device, [&] { return caller_.find_escape(escape_, escaped_); }));
+    caller_.release();
+    return captured;
   }
 
-  Result<SharedWork<Runtime>> record(BodyRef<Runtime> body, bool& body_failed) {
+  /// The null stream cannot be captured. On CUDA, work on it breaks the capture of a blocking stream.
+  Result<CapturedWork<Runtime>> record(BodyRef<Runtime> body, bool is_exclusive) {
+    const ScopeExit close_capture{[this] {
+      session_.reset();
+      caller_.release();
+    }};
     const ScopedDevice<Runtime> guard{stream_.device};
     STREAMGUARD_TRY(guard.status());
-    const ScopeExit close_capture{[this] { session_.reset(); }};
-    STREAMGUARD_TRY(begin_session());
+    const bool in_place = is_exclusive && !stream_.null();
+    STREAMGUARD_TRY(
+        begin_session({in_place ? std::optional{stream_} : std::nullopt, is_exclusive, in_place}));
     auto recording = Access::make<Recording<Runtime>>(*session_);
-    Status outcome = body(recording);
-    body_failed = !outcome.ok();
+    clear_stack();
+    Status outcome = call_catching(body, recording);
+    body_failed_ = !outcome.ok();
     attached_ = session_->open_recording().copy_resources();
     return end_session(std::move(outcome));
   }
 
-  /// Makes `key_.graph` ready to launch, or else concludes the key's turn.
-  Result<GraphUpdate> build(Result<SharedWork<Runtime>> recorded) {
-    Status status = recorded ? (*recorded)->hazard : recorded.error();
-    auto how = GraphUpdate::rebuilt;
-    if (status.ok()) {
-      status = without_throwing([&]() -> Status {
-        key_.list_uses((*recorded)->uses);
-        if (!key_.graph || !key_.graph->is_reusable_on(stream_))
-          key_.graph = Executable<Runtime>::create(queue());
-        STREAMGUARD_TRY_ASSIGN(how, key_.graph->update(*std::move(recorded)));
-        return {};
-      });
+  /// Some libraries throw when a capture refuses their call. If the exception is the body's own, the eager
+  /// call throws it again.
+  static Status call_catching(BodyRef<Runtime> body, Recording<Runtime>& recording) {
+#if defined(__cpp_exceptions)
+    try {
+      return body(recording);
+    } catch (const std::bad_alloc& thrown) {
+      return error(Errc::out_of_memory, "the body threw: %s", thrown.what());
+    } catch (const std::exception& thrown) {
+      return error(Errc::capture_invalidated, "the body threw: %s", thrown.what());
+    } catch (...) {
+      if (!std::current_exception()) throw;  // The thread is being cancelled.
+      return {Errc::capture_invalidated, "the body threw"};
     }
-    if (status.ok()) return how;
-    // A race inside the runtime and a lack of host memory say nothing about the work, unless these errors
-    // keep recurring.
-    constexpr std::size_t max_attempts = 4;
-    const bool transient = key_.attempt < max_attempts && status.native() == 0 &&
-                           (status.code() == Errc::unavailable || status.code() == Errc::out_of_memory);
-    if (transient) {
-      key_.postpone();
+#else
+    return body(recording);
+#endif
+  }
+
+  Status launch(RecordedCall<Runtime>& call) {
+    attached_.clear();
+    Status status = call.launch();
+    if (escape_ != Escape::out_of_order) {
+      call.conclude(escape_, escaped_);
+      return status;
+    }
+    key_.fail(escaped_);
+    keep_first(status,
+               annotate(escaped_, "this call's work may have run out of order, and later calls are eager"));
+    return status;
+  }
+
+  /// A body that fails eagerly too says nothing about its recording.
+  Status blame_capture_or_body(const Status& failure, BodyRef<Runtime> body) {
+    Status status = run_eagerly(stream_, body);
+    if (status.ok()) {
+      note_failure(failure);
     } else {
-      key_.fail(status);
+      const std::size_t rest = history_.pace.lose(Pace::build);
+      key_.go_on(&GraphCacheCounters::fallbacks, rest, rest > 0 ? status : Status{});
     }
     return status;
   }
 
-  Status keep_and_launch(GraphUpdate built) {
-    key_.commit(built == GraphUpdate::in_place);
-    attached_.clear();
-    return cache_->launch(key_.key, *key_.graph, stream_, &GraphCacheCounters::records);
+  /// Concludes the key's turn after a recording that has not been launched.
+  void note_failure(const Status& failure) noexcept {
+    // A race inside the runtime and a lack of host memory say nothing about the work, unless they keep
+    // recurring.
+    constexpr std::size_t max_failures = 4;
+    const Errc code = failure.code();
+    const bool passing = failure.native() == 0 && (code == Errc::unavailable || code == Errc::out_of_memory);
+    const bool few = ++history_.failures < max_failures;
+    if (passing && few && !broken_) return key_.postpone();
+
+    Status reason = failure;
+    if (broken_ && !stream_unusable_) {
+      const Status named = annotate(failure, "the body or another thread made a call that breaks a capture");
+      reason = {Errc::capture_invalidated, named.text(), named.native()};
+    } else if (body_failed_) {
+      reason = annotate(failure, "the body fails only inside a capture");
+    }
+    // Nothing tells whose call has broken a capture. Without a body each further attempt may cost a run.
+    const bool recurs_anyway = code == Errc::capture_empty && KeyForms::always_records(key_.key);
+    if (stream_unusable_ || escape_ == Escape::out_of_order ||
+        !(recurs_anyway || (broken_ && (has_body_ || few))))
+      return key_.fail(reason);
+    key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(has_body_ ? 4 : 16), reason);
   }
 
   /// Concludes the key's turn. Returns true if the buffers then hold the effect of one run.
-  bool verify(GraphUpdate built, Verifier<Runtime>& verifier, BodyRef<Runtime> body) {
+  bool verify(RecordedCall<Runtime>& call, Verifier<Runtime>& verifier, BodyRef<Runtime> body) {
     bool done = false;
     ScopeExit on_exception{[&] { report<Runtime>(verifier.undo()); }};
-    const Status verdict = verifier.compare(
-        static_cast<const typename Verifier<Runtime>::Contents*>(key_.note.get()),
-        [&] { return key_.graph->launch(stream_); }, [&] { return cache_->run_eagerly(stream_, body); },
-        done);
-    on_exception.dismiss();
+    Status verdict = escape_ == Escape::out_of_order ? escaped_ : call.hazard();
     if (verdict.ok()) {
-      key_.commit(built == GraphUpdate::in_place);
-    } else {
-      key_.fail(verdict);
+      verdict = verifier.compare(
+          static_cast<const typename Verifier<Runtime>::Contents*>(key_.note.get()),
+          [&] { return call.launch(); }, [&] { return cache_->run_eagerly(stream_, body, true); }, done);
     }
+    on_exception.dismiss();
+    history_.verified = true;
+    key_.note.reset();
+    if (!verdict.ok()) key_.fail(verdict);
+    call.conclude(escape_, escaped_);
     return done;
-  }
-
-  /// Launches the recording, and keeps it if it is complete and can replay. After an error that precedes the
-  /// launch, `ran` is false.
-  Status launch_captured(Result<SharedWork<Runtime>> recorded, bool& ran) {
-    if (complete_ && (!recorded || (*recorded)->hazard.ok())) {
-      STREAMGUARD_TRY_ASSIGN(const GraphUpdate built, build(std::move(recorded)));
-      ran = true;
-      return keep_and_launch(built);
-    }
-    STREAMGUARD_TRY_ASSIGN(SharedWork<Runtime> work, std::move(recorded));
-    if (complete_) key_.fail(work->hazard);
-    if (!work->safe_once) return work->hazard;
-    STREAMGUARD_TRY_ASSIGN(const auto graph, Executable<Runtime>::create(queue(), std::move(work)));
-    ran = true;
-    return graph->launch(stream_);
   }
 
   const std::shared_ptr<CacheState<Runtime>> cache_;
   KeyTurn key_;
   const Ref stream_;
-  typename StreamClaims<Runtime>::Claim claim_;
+  KeyHistory<Runtime>& history_;
+  CallerStream<Runtime> caller_{stream_, queue()->tracker};
   std::optional<CaptureSession<Runtime>> session_;
   Resources attached_;  ///< What the body has handed to the recording, which an eager call still uses.
+  Escape escape_ = Escape::unknown;
+  Status escaped_;  ///< What may have escaped from the recording.
+  bool has_body_ = true;
+  bool claimed_ = false;
   bool complete_ = true;
+  bool body_failed_ = false;
+  bool broken_ = false;  ///< Whether a call has invalidated the capture.
   bool stream_unusable_ = false;
 };
 

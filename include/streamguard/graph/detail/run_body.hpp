@@ -36,6 +36,9 @@ class BodyRef {
 
   Status operator()(Recording<Runtime>& recording) const { return call_(body_, recording); }
 
+  /// Returns a number that is the same for all bodies of one type.
+  [[nodiscard]] std::uintptr_t type() const noexcept { return reinterpret_cast<std::uintptr_t>(call_); }
+
  private:
   void* body_;
   Status (*call_)(void*, Recording<Runtime>&);
@@ -50,9 +53,9 @@ Result<SharedWork<Runtime>> capture(SharedContext<Runtime> context, BodyRef<Runt
   const ScopedDevice<Runtime> guard{context->device()};
   STREAMGUARD_TRY(guard.status());
   CaptureSession<Runtime> session{std::move(context), options};
-  STREAMGUARD_TRY(session.begin(stream));
+  STREAMGUARD_TRY(session.begin({stream}));
   auto recording = Access::make<Recording<Runtime>>(session);
-  return session.end(body(recording));
+  return session.finish(body(recording));
 }
 
 /// Runs `body` on `stream` itself: eagerly, or as part of the capture that the stream is in, which may be

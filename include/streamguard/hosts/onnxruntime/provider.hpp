@@ -48,12 +48,11 @@ class Provider : public OrtEp {
   }
 
   /// Creates state for each of the session's streams and graphs; see StreamLocal::create. Call it in `setup`.
-  /// Bodies of `compute` on one stream then run one at a time, so that concurrent runs never share a value,
-  /// and the device's work is finished before the derived class is destroyed. A graph's value outlives that
+  /// The device's work is then finished before the derived class is destroyed. A graph's value outlives that
   /// class.
   template <class T, class Make>
   Result<StreamLocal<Runtime, T>> make_stream_local(Make make) const {
-    session_->turns.require();
+    session_->has_stream_locals = true;
     return StreamLocal<Runtime, T>::create(streams().device(), std::move(make), streams().release_queue());
   }
 

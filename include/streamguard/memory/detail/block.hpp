@@ -30,6 +30,7 @@ struct alignas(cache_line) Block {
   // What the pool knows about a taken block.
   bool live = false;        ///< Whether the user has the block.
   bool plain = true;        ///< Whether only the stream that frees the block has a claim on it.
+  bool lendable = false;    ///< Whether only recordings have used the block, each of which has freed it.
   std::uint32_t holds = 0;  ///< The number of graphs and streams that keep the block from being reused.
   /// The identity of the stream that the block was allocated on, outside a capture.
   std::optional<std::uint64_t> identity;

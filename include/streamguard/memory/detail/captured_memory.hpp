@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -34,6 +36,8 @@ class GraphBlocks {
   /// The blocks that any later recording may use as scratch, by size.
   std::multimap<std::size_t, Block*> shared;
   std::set<const void*> sharers;  ///< The CapturedMemory of each graph that has used some of that scratch.
+  Counted<Sequence<Runtime>>
+      sequence;  ///< What keeps those graphs apart, or null if the blocks are not shared.
 
   void hold(const Lock& lock, Block& block) {
     held_.push_back(&block);
@@ -45,29 +49,52 @@ class GraphBlocks {
   std::vector<Block*> held_;
 };
 
+// Note [Equal calls, equal addresses]
+// A cache compares a new recording of a key with those that it has kept, so the same allocations have to give
+// the same addresses. Each recording therefore notes which block answered each series of requests, and a
+// later recording of its lineage borrows that block, unless the block has been in any hands outside a
+// recording. The cache launches the graphs of a lineage in order.
+
 /// What a pool has given to one capture. A block that the capture frees serves the capture again on the same
 /// stream. The caller holds the pool's lock, except when it calls `end`.
 template <class Runtime>
 class CapturedMemory final : public Participant {
  public:
   using Lock = typename PoolHeap<Runtime>::Lock;
+  /// The recordings of a lineage that have ended. The pool's lock guards the list.
+  using Lenders = std::vector<const CapturedMemory*>;
 
-  /// `pool` keeps the heap alive, unless the heap's owner keeps this object.
+  /// `pool` keeps the heap alive, unless the heap's owner keeps this object. `lenders` may be null.
   CapturedMemory(std::shared_ptr<const void> pool, PoolHeap<Runtime>& heap,
-                 std::shared_ptr<GraphBlocks<Runtime>> blocks, bool shares) noexcept
-      : pool_(std::move(pool)), heap_(heap), blocks_(std::move(blocks)), used_(heap), shares_(shares) {}
+                 std::shared_ptr<GraphBlocks<Runtime>> blocks, std::shared_ptr<Lenders> lenders) noexcept
+      : pool_(std::move(pool)),
+        heap_(heap),
+        blocks_(std::move(blocks)),
+        used_(heap),
+        shares_(blocks_->sequence),
+        lenders_(std::move(lenders)) {}
 
   ~CapturedMemory() override {
-    if (!shares_) return;
+    if (!shares_ && !lenders_) return;
     const Lock lock = heap_.lock();
     blocks_->sharers.erase(this);
+    if (lenders_) lenders_->erase(std::remove(lenders_->begin(), lenders_->end(), this), lenders_->end());
+  }
+
+  /// Returns the sequence of the shared scratch if the next allocation will be the first to use that scratch.
+  [[nodiscard]] Counted<Sequence<Runtime>> sequence_to_join() const noexcept {
+    return shares_ && blocks_->sharers.count(this) == 0 ? blocks_->sequence : nullptr;
   }
 
   Result<Block*> allocate(Lock& lock, std::size_t bytes, void* stream) {
     if (shares_) blocks_->sharers.insert(this);
     Blocks one;
     auto node = one.extract(one.emplace(nullptr, Use{}).first);
-    Block* block = reuse(bytes, stream, node);
+    const std::uint64_t series = ((series_ << 23U | series_ >> 41U) ^ bytes) * 0x9e3779b97f4a7c15U + 1;
+    Block** const answer = lenders_ ? &answers_.insert({series, nullptr}).first->second : nullptr;
+    if (lenders_) make_room(*lenders_);
+    Block* block = borrow(lock, series, bytes, stream, node.mapped().spare);
+    if (!block) block = reuse(bytes, stream, node);
     if (block) {
       heap_.set_live(lock, *block, true, stream);
     } else {
@@ -82,7 +109,10 @@ class CapturedMemory final : public Participant {
       node.mapped().spare = make_spare();
       blocks_->hold(lock, *block);
       on_exception.dismiss();
+      block->lendable = true;
     }
+    if (answer) *answer = block;
+    series_ = series;
     node.key() = block;
     live_.insert(std::move(node));
     return block;
@@ -113,6 +143,8 @@ class CapturedMemory final : public Participant {
   Status end(const Resources& needed) noexcept override {
     const Lock lock = heap_.lock();
     const Blocks live = std::exchange(live_, {});
+    for (const auto& each : live) each.first->lendable = false;
+    if (!answers_.empty()) lenders_->push_back(this);
     if (shares_) blocks_->shared.merge(freed_);
     freed_.clear();
     const auto is_sharer = [this](const auto& object) { return blocks_->sharers.count(object.get()) > 0; };
@@ -144,6 +176,37 @@ class CapturedMemory final : public Participant {
     return one.extract(one.insert({0, nullptr}));
   }
 
+  /// Returns the block that an earlier recording got for this series of requests, if it is to be had. See
+  /// Note [Equal calls, equal addresses].
+  Block* borrow(const Lock& lock, std::uint64_t series, std::size_t bytes, void* stream, Spare& spare) {
+    for (std::size_t i = 0; lenders_ && i < lenders_->size(); ++i) {
+      const CapturedMemory& lender = *(*lenders_)[i];
+      const auto answer = lender.answers_.find(series);
+      Block* const block = answer == lender.answers_.end() ? nullptr : answer->second;
+      if (!block || block->live || !block->lendable || block->bytes < bytes || lender.shares_ != shares_)
+        continue;
+      if (const auto own = find(freed_, *block); own != freed_.end()) {
+        if (block->stream != stream) continue;
+        spare = freed_.extract(own);
+      } else if (shares_) {
+        const auto common = find(blocks_->shared, *block);
+        if (common == blocks_->shared.end()) continue;
+        spare = blocks_->shared.extract(common);
+      } else {
+        spare = make_spare();
+        blocks_->hold(lock, *block);
+      }
+      return block;
+    }
+    return nullptr;
+  }
+
+  static BySize::iterator find(BySize& blocks, const Block& block) noexcept {
+    const auto [first, last] = blocks.equal_range(block.bytes);
+    const auto found = std::find_if(first, last, [&](const auto& each) { return each.second == &block; });
+    return found == last ? blocks.end() : found;
+  }
+
   /// Blocks are not split here, so a block that may stay allocated is at most twice the size that was asked
   /// for.
   Block* reuse(std::size_t bytes, void* stream, typename Blocks::node_type& node) noexcept {
@@ -165,6 +228,9 @@ class CapturedMemory final : public Participant {
   /// The blocks from outside the capture, which are released with this graph even if it shares scratch.
   GraphBlocks<Runtime> used_;
   const bool shares_;
+  const std::shared_ptr<Lenders> lenders_;
+  std::uint64_t series_ = 0;  ///< A hash of the sizes that were asked for so far.
+  std::unordered_map<std::uint64_t, Block*> answers_;
   Blocks live_;
   BySize freed_;
 };

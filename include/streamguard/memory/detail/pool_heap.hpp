@@ -16,7 +16,9 @@
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/memory/detail/arena.hpp"
+#include "streamguard/memory/detail/block_watches.hpp"
 #include "streamguard/memory/detail/segment_source.hpp"
+#include "streamguard/stream/detail/block_owners.hpp"
 #include "streamguard/stream/detail/device_wait.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -28,21 +30,25 @@ namespace detail {
 /// The common arena belongs to no stream. What is free there is free for everybody, and what waits there
 /// waits for the whole device.
 template <class Runtime>
-class PoolHeap {
+class PoolHeap final : BlockOwner {
  public:
   using Arena = detail::Arena<Runtime>;
   using Lock = std::unique_lock<std::mutex>;
 
   /// With `whole_blocks` each block is one allocation of the runtime, which outlives the heap if the block is
   /// live.
-  PoolHeap(DeviceId device, const MemoryPoolOptions& options, bool whole_blocks)
+  PoolHeap(DeviceId device, const MemoryPoolOptions& options, bool whole_blocks,
+           const BlockOwners& graphs = {})
       : device_(device),
         limit_(options.limit),
         whole_blocks_(whole_blocks),
-        source_(device, options.kind, options.source) {}
+        source_(device, options.kind, options.source) {
+    listing_.open(*this, graphs);
+  }
   PoolHeap(const PoolHeap&) = delete;
   PoolHeap& operator=(const PoolHeap&) = delete;
   ~PoolHeap() {
+    listing_.close();
     if (!source_.free_waits() && !segments_.empty())
       report<Runtime>(with_retry([&] { return wait_for_device<Runtime>(device_); }));
     for (const auto& [address, owned] : segments_) {
@@ -169,6 +175,7 @@ class PoolHeap {
       block.identity.reset();
       held_ -= block.bytes;
     } else {
+      watches_.end(block);
       arena.take_back(block);
       held_ += block.bytes;
     }
@@ -205,6 +212,7 @@ class PoolHeap {
   /// other block.
   bool free_in_order(const Lock& /*lock*/, Block& block, Arena& stream) noexcept {
     if (&arena_of(block) != &stream || &stream == &common_ || block.holds > 0) return false;
+    watches_.end(block);
     const std::lock_guard<SpinLock> guard{stream.lock};
     free_own(stream, block);
     return true;
@@ -289,6 +297,26 @@ class PoolHeap {
   };
   using Segments = std::map<std::uintptr_t, Owned>;
 
+  void find_blocks(std::vector<NamedAddress>& addresses, const Liveness& watch) override {
+    const Lock pool_lock = lock();
+    for (auto named = addresses.begin(); named != addresses.end();) {
+      const Owned* owned = owner_of(reinterpret_cast<const void*>(named->address));
+      if (!owned) {
+        ++named;
+        continue;
+      }
+      const std::lock_guard<SpinLock> guard{owned->arena->lock};
+      for (Block* block = owned->segment->first; block && named != addresses.end(); block = block->after) {
+        for (; named != addresses.end() && named->address - block->address < block->bytes; ++named) {
+          named->pooled = true;
+          if (!block->live) continue;
+          named->block = block->address;
+          watches_.add(*block, watch);
+        }
+      }
+    }
+  }
+
   template <class Call>
   static Status unlocked(Lock& lock, const Call& call) noexcept {
     lock.unlock();
@@ -337,6 +365,7 @@ class PoolHeap {
   STREAMGUARD_INLINE static void put(Arena& arena, Block& block) noexcept {
     Runtime::note_block(block.pointer(), block.bytes, false);
     block.plain = true;
+    block.lendable = false;
     arena.heap.put(block);
   }
 
@@ -551,6 +580,8 @@ class PoolHeap {
   std::size_t held_ = 0;
   std::size_t turn_ = 0;
   MemoryPoolStats totals_;
+  BlockWatches watches_;
+  BlockOwners::Listing listing_;
 };
 
 }  // namespace detail

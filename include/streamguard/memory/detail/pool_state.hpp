@@ -35,12 +35,13 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
  public:
   using Ref = StreamRef<Runtime>;
 
-  PoolState(DeviceId device, const MemoryPoolOptions& options, RecordingFinder<Runtime> finder)
+  PoolState(DeviceId device, const MemoryPoolOptions& options, RecordingFinder<Runtime> finder,
+            const BlockOwners& graphs)
       : kind(options.kind),
         release_threshold(options.release_threshold),
         shares_scratch_(options.graphs_share_scratch),
         finder_(std::move(finder)),
-        heap_(device, options, false) {}
+        heap_(device, options, false, graphs) {}
 
   const MemoryKind kind;
   const std::size_t release_threshold;
@@ -284,13 +285,28 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   std::shared_ptr<Captured> participant_in(OpenRecording<Runtime>& recording) {
     return recording.template participant<Captured>(this, [&] {
-      const auto fresh = share<GraphBlocks<Runtime>>(heap_);
-      Lock lock = heap_.lock();
-      if (shares_scratch_ && scratch_.expired()) scratch_ = fresh;
-      auto blocks = scratch_.lock();
-      lock.unlock();
-      return share<Captured>(this->shared_from_this(), heap_, blocks ? blocks : fresh, blocks != nullptr);
+      auto blocks = share<GraphBlocks<Runtime>>(heap_);
+      if (shares_scratch_) blocks = shared_scratch(std::move(blocks));
+      // The host writes to a pinned block at once, while an earlier graph may still be reading it.
+      using Lenders = typename Captured::Lenders;
+      auto lenders = recording.lineage && kind == MemoryKind::device
+                         ? recording.lineage->template shared<Lenders>(this, [] { return share<Lenders>(); })
+                         : nullptr;
+      return share<Captured>(this->shared_from_this(), heap_, std::move(blocks), std::move(lenders));
     });
+  }
+
+  /// A recording in an eager step of a graph that uses the scratch gets `own` in its place.
+  std::shared_ptr<GraphBlocks<Runtime>> shared_scratch(std::shared_ptr<GraphBlocks<Runtime>> own) {
+    auto sequence = Counted<Sequence<Runtime>>::make(device());
+    Lock lock = heap_.lock();
+    const auto scratch = scratch_.lock();
+    if (!scratch) {
+      own->sequence = std::move(sequence);
+      scratch_ = own;
+    }
+    lock.unlock();
+    return scratch && !scratch->sequence->is_entered() ? scratch : own;
   }
 
   /// What the pool has given to an open recording, and whether that recording may use a block from outside.
@@ -315,16 +331,21 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   }
 
   /// Finds what the pool has given to the capture that the stream is in.
-  Status find_captured(Ref stream, std::shared_ptr<Captured>& captured) {
+  Status find_captured(Ref stream, std::shared_ptr<Captured>& captured, bool allocates = false) {
     typename Runtime::CaptureInfo capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
     if (const auto recording = finder_.find(capture.graph)) {
       captured = participant_in(*recording);
+      if (!allocates || !shares_scratch_) return {};
+      Lock lock = heap_.lock();
+      const auto sequence = captured->sequence_to_join();
+      lock.unlock();
+      if (sequence) recording->add(Sequences<Runtime>{sequence});
       return {};
     }
     const Lock lock = heap_.lock();
     auto& known = unfollowed_.insert({capture.id, nullptr}).first->second;
-    if (!known) known = share<Captured>(nullptr, heap_, share<GraphBlocks<Runtime>>(heap_), false);
+    if (!known) known = share<Captured>(nullptr, heap_, share<GraphBlocks<Runtime>>(heap_), nullptr);
     captured = known;
     return {};
   }
@@ -338,7 +359,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   STREAMGUARD_NOINLINE Status allocate_in_capture(Ref stream, std::size_t bytes, void*& pointer) {
     std::shared_ptr<Captured> captured;
-    STREAMGUARD_TRY(find_captured(stream, captured));
+    STREAMGUARD_TRY(find_captured(stream, captured, true));
     Lock lock = heap_.lock();
     STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle));
     pointer = block->pointer();
@@ -346,8 +367,10 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   }
 
   Status free_captured(const Lock& lock, Captured& captured, Block& block, void* stream, bool in_order) {
+    const std::uint32_t holds = block.holds;
     hold_for_users(lock, block);
     forget_users(&block);
+    block.lendable = block.lendable && block.holds == holds;
     // What the host writes to pinned memory is not in the stream's order.
     captured.free(lock, block, stream, in_order && kind == MemoryKind::device);
     return {};

@@ -89,6 +89,8 @@ struct RuntimeContract {
   /// else.
   static Status flush(Stream stream, Event flush_event) noexcept;
   static Status stream_priority(Stream stream, int& priority) noexcept;
+  /// Gives the flags of a stream that is neither special nor capturing.
+  static Status stream_flags(Stream stream, StreamFlags& flags) noexcept;
   /// [device] Gives a number that stands for the compute units that the stream may use. The number differs
   /// from the null stream's if the stream has only a part of its device.
   static Status compute_units(Stream stream, std::uint64_t& units) noexcept;
@@ -101,6 +103,9 @@ struct RuntimeContract {
   static Status sync_stream(Stream stream) noexcept;
   /// [relaxed] The stream must not be capturing.
   static Status query_stream(Stream stream, bool& done) noexcept;
+  /// [relaxed] A stream that has had work since it was last found idle is `busy` or `idle_now`,
+  /// even if that work is over. The stream must not be capturing.
+  static Status look_at_stream(Stream stream, Activity& activity) noexcept;
   /// Calls `Callback(data)` exactly once, even after a device error. The stream is not capturing.
   template <void (*Callback)(void*)>
   static Status add_callback(Stream stream, void* data) noexcept;
@@ -191,6 +196,11 @@ struct RuntimeContract {
   static Status unpin(void* memory) noexcept;
   /// [device] Harms no capture.
   static Status locate(const void* address, MemoryPlace& place) noexcept;
+  /// [device] Gives the runtime's allocation that holds the address, or 0 bytes. Harms no capture.
+  static Status find_allocation(const void* address, void*& start, std::size_t& bytes) noexcept;
+  /// [device] Gives a number that no earlier allocation at this address had, or 0 if nothing is allocated
+  /// there. Harms no capture.
+  static Status allocation_identity(const void* address, std::uint64_t& identity) noexcept;
   /// [device] Copies between any two kinds of memory.
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept;
   /// Refuses what the runtime would accept and get wrong. Makes no runtime call.
@@ -223,8 +233,8 @@ struct GraphsContract {
   /// Whether the runtime has conditional nodes. The members under "Conditional nodes" exist only if this is
   /// true.
   static constexpr bool has_conditional_nodes = LikeCuda;
-  /// Whether the runtime gives the sizes of a kernel's arguments. If it does, `argument_sizes` exists, and
-  /// otherwise `read_arguments` exists.
+  /// Whether `argument_sizes` is cheap and always works. Otherwise `read_kernel` does not tell whether a
+  /// function is a module's.
   static constexpr bool tells_argument_sizes = LikeCuda;
   /// Whether the host may not see a Readback until an event has been recorded behind it.
   static constexpr bool readbacks_need_fence = !LikeCuda;
@@ -237,6 +247,11 @@ struct GraphsContract {
   static bool can_branch(const GraphProfile& graph) noexcept;
   /// Whether a node that fills pinned memory does not run in a launch.
   static bool loses_pinned_fills() noexcept;
+  /// Whether a captured launch of a module function loses its partial last block, if it had one.
+  static bool drops_partial_blocks() noexcept;
+  /// Whether capturing so many nodes, updating the changed ones and launching the graph takes the host less
+  /// time than eager calls.
+  static bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept;
   /// How many node updates an executable graph may take before it is rebuilt.
   static std::size_t update_budget(std::size_t node_count) noexcept;
   /// Refuses what the runtime would accept and get wrong. Makes no runtime call.
@@ -260,18 +275,20 @@ struct GraphsContract {
   static Status destroy_node(Node node) noexcept;
   static Status child_graph(Node node, Graph& child) noexcept;
   static Status nodes(Graph graph, std::vector<Node>& found);
-  static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to);
+  static Status list(Graph graph, GraphListing<Node>& listing);
+  static Status is_empty(Graph graph, bool& empty) noexcept;
   /// Replaces the edges `from[i]` to `to[i]`, which are all of the graph's edges or none, by a chain through
   /// `order`.
   static Status rewire(Graph graph, const std::vector<Node>& from, const std::vector<Node>& to,
                        const std::vector<Node>& order);
+  static Status read_kind(Node node, NodeKind& kind) noexcept;
   /// An update in place needs equal kinds and equal variants.
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept;
   /// The memory that a node of the kind `allocation` takes or frees.
   static Status read_allocation(Node node, Allocation& allocation) noexcept;
   static Status read_fill(Node node, Memset& memset) noexcept;
   static Status read_host_call(Node node, HostCall& call) noexcept;
-  /// The event that a node records or waits for. This function exists only without `events_outlive_streams`.
+  /// The event that a node records or waits for.
   static Status read_event(Node node, NodeKind kind, Event& event) noexcept;
 
   /// Answers the queries that need to inspect a whole graph, including its children. A Reader inspects the
@@ -282,6 +299,12 @@ struct GraphsContract {
     /// Makes a captured copy fit to replay, or fails with `not_replayable`. Fails with `unsupported` if the
     /// runtime does not tell what the node copies. A source or target that is not a plain address is null.
     Status admit_copy(Node node, CopyReach& copy);
+    // The next three functions add details only for what their plain results leave out. They fail with
+    // `unsupported` if the runtime does not tell.
+    Status describe_copy(Node node, Copy& copy, Details& details);
+    Status describe_fill(Node node, Memset& fill, Details& details);
+    /// Describes what no single node tells. Call this function after the other two.
+    Status describe_rest(bool has_module_kernels, Details& details);
     /// Fails with `unavailable` if the runtime would lose nodes of this graph.
     Status require_sound();
     /// Whether `read_fill` is known to say all that the node does.
@@ -351,9 +374,13 @@ struct GraphsContract {
 
   /// Tells whether `function` is a module's function or the host's address of a `__global__` function.
   static Status is_module_function(const void* function, bool& module) noexcept;
+  /// Fails with `unsupported` if the sizes cannot be found.
   static Status argument_sizes(const KernelCall& call, std::vector<std::size_t>& sizes);
-  /// A kernel node's own copy of its arguments, which lasts as long as the node.
-  static Status read_arguments(Node node, void**& arguments) noexcept;
+  /// Gives a node's launch, whose arguments last as long as the node. Adds details for what `call` leaves
+  /// out.
+  static Status read_kernel(Node node, KernelCall& call, Details& details);
+  /// Returns the kernel's name in its code, or null.
+  static const char* kernel_name(const KernelCall& call) noexcept;
   /// On a capturing stream the kernel is recorded or refused, never run at once.
   static Status launch_kernel(Stream stream, KernelCall call) noexcept;
 };

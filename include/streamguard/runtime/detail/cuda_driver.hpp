@@ -67,6 +67,12 @@ class CudaDriver {
   const Entry<CUstream, CUevent, unsigned> wait_event{"cuStreamWaitEvent"};
   const Entry<CUdeviceptr, unsigned short, std::size_t, CUstream> fill_16{"cuMemsetD16Async"};
   const Entry<CUdeviceptr, unsigned, std::size_t, CUstream> fill_32{"cuMemsetD32Async"};
+  const Entry<void*, CUpointer_attribute, CUdeviceptr> pointer_attribute{"cuPointerGetAttribute"};
+  const Entry<unsigned, CUpointer_attribute*, void**, CUdeviceptr> pointer_attributes{
+      "cuPointerGetAttributes"};
+  const Entry<CUgraphNode, CUDA_KERNEL_NODE_PARAMS*> kernel_node{"cuGraphKernelNodeGetParams"};
+  const Entry<CUgraphNode, CUkernelNodeAttrID, CUkernelNodeAttrValue*> kernel_node_attribute{
+      "cuGraphKernelNodeGetAttribute"};
   const Entry<CUgraphExec, CUstream> launch_graph{"cuGraphLaunch"};
   const Entry<CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, CUstream,
               void**, void**>
@@ -96,6 +102,7 @@ class CudaDriver {
   const Entry<int*, CUfunction_attribute, CUfunction> get_attribute{"cuFuncGetAttribute"};
   const Entry<CUfunction, CUfunction_attribute, int> set_attribute{"cuFuncSetAttribute"};
   const Entry<CUfunction, std::size_t, std::size_t*, std::size_t*> parameter{"cuFuncGetParamInfo", 12040};
+  const Entry<const char**, CUfunction> function_name{"cuFuncGetName", 12030};
   const Entry<CUfunction*, CUkernel> kernel_function{"cuKernelGetFunction"};
 
   static constexpr int max_devices = 128;

@@ -41,6 +41,36 @@ struct CudaKernels {
     }
   }
 
+  static Status read_kernel(Node node, KernelCall& call, Details& details) {
+    CUDA_KERNEL_NODE_PARAMS p{};
+    CUkernelNodeAttrValue value{};
+    STREAMGUARD_TRY(
+        Cuda::check_driver(Cuda::driver().kernel_node(node, &p), "cuGraphKernelNodeGetParams", node));
+    if (!p.func) {
+      STREAMGUARD_TRY(
+          Cuda::check_driver(Cuda::driver().kernel_function(&p.func, p.kern), "cuKernelGetFunction"));
+    }
+    const LaunchConfig config{
+        {p.gridDimX, p.gridDimY, p.gridDimZ}, {p.blockDimX, p.blockDimY, p.blockDimZ}, p.sharedMemBytes};
+    call = {p.func, config, true, p.kernelParams};
+    if (!call.arguments) call.take_packed(p.extra, CU_LAUNCH_PARAM_END);
+    STREAMGUARD_TRY(Cuda::check_driver(
+        Cuda::driver().kernel_node_attribute(node, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &value),
+        "cuGraphKernelNodeGetAttribute", node));
+    const auto& cluster = value.clusterDim;
+    if ((cluster.x | cluster.y | cluster.z) > 1)
+      details.insert(details.end(), {cluster.x, cluster.y, cluster.z});
+    return {};
+  }
+
+  static const char* kernel_name(const KernelCall& call) noexcept {
+    CUfunction function = nullptr;
+    const char* name = nullptr;
+    return resolve(call, function).ok() && Cuda::driver().function_name(&name, function) == cudaSuccess
+               ? name
+               : nullptr;
+  }
+
   static Status launch_kernel(Stream stream, KernelCall call) noexcept {
     return with_params(call, [&](const CUDA_KERNEL_NODE_PARAMS& p) {
       return Cuda::check_driver(

@@ -2,6 +2,7 @@
 
 // The types that the graph layers and a runtime exchange.
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -57,7 +58,20 @@ struct KernelCall {
   void** arguments = nullptr;
   void* packed = nullptr;
   std::size_t packed_bytes = 0;
+
+  /// Takes the packed buffer from a launch's list of extra options, in which both vendors use 1 for the
+  /// buffer, 2 for its size, and `end` for the end.
+  void take_packed(void* const* extra, const void* end) noexcept {
+    for (; extra && extra[0] != end; extra += 2) {
+      const auto option = reinterpret_cast<std::uintptr_t>(extra[0]);
+      if (option == 1) packed = extra[1];
+      if (option == 2) packed_bytes = *static_cast<const std::size_t*>(extra[1]);
+    }
+  }
 };
+
+/// Numbers that are equal for two nodes if the nodes do the same in some respect.
+using Details = std::vector<std::uint64_t>;
 
 struct Copy {
   void* to = nullptr;
@@ -83,6 +97,23 @@ struct CopyReach {
     return {p.dstPtr.ptr, p.srcPtr.ptr, bytes(p.dstPtr, p.dstPos), bytes(p.srcPtr, p.srcPos)};
   }
 };
+
+/// Adds what a 3D copy does besides its two addresses.
+template <class Params>
+void add_copy_details(const Params& p, Details& details) {
+  details.insert(
+      details.end(),
+      {p.extent.width, p.extent.height, p.extent.depth, p.srcPos.x, p.srcPos.y, p.srcPos.z, p.dstPos.x,
+       p.dstPos.y, p.dstPos.z, p.srcPtr.pitch, p.srcPtr.ysize, p.dstPtr.pitch, p.dstPtr.ysize,
+       reinterpret_cast<std::uintptr_t>(p.srcArray), reinterpret_cast<std::uintptr_t>(p.dstArray)});
+}
+
+/// Returns whether a 3D copy is of one run of bytes between two plain addresses.
+template <class Params>
+bool is_linear_copy(const Params& p) noexcept {
+  return !p.srcArray && !p.dstArray && p.extent.height == 1 && p.extent.depth == 1 &&
+         (p.srcPos.x | p.srcPos.y | p.srcPos.z | p.dstPos.x | p.dstPos.y | p.dstPos.z) == 0;
+}
 
 struct Allocation {
   const void* address = nullptr;
@@ -113,6 +144,20 @@ struct Placement {
   Graph graph = nullptr;
   const Node* after = nullptr;
   std::size_t count = 0;
+};
+
+/// The nodes of a graph, and its edges, each of which leads from `from[i]` to `to[i]`.
+template <class Node>
+struct GraphListing {
+  std::vector<Node> nodes;
+  std::vector<Node> from;
+  std::vector<Node> to;
+
+  /// Returns whether the edges make one chain of all the nodes, and both are listed in its order.
+  [[nodiscard]] bool is_chain_in_order() const noexcept {
+    return from.size() + 1 == nodes.size() && std::equal(from.begin(), from.end(), nodes.begin()) &&
+           std::equal(to.begin(), to.end(), nodes.begin() + 1);
+  }
 };
 
 /// Fills `items` through a call that gives the count for a null pointer, and the items otherwise.

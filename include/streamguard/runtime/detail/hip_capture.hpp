@@ -26,13 +26,30 @@ struct HipCapture {
     });
   }
 
-  static Status edges(Graph graph, std::vector<Node>& from, std::vector<Node>& to) {
+  /// HIP sorts the nodes in each call that lists or counts them, which takes ten times as long as listing the
+  /// edges. So the nodes of a chain are taken from its edges.
+  static Status list(Graph graph, GraphListing<Node>& listing) {
+    auto& [all, from, to] = listing;
     to.clear();
-    return fetch_all(from, [&](Node* out, std::size_t& count) {
+    STREAMGUARD_TRY(fetch_all(from, [&, &to = to](Node* out, std::size_t& count) {
       to.resize(count);
       return Hip::check(hipGraphGetEdges(graph, out, out ? to.data() : nullptr, &count), "hipGraphGetEdges",
                         graph);
-    });
+    }));
+    std::size_t roots = 0;
+    if (!from.empty() && std::equal(from.begin() + 1, from.end(), to.begin()))
+      STREAMGUARD_TRY(count_roots(graph, roots));
+    if (roots != 1) return nodes(graph, all);
+    all = from;
+    all.push_back(to.back());
+    return {};
+  }
+
+  static Status is_empty(Graph graph, bool& empty) noexcept {
+    std::size_t roots = 0;
+    Status status = count_roots(graph, roots);
+    empty = roots == 0;
+    return status;
   }
 
   static Status begin_capture(Stream stream, CaptureMode mode) noexcept {
@@ -60,6 +77,10 @@ struct HipCapture {
   }
 
  private:
+  static Status count_roots(Graph graph, std::size_t& count) noexcept {
+    return Hip::check(hipGraphGetRootNodes(graph, nullptr, &count), "hipGraphGetRootNodes", graph);
+  }
+
   // On failure HIP writes an uninitialised pointer to `graph`.
   static Status end(Stream stream, Graph& graph) noexcept {
     const auto lock = lock_node_ids();  // Ending a capture adds a node temporarily.
@@ -75,12 +96,11 @@ struct HipCapture {
     if (!capture.graph) return {};
     const std::vector<Node> tips(capture.tips, capture.tips + capture.tip_count);
 
-    std::vector<Node> leaves;
-    std::vector<Node> inner;
-    std::vector<Node> successors;
-    STREAMGUARD_TRY(nodes(capture.graph, leaves));
-    STREAMGUARD_TRY(edges(capture.graph, inner, successors));
-    remove_all(leaves, inner);
+    GraphListing<Node> listing;
+    STREAMGUARD_TRY(list(capture.graph, listing));
+    const bool is_chain = listing.is_chain_in_order();
+    std::vector<Node> leaves(is_chain ? listing.nodes.end() - 1 : listing.nodes.begin(), listing.nodes.end());
+    if (!is_chain) remove_all(leaves, std::move(listing.from));
     std::vector<Node> unjoined = leaves;
     remove_all(unjoined, tips);
 

@@ -39,6 +39,13 @@ struct HipNodes : HipCapture {
                       "hipGraphAddDependencies", graph);
   }
 
+  STREAMGUARD_INLINE static Status read_kind(Node node, NodeKind& kind) noexcept {
+    int type = 0;
+    STREAMGUARD_TRY(type_of(node, type));
+    kind = kind_of(type);
+    return {};
+  }
+
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept {
     int type = 0;
     STREAMGUARD_TRY(type_of(node, type));
@@ -135,6 +142,16 @@ struct HipNodes : HipCapture {
     const auto lock = lock_node_ids();
     return Hip::check(hipGraphAddChildGraphNode(&node, at.graph, at.after, at.count, child),
                       "hipGraphAddChildGraphNode", child);
+  }
+
+  /// Adds the kernel to a graph that is then destroyed.
+  static Status try_as_node(const KernelCall& call) noexcept {
+    Graph scratch = nullptr;
+    Node node = nullptr;
+    STREAMGUARD_TRY(create_graph(scratch));
+    Status status = add(node, {scratch}, call);
+    keep_first(status, destroy_graph(scratch));
+    return status;
   }
 
   // These functions read and add nodes with HIP's own parameter types.

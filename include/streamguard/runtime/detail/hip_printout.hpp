@@ -66,33 +66,39 @@ class HipPrintout {
     return found == copies_.end() ? nullptr : &found->second;
   }
 
-  /// Tells whether the parameters of every kernel and fill say all that the drawing does. Call it after
-  /// `read`.
-  Status has_plain_nodes(hipGraph_t graph, bool& plain) const {
+  /// Adds what the drawing tells of partial blocks and of the depth of fills, which is nothing if the
+  /// parameters of each node say it all. `told` is false if there is no such drawing. Call this function
+  /// after `read`.
+  Status read_hidden(hipGraph_t graph, Details& hidden, bool& told) const {
     constexpr unsigned verbose = 1;
     // HIP formats a verbose entry, with the kernel's name, into 4,096 bytes and does not check the length.
-    plain = longest_entry_ > 0 && longest_entry_ < 3000;
-    if (!plain) return {};
+    told = longest_entry_ > 0 && longest_entry_ < 3000;
+    if (!told) return {};
     std::string text;
     STREAMGUARD_TRY(print(graph, verbose, text));
-    plain = shows_plain_nodes(text);
+    told = parse_hidden(text, hidden);
     return {};
   }
 
-  static bool shows_plain_nodes(std::string_view text) {
-    bool plain = !text.empty();
+  static bool parse_hidden(std::string_view text, Details& hidden) {
+    bool told = !text.empty();
+    std::uint64_t index = 0;
     for_each_node(text, [&](std::string_view /*name*/, std::string_view entry) {
+      ++index;
       if (entry.find("\nKERNEL\n") != std::string_view::npos) {
         // The numbers are the grid, the block, from HIP 7 on the threads of a partial block, and the shared
         // memory.
         const auto n = numbers_after(R"(\<\<\<)", entry.substr(0, entry.find(R"(\>\>\>)")));
-        plain = plain && (n.size() == 7 || (n.size() == 10 && (n[6] | n[7] | n[8]) == 0));
+        told = told && (n.size() == 7 || n.size() == 10);
+        if (n.size() == 10 && (n[6] | n[7] | n[8]) != 0)
+          hidden.insert(hidden.end(), {index, n[6], n[7], n[8]});
       } else if (entry.find("| depth}") != std::string_view::npos) {
         const auto n = numbers_after("| depth}", entry);
-        plain = plain && !n.empty() && n.back() == 1;
+        told = told && !n.empty();
+        if (!n.empty() && n.back() != 1) hidden.insert(hidden.end(), {index, n.back()});
       }
     });
-    return plain;
+    return told;
   }
 
  private:

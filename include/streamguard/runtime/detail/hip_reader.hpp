@@ -30,8 +30,7 @@ class HipReader {
     if (!copy.to || !copy.from || HipNodes::is_old_linear_copy(type)) return {};
     hipMemcpy3DParms params{};
     STREAMGUARD_TRY(HipNodes::read(node, params));
-    // A node that a 1D call made has no such parameters, or no pitch.
-    if (params.dstPtr.ptr != copy.to || params.dstPtr.pitch == 0) return {};
+    if (is_of_1d_call(params, copy)) return {};
     reach = CopyReach::of(params);
     return admit_pitched(node, params);
   }
@@ -48,12 +47,50 @@ class HipReader {
   /// Whether the parameters of the graph's kernels and fills say all that HIP tells about them.
   Status has_plain_nodes(bool& plain) {
     if (!plain_) {
+      Details hidden;
       STREAMGUARD_TRY(print());
-      STREAMGUARD_TRY(printout_->has_plain_nodes(graph_, plain));
-      plain_ = plain;
+      STREAMGUARD_TRY(printout_->read_hidden(graph_, hidden, plain));
+      plain_ = plain && hidden.empty();
     }
     plain = *plain_;
     return {};
+  }
+
+  Status describe_copy(Node node, Copy& copy, Details& details) {
+    bool linear = false;
+    STREAMGUARD_TRY(read_copy(node, copy, linear));
+    const bool has_ends = copy.to && copy.from;
+    if (linear && !has_ends)
+      return {Errc::unsupported, "HIP does not tell which symbol one of its copies uses"};
+    if (Hip::quirks().old_node_types && linear) return {};
+    hipMemcpy3DParms params{};
+    STREAMGUARD_TRY(HipNodes::read(node, params));
+    if (linear && is_of_1d_call(params, copy)) return {};
+    if ((!copy.to && !params.dstArray) || (!copy.from && !params.srcArray)) return untold();
+    add_copy_details(params, details);
+    return {};
+  }
+
+  Status describe_fill(Node node, Memset& fill, Details& details) {
+    hipMemsetParams params{};
+    STREAMGUARD_TRY(HipNodes::read(node, params));
+    fill = memset_of(params);
+    bool linear = false;
+    STREAMGUARD_TRY(is_linear_fill(node, linear));
+    if (!linear) details.insert(details.end(), {params.width, params.height, params.pitch});
+    has_deep_fills_ = has_deep_fills_ || !linear;
+    return {};
+  }
+
+  /// Only a module launch can have a partial last block.
+  Status describe_rest(bool has_module_kernels, Details& details) {
+    if (!has_deep_fills_ && (!has_module_kernels || Hip::quirks().captures_drop_partial_blocks)) return {};
+    bool told = false;
+    STREAMGUARD_TRY(print());
+    STREAMGUARD_TRY(printout_->read_hidden(graph_, details, told));
+    // HIP 5.2 draws nothing, and captures no fill of several slices.
+    if (told || Hip::quirks().old_node_types) return {};
+    return {Errc::unsupported, "HIP does not tell whether it has a partial last block or a 3D fill"};
   }
 
   Status is_linear_fill(Node node, bool& linear) {
@@ -95,6 +132,11 @@ class HipReader {
   }
 
  private:
+  /// A node that a 1D call made has no such parameters, or no pitch.
+  static bool is_of_1d_call(const hipMemcpy3DParms& params, const Copy& copy) noexcept {
+    return params.dstPtr.ptr != copy.to || params.dstPtr.pitch == 0;
+  }
+
   Status print() {
     if (printout_) return {};
     HipPrintout printout;
@@ -157,8 +199,7 @@ class HipReader {
     hipMemcpy3DParms p{};
     STREAMGUARD_TRY(HipNodes::read(node, p));
     copy = {p.dstPtr.ptr, p.srcPtr.ptr, p.extent.width};
-    linear = p.extent.height == 1 && p.extent.depth == 1 &&
-             (p.srcPos.x | p.srcPos.y | p.srcPos.z | p.dstPos.x | p.dstPos.y | p.dstPos.z) == 0;
+    linear = is_linear_copy(p);
     return {};
   }
 
@@ -192,6 +233,7 @@ class HipReader {
   Hip::NativeGraph graph_;
   std::optional<HipPrintout> printout_;
   std::optional<bool> plain_;
+  bool has_deep_fills_ = false;
   std::size_t old_copy_offset_ = 0;
 };
 

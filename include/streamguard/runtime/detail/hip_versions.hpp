@@ -101,6 +101,8 @@ struct HipQuirks {
   bool leaks_invalidated_graph = !before(6, 2) && before(6, 4);
   /// A module launch runs at once even on a capturing stream. This was seen on 5.2.
   bool module_launches_escape = before(5, 7);
+  /// A captured module launch drops its partial last block, and nothing in the node shows that it had one.
+  bool captures_drop_partial_blocks = before(7, 0);
   /// A cooperative launch may become a node, as it does on 6.4.3.
   bool captures_cooperative_launches = !before(6, 4);
   /// A cooperative launch may run at once in a capture, as it does on 6.3.3. The releases between these two

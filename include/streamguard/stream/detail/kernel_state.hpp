@@ -31,14 +31,15 @@ struct KernelState {
     invalid,
   };
   enum class Origin : unsigned char { host, module, unknown };
+  /// Some of the typed arguments. Each value includes those before it.
+  enum class Arguments : unsigned char { none, pointers, pointers_and_numbers, all };
 
   const void* function;
   LaunchConfig config;
   Form form;
   Origin origin;
-  /// Writes the address of each typed argument, or with `only_pointers` of each that is a pointer, and
-  /// returns the end of the addresses written.
-  void** (*locate)(const char* arguments, void** addresses, bool only_pointers);
+  /// Writes the addresses of the `wanted` arguments, and returns the end of the addresses written.
+  void** (*locate)(const char* arguments, void** addresses, Arguments wanted);
   std::size_t bytes;
   Words<16> arguments;
   std::shared_ptr<void*> held{};
@@ -102,7 +103,7 @@ struct KernelState {
     void* addresses[max_arguments];
     addresses[0] = data;  // HIP 5.2 refuses a node without an argument list, even if the kernel takes none.
     if (form == Form::typed) {
-      locate(data, addresses, false);
+      locate(data, addresses, Arguments::all);
       return use(KernelCall{function, config, false, addresses});
     }
     const std::size_t count = list_untyped(addresses);
@@ -131,11 +132,12 @@ struct KernelState {
       } else {
         const auto graph = share<GraphHandle<Runtime>>();
         typename Runtime::Node node = nullptr;
-        void** copied = nullptr;
+        KernelCall copied;
+        Details none;
         STREAMGUARD_TRY(graph->create(Graphs::create_graph));
         STREAMGUARD_TRY(Graphs::add(node, {graph->get()}, call));
-        STREAMGUARD_TRY(Graphs::read_arguments(node, copied));
-        held = {graph, copied};
+        STREAMGUARD_TRY(Graphs::read_kernel(node, copied, none));
+        held = {graph, copied.arguments};
         form = Form::held;
         arguments = {};
       }
@@ -143,12 +145,12 @@ struct KernelState {
     });
   }
 
-  /// Calls `visit(word)` for the place of each argument that is known to be a pointer.
+  /// Calls `visit(word)` for the first word of each typed argument that is `wanted`.
   template <class Visit>
-  void for_each_pointer(const Visit& visit) const {
+  void for_each(Arguments wanted, const Visit& visit) const {
     if (form != Form::typed) return;
     void* addresses[max_arguments];
-    void** const end = locate(reinterpret_cast<const char*>(arguments.data()), addresses, true);
+    void** const end = locate(reinterpret_cast<const char*>(arguments.data()), addresses, wanted);
     std::for_each(addresses, end, [&](void* word) { visit(*static_cast<std::uint64_t*>(word)); });
   }
 

@@ -1,15 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "streamguard/core/detail/attachment.hpp"
 #include "streamguard/core/detail/liveness.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
-#include "streamguard/stream/detail/mark.hpp"
+#include "streamguard/stream/detail/sequence.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -26,6 +28,54 @@ class Participant {
   /// Is called when the recording ends. An error fails the recording. `needed` is all that the recording
   /// keeps alive, including what the graphs inside it need.
   virtual Status end(const Resources& needed) noexcept = 0;
+};
+
+/// What the participants of one key's recordings have in common, so that equal calls get equal addresses.
+/// Only one of those recordings is open at a time.
+class Lineage {
+ public:
+  /// Returns what the living participants of `owner` share, which `make()` gives if there are none.
+  template <class Kind, class Make>
+  std::shared_ptr<Kind> shared(const void* owner, const Make& make) {
+    const auto is_gone = [](const auto& each) { return each.second.expired(); };
+    shared_.erase(std::remove_if(shared_.begin(), shared_.end(), is_gone), shared_.end());
+    for (const auto& [whose, weak] : shared_) {
+      if (auto known = whose == owner ? weak.lock() : nullptr) return std::static_pointer_cast<Kind>(known);
+    }
+    make_room(shared_);
+    std::shared_ptr<Kind> made = make();
+    shared_.emplace_back(owner, made);
+    return made;
+  }
+
+ private:
+  std::vector<std::pair<const void*, std::weak_ptr<void>>> shared_;
+};
+
+/// A recording whose streams can leave the capture for a while.
+template <class Runtime>
+class Pausable {
+ public:
+  Pausable() = default;
+  Pausable(const Pausable&) = delete;
+  Pausable& operator=(const Pausable&) = delete;
+
+  /// Returns whether the recording can pause, and `stream` would capture again afterwards.
+  virtual Result<bool> can_pause(StreamRef<Runtime> stream) = 0;
+  /// Call `resume` afterwards, even if this function fails.
+  virtual Status pause() noexcept = 0;
+  virtual Status resume() noexcept = 0;
+
+ protected:
+  ~Pausable() = default;
+};
+
+/// What a graph depends on besides its nodes and the objects that it keeps.
+template <class Runtime>
+struct Ties {
+  Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the graph uses.
+  /// Flags that end with the StreamLocal values of the recorded stream that the graph uses.
+  std::vector<Liveness> stream_values;
 };
 
 /// An Event that a graph records or waits for.
@@ -66,8 +116,16 @@ class OpenRecording {
 
   const DeviceId device;
   const ThreadId thread = this_thread();  ///< The thread that began the recording.
-  /// The stream that the recording began on. This member is set before others can find the recording.
-  typename Runtime::Stream stream = nullptr;
+
+  // The next four members are set before others can find the recording.
+  typename Runtime::Stream stream = nullptr;  ///< The stream that the recording began on.
+  /// The identity of that stream, if the graph will be launched there and may use its StreamLocal values.
+  std::optional<std::uint64_t> home;
+  Lineage* lineage = nullptr;  ///< The lineage, or null unless a cache makes the recording.
+  Pausable<Runtime>* session = nullptr;
+
+  /// Whether something holds a point of the capture, or has forked a stream that the session does not know.
+  std::atomic<bool> has_outside_parts{false};
 
   /// The graph that is being built, which changes at each eager step.
   std::atomic<NativeGraph> graph{nullptr};
@@ -85,6 +143,35 @@ class OpenRecording {
   void add(const OutsideEvents<Runtime>& more) {
     const std::lock_guard<std::mutex> lock{mutex_};
     events_.insert(events_.end(), more.begin(), more.end());
+  }
+
+  void add(const Sequences<Runtime>& scratch) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    ties_.scratch.insert(ties_.scratch.end(), scratch.begin(), scratch.end());
+  }
+
+  void add_stream_value(std::shared_ptr<const void> value, const Liveness& liveness) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    if (std::find(resources_.begin(), resources_.end(), value) != resources_.end()) return;
+    make_room(resources_);
+    ties_.stream_values.push_back(liveness);
+    resources_.push_back(std::move(value));
+  }
+
+  /// Notes a launch of a module function that is known to have only whole blocks.
+  void add_whole_launch(Node node) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    whole_launches_.push_back(node);
+  }
+
+  [[nodiscard]] std::vector<Node> take_whole_launches() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::exchange(whole_launches_, {});
+  }
+
+  [[nodiscard]] Ties<Runtime> take_ties() noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return std::exchange(ties_, {});
   }
 
   [[nodiscard]] OutsideEvents<Runtime> take_events() noexcept {
@@ -127,6 +214,7 @@ class OpenRecording {
   [[nodiscard]] Liveness watch() {
     const std::lock_guard<std::mutex> lock{mutex_};
     liveness_.start();
+    has_outside_parts = true;
     return liveness_;
   }
 
@@ -170,6 +258,8 @@ class OpenRecording {
   std::mutex mutex_;
   Resources resources_;
   OutsideEvents<Runtime> events_;
+  Ties<Runtime> ties_;
+  std::vector<Node> whole_launches_;
   std::vector<Crossing> crossings_;
   std::vector<std::pair<const void*, std::shared_ptr<Participant>>> participants_;
   Liveness liveness_;

@@ -44,22 +44,24 @@ Status join_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) noex
   });
 }
 
-/// Tells a recording of the library about a wait between devices. Where a capture does not span devices, a
-/// replay would run another device's work on the capture's device, so the recording's end decides whether to
-/// accept the wait. Any other capture has no such check at its end, so a fork to another device is refused
-/// there.
+/// Tells a recording of the library about a fork, or a wait between devices. Where a capture does not span
+/// devices, a replay would run another device's work on the capture's device, so the recording's end decides
+/// whether to accept the wait. Any other capture has no such check at its end, so a fork to another device is
+/// refused there.
 template <class Runtime>
-Status note_crossing(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, bool forks) noexcept {
-  if (Runtime::captures_span_devices || waiter.device == producer.device) return {};
+Status note_wait(StreamRef<Runtime> waiter, StreamRef<Runtime> producer, bool forks) noexcept {
+  const bool crosses = !Runtime::captures_span_devices && waiter.device != producer.device;
+  if (!crosses && !forks) return {};
   typename Runtime::CaptureInfo capture;
   STREAMGUARD_TRY(producer.use([&] { return Runtime::open_capture(producer.handle, capture); }));
   if (const auto recording = RecordingFinder<Runtime>{}.find(capture.graph)) {
+    recording->has_outside_parts = true;
     return without_throwing([&] {
-      recording->note_crossing(producer.device, capture);
+      if (crosses) recording->note_crossing(producer.device, capture);
       return Status{};
     });
   }
-  if (!forks) return {};
+  if (!crosses || !forks) return {};
   return error(Errc::not_replayable,
                "stream %p of device %d cannot join a capture on device %d: a replay would run its work there",
                waiter.address(), waiter.device.value(), producer.device.value());
@@ -85,7 +87,7 @@ Status wait_in_capture(StreamRef<Runtime> waiter, StreamRef<Runtime> producer) n
     return capture_ended(producer.address());
   }
   if (producing != CaptureState::active) return producer.refuse(producing, "wait for");
-  STREAMGUARD_TRY(note_crossing(waiter, producer, waiting == CaptureState::none));
+  STREAMGUARD_TRY(note_wait(waiter, producer, waiting == CaptureState::none));
   if (waiting == CaptureState::none) return fork_capture(waiter, producer);
   return waiting == CaptureState::active ? join_capture(waiter, producer)
                                          : waiter.refuse(waiting, "queue a wait on");

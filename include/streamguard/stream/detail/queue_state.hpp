@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/handle.hpp"
+#include "streamguard/stream/detail/block_owners.hpp"
 #include "streamguard/stream/detail/recording_finder.hpp"
 #include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/tracker.hpp"
@@ -18,6 +19,7 @@ class QueueState {
   explicit QueueState(DeviceId on) : tracker(on) {}
 
   const RecordingFinder<Runtime> recordings{this};
+  const BlockOwners pools{};
 
  private:
   mutable std::mutex side_streams_mutex_;

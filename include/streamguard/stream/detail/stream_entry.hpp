@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/stream_gate.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -55,7 +55,7 @@ struct CallRules {
 };
 
 /// The beginning of every call on a stream. An entry checks the stream's device, takes the pending error,
-/// selects the device until the entry is destroyed, and asks about capture.
+/// selects the device and passes the StreamGate until the entry is destroyed, and asks about capture.
 template <class Runtime>
 class StreamEntry {
  public:
@@ -84,11 +84,14 @@ class StreamEntry {
     const bool selects = rules.selects_device || stream.special();
     if (selects) STREAMGUARD_TRY(scope_.enter(device));
 
+    STREAMGUARD_TRY(use_.enter(stream));
     CaptureState state{};
     STREAMGUARD_TRY(rules.refuses_capture ? Runtime::capture_state(stream.handle, state)
                                           : Runtime::capture_state_at_launch(stream.handle, state));
-    if (STREAMGUARD_UNLIKELY(state != CaptureState::none))
+    if (STREAMGUARD_UNLIKELY(state != CaptureState::none)) {
+      if (second) STREAMGUARD_TRY(second_use_.enter(*second));
       return enter_capture(stream, state, rules, selects);
+    }
     return second ? enter_second(*second, rules, selects) : Status{};
   }
 
@@ -106,6 +109,7 @@ class StreamEntry {
   Status take_pending() noexcept { return std::exchange(pending_, {}); }
 
   Status enter_second(Ref stream, const CallRules& rules, bool selected) noexcept {
+    STREAMGUARD_TRY(second_use_.enter(stream));
     CaptureState state{};
     STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
     return state == CaptureState::none ? Status{} : enter_capture(stream, state, rules, selected);
@@ -125,6 +129,8 @@ class StreamEntry {
   }
 
   DeviceScope<Runtime> scope_;
+  StreamGate::Use use_;
+  StreamGate::Use second_use_;
   Status pending_;
   bool capturing_ = false;
 };

@@ -21,11 +21,11 @@ Stream stream_of(SpecialStream handle) noexcept {
 }
 
 /// The identity of a stream that the library created, which saves asking the runtime. The value is 0 if the
-/// identity is unknown or does not fit.
-enum class KnownIdentity : std::uint32_t {};
+/// identity is unknown or does not fit. It is `recorded` in the view that a recording gives to its body.
+enum class KnownIdentity : std::uint32_t { recorded = UINT32_MAX };
 
 constexpr KnownIdentity as_known(std::uint64_t identity) noexcept {
-  return static_cast<KnownIdentity>(identity <= UINT32_MAX ? identity : 0);
+  return static_cast<KnownIdentity>(identity < UINT32_MAX ? identity : 0);
 }
 
 /// A BorrowedStream as the library sees it.
@@ -42,6 +42,9 @@ struct StreamRef {
 
   /// Returns whether this is the null stream, under either name.
   [[nodiscard]] bool null() const noexcept { return handle_of(handle) <= SpecialStream::legacy; }
+
+  /// Returns whether calls through this view are meant for a recording, on whichever thread.
+  [[nodiscard]] bool is_recorded() const noexcept { return known_identity == KnownIdentity::recorded; }
 
   [[nodiscard]] const void* address() const noexcept { return handle; }
 
@@ -73,7 +76,7 @@ struct StreamRef {
   /// Gives the identity of the stream, which is not capturing. See `stream_identity` in the contract.
   STREAMGUARD_INLINE Status identify(std::uint64_t& identity) const noexcept {
     identity = static_cast<std::uint32_t>(known_identity);
-    if (identity != 0) return {};
+    if (identity != 0 && !is_recorded()) return {};
     if (!special()) return Runtime::stream_identity(handle, identity);
     return on_device<Runtime>(device, [&] { return Runtime::stream_identity(handle, identity); });
   }

@@ -7,7 +7,6 @@
 
 #include "streamguard/hosts/onnxruntime/detail/session_graphs.hpp"
 #include "streamguard/hosts/onnxruntime/detail/stream_sharing.hpp"
-#include "streamguard/hosts/onnxruntime/detail/stream_turns.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
@@ -46,7 +45,7 @@ class Session {
   SharedPool<Runtime> device_memory;
   SharedPool<Runtime> pinned_memory;
   std::optional<SessionGraphs<Runtime>> graphs;
-  StreamTurns turns;
+  std::atomic<bool> has_stream_locals{false};
 
   [[nodiscard]] bool has_user_stream() const noexcept { return streams.options().has_user_compute_stream(); }
 
@@ -91,7 +90,6 @@ class Session {
     const Status status = without_throwing([&] {
       auto stream = begin_kernel(context);
       if (!stream) return stream.error();
-      const StreamTurns::Turn turn = turns.take(stream->stream().get());
       static_cast<void>(stream->launch(body));
       return stream->end_run(Sync::no);
     });
@@ -119,7 +117,7 @@ class Session {
 
   /// Waits for the device, if the session has a StreamLocal, before the provider's own members are destroyed,
   /// since queued work may use them.
-  Status finish_work() const noexcept { return turns.required() ? gpu().wait_for_all_work() : Status{}; }
+  Status finish_work() const noexcept { return has_stream_locals ? gpu().wait_for_all_work() : Status{}; }
 
   /// Tensors that outlive the session keep their pool.
   Status close() {
@@ -158,6 +156,7 @@ class Session {
     } else {
       auto stream = streams.acquire();
       if (!stream) return stream.error();
+      Access::state(streams)->host_spreads_runs = true;
       graphs.emplace(*plugin, streams, *std::move(stream), *options);
       return {};
     }

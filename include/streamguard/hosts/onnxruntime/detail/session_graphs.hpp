@@ -84,7 +84,7 @@ class SessionGraphs {
     run.graph = *id;
     run.streams.push_back(run.graph_stream.emplace(stream()));
     keep_first(run.failure, recording->begin_graph(key));
-    keep_first(run.failure, streams_.fallback_reason(key));
+    keep_first(run.failure, failure_of(key));
     run.recording = std::move(recording);
     if (run.failure.ok() && value_or(stream().is_capturing(), true)) return {};
     return end(run);
@@ -104,7 +104,7 @@ class SessionGraphs {
     }));
     Status status = recording->end_run(Sync::no);
     // Eager runs in place of the graph that was asked for would only hide the cause.
-    keep_first(status, streams_.fallback_reason(key));
+    keep_first(status, failure_of(key));
     if (recording == lease_) keep_first(status, follow_replaced_stream(run));
     if (!status.ok()) {
       release(run.graph);
@@ -166,6 +166,12 @@ class SessionGraphs {
       if (doomed) streams_.release_graph(graph->id);
       graph = doomed ? new_graphs_.erase(graph) : graph + 1;
     }
+  }
+
+  /// Returns why the key will never have a graph. A key whose runs differ is recorded in each run instead.
+  Status failure_of(const GraphKey& key) const {
+    const auto* graphs = Access::state(streams_)->used_graphs();
+    return graphs ? graphs->failure(key) : Status{};
   }
 
   bool has_confirmed_graph(int id) {

@@ -1,12 +1,15 @@
-// StreamLocal with a real library's handle and workspace.
+// The cache and StreamLocal with the handles and workspaces of NVIDIA's real libraries.
 #include <cublas_v2.h>
+#include <curand.h>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "support/buffer.hpp"
 #include "support/devices.hpp"
@@ -100,8 +103,78 @@ GPU_TEST("cuBLAS gives right products from two graphs that run at once") {
   }
   CHECK_OK(cache.fallback_reason(sg::GraphKey{}.value(0)));
   CHECK(cache.counters().hits == 2 * 9);
-  CHECK(made == 4);  // For two streams and two graphs.
-  CHECK(workspaces.size() == 4);
+  CHECK(made == 2);
+  CHECK(workspaces.size() == 2);
+}
+
+/// Makes ten calls that each write `count` floats, eagerly or through a cache, and returns all that they
+/// wrote. `bind(stream)` returns the call of a library whose handle stays bound to that stream.
+template <class Bind>
+std::vector<float> results_of(const sg::GraphCache* cache, bool has_key, const Bind& bind) {
+  constexpr std::size_t count = 1024;
+  const test::Buffer<float> out{0, count};
+  const auto stream = test::must(sg::OwnedStream::create(test::gpu0));
+  const auto library_call = bind(stream.borrow());
+  const auto body = [&](sg::BorrowedStream on) {
+    test::must(test::launch(on.get(), test::noop));
+    return library_call(out.data());
+  };
+  std::vector<float> all;
+  for (int call = 0; call < 10; ++call) {
+    test::must(cache == nullptr ? body(stream)
+               : has_key        ? cache->run(sg::GraphKey{}.buffer(out.data(), out.bytes()), stream, body)
+                                : cache->run(stream, body));
+    test::must(stream.sync());
+    all.insert(all.end(), out.begin(), out.end());
+  }
+  return all;
+}
+
+template <class Bind>
+void check_against_eager_calls(const Bind& bind) {
+  const auto eager = results_of(nullptr, false, bind);
+  CHECK(eager.front() != eager.at(eager.size() / 10));
+  for (const bool has_key : {false, true}) {
+    const auto cache = test::must(sg::GraphCache::create(test::gpu0));
+    CAPTURE(has_key);
+    CHECK((results_of(&cache, has_key, bind) == eager));
+    CHECK(cache.counters().hits + cache.counters().records >= 5);
+  }
+}
+
+GPU_TEST("A cuBLAS handle that is bound once to the user's stream gives the eager numbers in a cache") {
+  constexpr int side = 32;
+  const test::Buffer<float> in{0, std::size_t{side} * side};
+  std::iota(in.begin(), in.end(), 1.0F);
+  check_against_eager_calls([&](sg::BorrowedStream stream) {
+    cublasHandle_t made = nullptr;
+    test::must(from_blas(cublasCreate(&made)));
+    const std::shared_ptr<cublasContext> handle{made, Blas::Destroy{}};
+    test::must(from_blas(cublasSetStream(made, stream.get())));
+    return [&in, handle](float* out) {
+      const float one = 1;
+      return from_blas(cublasSgemm(handle.get(), CUBLAS_OP_N, CUBLAS_OP_N, side, side, side, &one, in.data(),
+                                   side, in.data(), side, &one, out, side));
+    };
+  });
+}
+
+GPU_TEST("cuRAND gives the eager numbers in a cache, though its position is in no key") {
+  for (const auto type : {CURAND_RNG_PSEUDO_PHILOX4_32_10, CURAND_RNG_PSEUDO_XORWOW,
+                          CURAND_RNG_PSEUDO_MRG32K3A, CURAND_RNG_QUASI_SOBOL32}) {
+    CAPTURE(type);
+    check_against_eager_calls([&](sg::BorrowedStream stream) {
+      curandGenerator_t made = nullptr;
+      REQUIRE(curandCreateGenerator(&made, type) == CURAND_STATUS_SUCCESS);
+      const std::shared_ptr<curandGenerator_st> generator{made, curandDestroyGenerator};
+      REQUIRE(curandSetStream(made, stream.get()) == CURAND_STATUS_SUCCESS);
+      return [generator](float* out) {
+        return curandGenerateUniform(generator.get(), out, 1000) == CURAND_STATUS_SUCCESS
+                   ? sg::Status{}
+                   : sg::Status{sg::Errc::runtime_error, "curandGenerateUniform failed"};
+      };
+    });
+  }
 }
 
 }  // namespace

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "streamguard/graph/detail/kept_graphs.hpp"
+#include "streamguard/graph/detail/pace.hpp"
+#include "streamguard/graph/detail/signatures.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+// Note [Confirming a key]
+// A key promises that its calls queue the same work. The cache launches the key's first recording, records
+// the next call too, and skips the body from then on only if the two are equal. If they differ, the key
+// *varies*: like a call with no key, each of its calls is then recorded, and launches a kept graph that is
+// equal to the recording or was patched to be so. Nothing can go stale in that form.
+//
+// When memory that a confirmed graph points into is freed, the key is no longer confirmed. Its graph runs
+// again only if a new recording is equal to it. Otherwise that recording is the first of a new pair.
+
+/// What the calls that record a key hand on to each other. Only the holder of the key's turn uses it.
+template <class Runtime>
+struct KeyHistory {
+  KeptGraphs<Runtime> graphs;
+  Signatures<Runtime> signatures;
+  /// Orders the launches of recorded calls, whose graphs may share blocks and StreamLocal values.
+  Counted<Sequence<Runtime>> launches;
+  Lineage lineage{};
+  Pace pace{};
+  Contents<Runtime>
+      reading{};    ///< The latest recording's contents, whose memory the next recording uses again.
+  Status change{};  ///< What last differed from one recording to the next.
+  std::size_t recordings = 0;
+  std::size_t failures = 0;  ///< The number of recordings that failed for a cause that may pass.
+
+  bool varies = false;
+  bool expects_equal = false;  ///< Whether the latest recording was the first of a pair.
+  bool was_confirmed = false;
+  /// Whether the key's buffers were freed and came back with the same work, as those of a request do.
+  bool reuses_buffers = false;
+  /// How often work may have escaped from a recording, since one was last seen to be whole. A key with a
+  /// doubt is not confirmed.
+  std::size_t doubts = 0;
+  bool seen_whole = false;
+  bool suspected = false;  ///< Whether the null stream has had work during an earlier recording.
+  bool verified = false;
+};
+
+/// The graph of a confirmed key, with what a hit has to check.
+template <class Runtime>
+struct alignas(cache_line) ConfirmedGraph {
+  typename Executable<Runtime>::Shared graph;
+  MemoryWatch<Runtime> watch{};
+  std::shared_ptr<typename MemoryOrder<Runtime>::Member> member{};
+  Sequences<Runtime> scratch{};
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE

@@ -1,0 +1,304 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "streamguard/graph/detail/cache_state.hpp"
+#include "streamguard/graph/detail/caller_stream.hpp"
+#include "streamguard/graph/detail/contents_reader.hpp"
+#include "streamguard/graph/detail/difference.hpp"
+
+STREAMGUARD_BEGIN_NAMESPACE
+namespace detail {
+
+/// A call of a cache whose work has been captured. The object finds the graph that does that work, launches
+/// it, and decides what the key's next call does. See Note [Confirming a key]. The stream has been entered.
+template <class Runtime>
+class RecordedCall {
+ public:
+  using Ref = StreamRef<Runtime>;
+  using KeyTurn = typename CacheState<Runtime>::Table::Turn;
+
+  RecordedCall(CacheState<Runtime>& cache, KeyTurn& turn, KeyHistory<Runtime>& history, Ref stream,
+               CapturedWork<Runtime> captured) noexcept
+      : cache_(cache), turn_(turn), history_(history), stream_(stream), captured_(std::move(captured)) {}
+  RecordedCall(const RecordedCall&) = delete;
+  RecordedCall& operator=(const RecordedCall&) = delete;
+  ~RecordedCall() {
+    if (!retired_.empty()) report<Runtime>(cache_.context->queue->release_or_wait(stream_, retired_));
+    report<Runtime>(collect(cache_.context->queue));
+  }
+
+  /// Readies a graph, which with `once` is not kept. After an error there is nothing to launch.
+  Status prepare(bool once) {
+    shares_ = !captured_.resources.empty();
+    ties_ = captured_.ties;
+    paused_ = captured_.paused;
+    return relaxed<Runtime>([&] {
+      if (!once && reads()) STREAMGUARD_TRY(read());
+      if (once || !hazard_.ok()) return build(false);
+      STREAMGUARD_TRY(promised_ ? prepare_promised() : prepare_compared());
+      return kept_ ? find_memory() : Status{};
+    });
+  }
+
+  /// Returns why the graph is right for this launch only, or success.
+  [[nodiscard]] const Status& hazard() const noexcept { return hazard_; }
+
+  Status launch() {
+    InSequences<Runtime> in_order{&history_.launches, shares_ ? 1U : 0U, stream_};
+    if (!ties_.stream_values.empty()) StreamGate::take_turn(StreamGate::tag_of(stream_));
+    STREAMGUARD_TRY(in_order.enter());
+    if (kept_ && kept_->member) STREAMGUARD_TRY(kept_->member->follow_eager_calls(stream_));
+    const auto queue = [&] { return graph_->queue_work(stream_, {}, launched_); };
+    Status status = kept_ ? queue() : cache_.as_eager_call(stream_, queue);
+    if (launched_.refused) hazard_ = annotate(status, "the runtime refused to replay it");
+    keep_first(status, in_order.leave());
+    return status;
+  }
+
+  /// Ends the key's turn. `suspicion` is the reason for an `escape`.
+  void conclude(Escape escape, const Status& suspicion) noexcept {
+    if (!hazard_.ok()) return turn_.fail(hazard_);
+    if (!kept_) return turn_.postpone();
+    const auto counter = built_ ? &GraphCacheCounters::records : &GraphCacheCounters::hits;
+    std::size_t rest = 0;
+    if (loss_ > 0) rest = history_.pace.lose(loss_);
+    if (loss_ == 0) history_.pace.gain();
+    Status reason = history_.varies || rest > 0 ? history_.change : Status{};
+    if (promised_) weigh(escape, suspicion, rest, reason);
+    if (confirmed_ && history_.doubts == 0) {
+      history_.was_confirmed = true;
+      history_.expects_equal = false;
+      return turn_.confirm(std::move(confirmed_), counter, updated_);
+    }
+    history_.expects_equal = !paused_ && escape != Escape::suspected;
+    turn_.go_on(counter, rest, reason, updated_);
+  }
+
+ private:
+  using Kept = KeptGraph<Runtime>;
+
+  [[nodiscard]] const GraphChecks& checks() const noexcept { return cache_.options.checks; }
+
+  /// If the body's work escapes, calling the body in every call at least keeps that work.
+  void weigh(Escape escape, const Status& suspicion, std::size_t& rest, Status& reason) noexcept {
+    constexpr std::size_t max_doubts = 8;
+    if (escape == Escape::suspected) {
+      ++history_.doubts;
+      history_.seen_whole = false;
+      history_.change = reason = suspicion;
+      history_.varies =
+          std::exchange(history_.suspected, true);  // The first time it may be another thread's work.
+      if (history_.varies) return;
+      rest = history_.pace.fail(4);
+      history_.graphs.drop_latest();
+    } else if (escape == Escape::none) {
+      history_.doubts = 0;
+      history_.seen_whole = true;
+    } else if (!history_.seen_whole &&
+               (history_.doubts > 0 || (escape == Escape::unclear && checks().confirm_keys))) {
+      history_.varies = ++history_.doubts >= max_doubts;
+      if (!history_.varies) return;
+      history_.change =
+          reason = {Errc::not_replayable, "some of its work may run at once in place of being captured"};
+    }
+  }
+
+  [[nodiscard]] bool reads() const noexcept {
+    return !promised_ || checks().confirm_keys || checks().watch_memory || checks().order_memory;
+  }
+
+  Status read() {
+    ContentsReader<Runtime> reader{now_, history_.signatures};
+    for (const auto& part : captured_.parts) {
+      if (part.step) reader.add_step(*part.step);
+      Status status = part.step ? Status{} : reader.add_graph(part.graph.get(), part.events);
+      if (status.ok()) continue;
+      if (status.code() != Errc::unsupported) return status;
+      hazard_ = error(Errc::not_replayable,
+                      "the library cannot read it, so nothing would notice a change: %s", status.text());
+      return {};
+    }
+    for (const auto& sequence : ties_.scratch)
+      now_.frame.push_back(reinterpret_cast<std::uintptr_t>(sequence.get()));
+    return {};
+  }
+
+  Status prepare_promised() {
+    if (!ties_.stream_values.empty()) STREAMGUARD_TRY(stay_on_stream());
+    Kept* const earlier = history_.graphs.latest();
+    const bool equal =
+        earlier && reads() && earlier->contents.frame == now_.frame && earlier->contents.words == now_.words;
+    if (equal && history_.was_confirmed && !history_.expects_equal) history_.reuses_buffers = true;
+    const bool confirms = equal || !checks().confirm_keys;
+    // The graph's hits were not among the ordered launches, and another graph may borrow its blocks.
+    if (earlier && history_.was_confirmed && (!equal || now_.renamed) && shares_) {
+      STREAMGUARD_TRY(earlier->graph->precede(stream_));
+      InSequences<Runtime> in_order{&history_.launches, 1, stream_};
+      STREAMGUARD_TRY(in_order.enter());
+    }
+    if (earlier && reads() && !equal)
+      history_.change = name_difference(earlier->contents, now_, history_.signatures);
+    if (earlier && !confirms && history_.expects_equal && !paused_) {
+      history_.varies = true;
+      promised_ = false;
+      return prepare_compared();
+    }
+    if (equal && !now_.renamed) {
+      STREAMGUARD_TRY(take_over(*earlier));
+    } else {
+      if (earlier) history_.graphs.drop_latest();
+      STREAMGUARD_TRY(build(true));
+    }
+    if (confirms && kept_) {
+      confirmed_ =
+          share_on_own_line(std::unique_ptr<ConfirmedGraph<Runtime>>{new ConfirmedGraph<Runtime>{graph_}});
+      confirmed_->scratch = ties_.scratch;
+      confirmed_->watch.values = ties_.stream_values;
+    }
+    return {};
+  }
+
+  Status stay_on_stream() noexcept {
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream_.identify(identity));
+    turn_.home = identity;
+    return {};
+  }
+
+  Status prepare_compared() {
+    std::vector<Index> changed;
+    Kept* const similar = history_.graphs.find(now_, changed);
+    if (similar && changed.empty() && !now_.renamed) return take_over(*similar);
+
+    const bool recurs = history_.graphs.note_miss(now_) && !history_.graphs.is_full() && !now_.renamed;
+    const bool patches =
+        similar && !now_.renamed && !recurs && similar->can_patch(now_, changed, captured_.capabilities);
+    const bool pays = patches && Runtime::Graphs::is_patching_cheaper(now_.entries.size(), changed.size());
+    if (similar && now_.renamed) {
+      history_.change = {Errc::not_replayable,
+                         "its stream-ordered allocations have new addresses in each call"};
+    } else if (Kept* const latest = history_.graphs.latest(); latest && !pays) {
+      history_.change = name_difference(latest->contents, now_, history_.signatures);
+    }
+    if (patches) {
+      moved_ = std::any_of(changed.begin(), changed.end(),
+                           [&](Index index) { return moves_address(similar->contents, index); });
+      ScopeExit on_failure{[&] { history_.graphs.drop_latest(); }};
+      if (similar->patch(now_, changed)) {
+        on_failure.dismiss();
+        loss_ = pays ? 0 : 1;
+        return take_over(*similar);
+      }
+    } else if (similar && now_.renamed) {
+      history_.graphs.drop_latest();
+    }
+    STREAMGUARD_TRY(build(true));
+    if (recurs) loss_ = 2;
+    return {};
+  }
+
+  [[nodiscard]] bool moves_address(const Contents<Runtime>& before, Index index) const {
+    std::uintptr_t difference = 0;
+    const auto& entry = now_.entries[index];
+    now_.for_each_address(entry, [&](std::uintptr_t address) { difference += address * address; });
+    before.for_each_address(entry, [&](std::uintptr_t address) { difference -= address * address; });
+    return difference != 0;
+  }
+
+  /// Lets a kept graph do this recording's work, with this recording's eager steps. What the recording keeps
+  /// alive lasts until the launch is done.
+  Status take_over(Kept& kept) {
+    std::vector<std::shared_ptr<HostStep<Runtime>>> steps;
+    for (const auto& part : captured_.parts) {
+      if (part.step) steps.push_back(part.step);
+    }
+    make_room(retired_, captured_.resources.size() + steps.size());
+    if (!steps.empty()) kept.graph->swap_steps(steps);
+    retired_.insert(retired_.end(), steps.begin(), steps.end());
+    append(retired_, captured_.resources);
+    kept_ = &kept;
+    graph_ = kept.graph;
+    return {};
+  }
+
+  Status build(bool keep) {
+    const auto native = captured_.parts.front().graph.get();
+    STREAMGUARD_TRY_ASSIGN(
+        SharedWork<Runtime> work,
+        Inspection<Runtime>::inspect(std::move(captured_), *cache_.context, cache_.options.record.accept));
+    if (!work->safe_once) return work->refusal;
+    if (!work->refusal.ok()) hazard_ = work->refusal;
+    keep = keep && hazard_.ok();
+    if (keep && promised_) list_uses(work->uses);
+
+    const auto evicted = std::move(turn_.graph);
+    const bool inherits = keep && evicted && evicted->graph->is_reusable_on(stream_);
+    graph_ = inherits ? evicted->graph : Executable<Runtime>::create(cache_.context->queue);
+    STREAMGUARD_TRY_ASSIGN(const GraphUpdate how, graph_->update(std::move(work)));
+    if (!keep) return {};
+    updated_ = how == GraphUpdate::in_place;
+    const bool patchable = !updated_ && graph_->with_version([&](const auto& version) {
+      return version.instance.sole_exec() && version.instance.pieces.front().graph == native &&
+             !version.instance.pieces.front().profile.has(NodeKind::child);
+    });
+    kept_ = &history_.graphs.add({graph_, now_, patchable});
+    built_ = moved_ = true;
+    loss_ = Pace::build;
+    return {};
+  }
+
+  void list_uses(std::vector<Range> uses) {
+    for (const std::uintptr_t address : now_.addresses()) uses.push_back({address, 1});
+    turn_.list_uses(uses);
+  }
+
+  /// Gives the graph its place among those that use the same memory, and a confirmed graph its watch.
+  Status find_memory() {
+    const bool watches = confirmed_ && checks().watch_memory;
+    const bool orders = checks().order_memory && (moved_ || confirmed_);
+    // A graph without its place must not run in a later call either.
+    ScopeExit on_failure{[&] { history_.graphs.drop_latest(); }};
+    Footprint footprint;
+    if (watches || orders) {
+      STREAMGUARD_TRY(find_footprint<Runtime>(
+          kept_->contents.addresses(), turn_.key, cache_.context->queue->pools,
+          watches ? confirmed_->watch.blocks : Liveness{}, watches && !history_.reuses_buffers, footprint));
+    }
+    if (watches) STREAMGUARD_TRY(confirmed_->watch.add_allocations(footprint.allocations));
+    if (orders) STREAMGUARD_TRY(cache_.order->place(graph_, footprint, stream_, kept_->member, retired_));
+    if (confirmed_) confirmed_->member = kept_->member;
+    on_failure.dismiss();
+    return {};
+  }
+
+  CacheState<Runtime>& cache_;
+  KeyTurn& turn_;
+  KeyHistory<Runtime>& history_;
+  Contents<Runtime>& now_ = history_.reading;
+  const Ref stream_;
+  CapturedWork<Runtime> captured_;
+  Ties<Runtime> ties_;
+  Resources retired_;  ///< What has to last until this call's work is done.
+
+  Kept* kept_ = nullptr;  ///< The graph's place among the key's graphs, or null if it runs once.
+  typename Executable<Runtime>::Shared graph_;
+  typename Executable<Runtime>::Launched launched_;
+  std::shared_ptr<ConfirmedGraph<Runtime>> confirmed_;  ///< The graph that hits will launch, or null.
+  Status hazard_;
+  std::size_t loss_ = 0;  ///< What this call has cost beyond an eager one, as a Pace counts.
+
+  bool promised_ = !KeyForms::always_records(turn_.key) && !history_.varies;
+  bool shares_ = false;  ///< Whether the recording keeps objects, which the key's other graphs may keep too.
+  bool paused_ = false;
+  bool built_ = false;
+  bool updated_ = false;
+  bool moved_ = false;  ///< Whether the graph points to other addresses than at its last launch.
+};
+
+}  // namespace detail
+STREAMGUARD_END_NAMESPACE
