@@ -5,6 +5,11 @@ streamguard_add_test(graph_test
   LABELS graph
   LIBRARIES support_library)
 
+streamguard_add_test(replay_test
+  SOURCES change_test.cpp watch_test.cpp capture_test.cpp random_replay_test.cpp
+  LABELS graph
+  LIBRARIES support_library)
+
 streamguard_add_test(plan_test LOAD
   SOURCES launch_test.cpp update_test.cpp load_test.cpp order_test.cpp random_order_test.cpp versions_test.cpp
   LIBRARIES support_library capability_kernels

@@ -23,7 +23,7 @@ void Actor::act(const ThreadSetting& thread) {
     void (Actor::*operation)();
     unsigned weight;  ///< In percent.
   };
-  static constexpr std::array<Choice, 20> choices{{
+  static constexpr std::array<Choice, 21> choices{{
       {"launch", &Actor::launch, 4},
       {"use the memory pool", &Actor::use_memory_pool, 5},
       {"use an eager step", &Actor::use_eager_step, 3},

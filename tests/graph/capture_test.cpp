@@ -1,0 +1,191 @@
+// What can go wrong while a cache records the caller's own stream.
+#include <atomic>
+#include <stdexcept>
+
+#include "helpers.hpp"
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+#include "tools/hip_ext.hpp"
+#endif
+
+namespace graph_test {
+namespace {
+
+bool is_captured(sg::BorrowedStream stream) { return must(stream.is_capturing()); }
+
+}  // namespace
+
+GPU_TEST("What a handle sends to the caller's stream is in every replay") {
+  for (const bool has_key : {false, true}) {
+    const Rig rig;
+    const auto cache = rig.cache(2);
+    const Body body = doing([&, bound = rig.stream.get()](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      must(test::launch(bound, test::mul, rig.cell, 2));
+    });
+    for (int call = 1; call <= 8; ++call) {
+      must(has_key ? cache.run(GraphKey{1}, rig.stream, body) : cache.run(rig.stream, body));
+      CHECK(rig.result() == (2 << call) - 2);
+    }
+    CHECK(cache.counters().hits == 5);
+  }
+}
+
+GPU_TEST("Another thread's call on a stream that is being recorded waits, and stays out of the graph") {
+  const Rig rig;
+  const auto cache = rig.hasty_cache();
+  std::atomic<bool> queued{false};
+  std::thread other;
+  Status status;
+  must(cache.run(GraphKey{1}, rig.stream, [&](sg::BorrowedStream on) {
+    add_on(on, rig.cell, 1);
+    other = std::thread{[&] {
+      status = sg::Kernel{test::add, {}, rig.cell + 1, 1}.launch(rig.stream);
+      queued = true;
+    }};
+    on_new_thread([&] { CHECK_OK(rig.stream.sync()); });
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    CHECK(!queued);
+  }));
+  other.join();
+  CHECK_OK(status);
+  must(cache.replay(GraphKey{1}, rig.stream));
+  CHECK((rig.result() == 2 && rig.cells[1] == 1));
+}
+
+GPU_TEST("Threads that share a stream through the library each get their own work, once") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto cache = rig.cache(1, 64);
+  test::in_threads(4, [&](int thread) {
+    int* const cell = rig.cell + thread;
+    for (int call = 0; call < 200; ++call) {
+      const Body body = adding_safely(cell, 1, 2);
+      if (thread == 0) must(cache.run(rig.stream, body));
+      if (thread == 1 || thread == 2) must(cache.run(GraphKey{thread}.value(call / 20), rig.stream, body));
+      if (thread == 3) must(sg::Kernel{test::add, {}, cell, 2}.launch(rig.stream));
+      if (call % 7 == thread) must(rig.stream.sync());
+    }
+  });
+  CHECK(rig.result() == 400);
+  CHECK((rig.cells[1] == 400 && rig.cells[2] == 400 && rig.cells[3] == 400));
+  CHECK(cache.counters().hits > 0);
+}
+
+GPU_TEST("A body that fails or throws only inside a capture has its work done once in each call") {
+  for (const bool throws : {false, true}) {
+    const Rig rig;
+    const auto cache = rig.cache(2);
+    const Body body = [&](sg::Recording& recording) {
+      add_on(recording.stream(), rig.cell, 1);
+      if (!is_captured(recording.stream())) return Status{};
+      if (throws) throw std::runtime_error{"no workspace"};
+      return Status{Errc::runtime_error, "no workspace"};
+    };
+    for (int call = 1; call <= 8; ++call) CHECK(rig.run(cache, GraphKey{1}, body) == call);
+    const Status reason = cache.fallback_reason(GraphKey{1});
+    CHECK((mentions(reason, "inside a capture") && mentions(reason, "no workspace")));
+    CHECK(rig.still_works());
+  }
+}
+
+GPU_TEST("An exception of the body's own reaches the caller, and the key is recorded later") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  const Body throwing = doing([](sg::BorrowedStream /*stream*/) { throw std::range_error{"its own"}; });
+  CHECK_THROWS_AS(cache.run(GraphKey{1}, rig.stream, throwing), std::range_error);
+  for (int call = 1; call <= 3; ++call) CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == call);
+  CHECK(cache.is_recorded(GraphKey{1}));
+}
+
+GPU_TEST("A key whose capture was broken once is recorded again later") {
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  {
+    const tap::Fault broken{"StreamEndCapture", 1, tap::error::capture_invalidated};
+    CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == 1);
+  }
+  CHECK(mentions(cache.fallback_reason(GraphKey{1}), "another thread"));
+  for (int call = 2; call <= 10; ++call) CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == call);
+  CHECK(cache.is_recorded(GraphKey{1}));
+  CHECK_OK(cache.fallback_reason(GraphKey{1}));
+}
+
+GPU_TEST("A recording that is right for one launch is launched, and the body is not called again") {
+  if (hip_before(600)) SKIP("this runtime's graphs cannot allocate");
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  std::string calls;
+  void* result = nullptr;
+  rig.run(cache, GraphKey{1}, noting(calls, doing([&](sg::BorrowedStream on) {
+                                       if (result == nullptr) must(GPU(MallocAsync)(&result, 4096, on.get()));
+                                       must(test::launch(on.get(), test::set, static_cast<int*>(result), 7));
+                                     })));
+  must(rig.stream.copy(rig.cell, result, sizeof(int)));
+  CHECK((rig.result() == 7 && calls == "c"));
+  CHECK(cache.fallback_reason(GraphKey{1}).code() == Errc::not_replayable);
+  must(GPU(FreeAsync)(result, rig.stream.get()));
+  must(rig.stream.sync());
+}
+
+GPU_TEST("Work that a capture leaves out is never lost in silence") {
+  enum Form { null_beside_blocking, null_beside_non_blocking, peer_copy };
+  for (const Form form : {null_beside_blocking, null_beside_non_blocking, peer_copy}) {
+    CAPTURE(form);
+    if (test::is_cuda && form == null_beside_non_blocking) continue;  // CUDA shows nothing of that work.
+    const Rig rig;
+    const Ints from{0, std::size_t{1} << 22U};
+    const Ints to{0, from.size()};
+    const auto stream = must(sg::OwnedStream::create(
+        gpu0, {form == null_beside_blocking ? sg::StreamFlags::blocking : sg::StreamFlags::non_blocking}));
+    const auto cache = rig.cache(2);
+    int errors = 0;
+    rig.cells[1] = -1;
+    for (int call = 1; call <= 16; ++call) {
+      CAPTURE(call);
+      from[0] = call;
+      const test::Gate slow{std::chrono::milliseconds{2}};
+      const Status status = cache.run(GraphKey{1}, stream, [&](sg::BorrowedStream on) -> Status {
+        add_on(on, rig.cell, 1);
+        if (form == peer_copy)
+          return sg::check(GPU(MemcpyPeerAsync)(to.data(), 0, from.data(), 0, to.bytes(), on.get()));
+        slow.hold(nullptr);
+        return sg::check(test::launch(nullptr, test::sum_predecessors, to.data(), from.data(), rig.cell + 1,
+                                      nullptr, nullptr));
+      });
+      must(GPU(DeviceSynchronize)());
+      errors += status.ok() ? 0 : 1;
+      CHECK((status.ok() ? to[0] == call : mentions(status, "later calls are eager")));
+    }
+    CHECK((rig.cells[0] == 16 && errors <= 1));
+  }
+}
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+
+GPU_TEST("A raw launch of a module's kernel stays eager where a capture drops a partial block") {
+  const Rig rig;
+  const auto function = test::module_add();
+  const Body body = doing([&](sg::BorrowedStream on) {
+    int* cell = rig.cell;
+    int by = 0;
+    void* arguments[] = {static_cast<void*>(&cell), &by};
+    must(hipExtModuleLaunchKernel(function, 4, 1, 1, 2, 1, 1, 0, on.get(), arguments, nullptr, nullptr,
+                                  nullptr, 0));
+  });
+  for (const bool vouched : {false, true}) {
+    sg::GraphCacheOptions options;
+    options.record.accept.partial_blocks = vouched;
+    const auto cache = must(sg::GraphCache::create(gpu0, options));
+    std::string calls;
+    for (int call = 0; call < 6; ++call) rig.run(cache, GraphKey{1}, noting(calls, body));
+    const bool refused = hip_before(700) && !vouched;
+    CHECK(calls == (refused ? "eeceeee" : "eecc"));
+    CHECK(mentions(cache.fallback_reason(GraphKey{1}), "partial last block") == refused);
+    CHECK(code(rig.recorder.record(body, options.record)) == (refused ? Errc::not_replayable : Errc::ok));
+  }
+}
+
+#endif
+
+}  // namespace graph_test
