@@ -1,6 +1,7 @@
 // What it costs that a cache's replays do what the body would have done, for a chain of 256 kernels.
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "common.hpp"
@@ -12,6 +13,7 @@ namespace {
 struct CacheBench : OnDevice {
   static constexpr std::size_t length = 256;
   static constexpr int batch = 2;
+  static constexpr int launches = test::is_cuda ? 32 : 8;  // A virtual GPU holds few behind its gate.
 
   const test::Buffer<int> memory{device.value(), length};
   const sg::OwnedStream stream = take(sg::OwnedStream::create(device));
@@ -49,22 +51,38 @@ struct CacheBench : OnDevice {
     return total.count() / calls;
   }
 
-  /// Compares the first calls of new caches with eager calls, in turn.
-  void compare_with_eager(const char* family, const sg::GraphCacheOptions& options, int calls,
+  /// Compares the first 1,000 calls of new caches with eager calls, in turn.
+  void compare_with_eager(const char* family, const sg::GraphCacheOptions& options,
                           const std::function<void(const sg::GraphCache&, int)>& call) {
+    constexpr int parts = 10;
     Samples ours;
     Samples eager;
     for (int round = 0; round < (quick() ? 1 : 5); ++round) {
       const auto cache = take(sg::GraphCache::create(device, options));
       Samples sums(2);
-      for (int part = 0; part < (quick() ? 1 : calls / 100); ++part) {
+      for (int part = 0; part < (quick() ? 1 : parts); ++part) {
         sums[0] += mean_of(100, [&](int i) { call(cache, 100 * part + i); });
         sums[1] += mean_of(100, [&](int /*i*/) { body()(stream); });
       }
-      ours.push_back(sums[0] / (calls / 100));
-      eager.push_back(sums[1] / (calls / 100));
+      ours.push_back(sums[0] / parts);
+      eager.push_back(sums[1] / parts);
     }
     figure(family, ours, eager, at_most(1.15));
+  }
+
+  /// What no library can do without: raw calls that capture the body, read it, and launch an earlier graph.
+  void capture_read_and_replay(GPU(GraphExec_t) earlier) const {
+    GPU(Graph_t) graph = nullptr;
+    ok(GPU(StreamBeginCapture)(stream.get(), GPU(StreamCaptureModeThreadLocal)));
+    body()(stream);
+    ok(GPU(StreamEndCapture)(stream.get(), &graph));
+    GPU(GraphNode_t) nodes[length];
+    std::size_t count = length;
+    ok(GPU(GraphGetNodes)(graph, nodes, &count));
+    test::KernelNodeParams params{};
+    for (const auto node : nodes) ok(GPU(GraphKernelNodeGetParams)(node, &params));
+    ok(GPU(GraphLaunch)(earlier, stream.get()));
+    ok(GPU(GraphDestroy)(graph));
   }
 
   /// Confirms the key, and returns a case of its hits.
@@ -78,13 +96,14 @@ struct CacheBench : OnDevice {
       call();
       ok(stream.sync());
     }
-    return queueing(4 * batch, stream.borrow(), call);
+    return queueing(launches, stream.borrow(), call);
   }
 };
 
 TEST_CASE_METHOD(CacheBench, "A call with no key") {
   const auto unchanged = take(sg::GraphCache::create(device));
   const auto changing = take(sg::GraphCache::create(device));
+  const auto graph = take(take(sg::GraphRecorder::create(device)).record(body()));
   const auto times = interleave({host_time([&] { body()(stream); }), host_time([&] {
                                    step = 0;
                                    ok(unchanged.run(stream, body()));
@@ -92,7 +111,8 @@ TEST_CASE_METHOD(CacheBench, "A call with no key") {
                                  host_time([&, next = 0]() mutable {
                                    step = ++next;
                                    ok(changing.run(stream, body()));
-                                 })},
+                                 }),
+                                 host_time([&] { capture_read_and_replay(graph.native_executable()); })},
                                 2);
   const bool hip_7 = !test::is_cuda && test::runtime_version() >= 700;
   if (test::is_cuda) {
@@ -100,20 +120,21 @@ TEST_CASE_METHOD(CacheBench, "A call with no key") {
     figure("eager calls / no key, one scalar changing", times[0], times[2], at_least(4));
   } else {
     figure("no key, unchanged / eager calls", times[1], times[0], hip_7 ? at_most(0.8) : Target{});
-    figure("no key, one scalar changing / eager calls", times[2], times[0], at_most(1.15));
   }
+  figure("no key, unchanged / raw calls that capture, read and replay", times[1], times[3]);
 }
 
 TEST_CASE_METHOD(CacheBench, "A cache that cannot win") {
   sg::GraphCacheOptions baseline;
   baseline.record.capabilities = sg::GraphCapabilities{};
-  compare_with_eager("no key, one scalar changing, on the baseline / eager calls, over the first 1,000",
-                     baseline, 1000, [&](const sg::GraphCache& cache, int call) {
-                       step = call;
-                       ok(cache.run(stream, body()));
-                     });
+  const auto changing = [&](const sg::GraphCache& cache, int call) {
+    step = call;
+    ok(cache.run(stream, body()));
+  };
+  compare_with_eager("no key, one scalar changing / eager calls", {}, changing);
+  compare_with_eager("no key, one scalar changing, on the baseline / eager calls", baseline, changing);
   compare_with_eager(
-      "8 keys in the cache, a new one every 4 calls / eager calls, over the first 1,000", {8}, 1000,
+      "room for 8 keys, and a new one every 4 calls / eager calls", {8},
       [&](const sg::GraphCache& cache, int call) { ok(cache.run(sg::GraphKey{call / 4}, stream, body())); });
 }
 
@@ -121,19 +142,22 @@ TEST_CASE_METHOD(CacheBench, "What a hit watches") {
   const auto cache = take(sg::GraphCache::create(device));
   const auto pool = take(sg::MemoryPool::create(device));
   std::vector<sg::PoolBuffer> blocks;
-  std::vector<test::Buffer<int>> allocations;
+  const auto allocator = take(sg::Allocator::create(device));
+  std::vector<std::shared_ptr<void>> allocations;
   for (std::size_t i = 0; i < length; ++i) {
     blocks.push_back(take(pool.make_buffer(stream, sizeof(int))));
-    allocations.emplace_back(device.value());
+    allocations.emplace_back(take(allocator.allocate(sizeof(int))),
+                             [&](void* gone) { ok(allocator.free(gone)); });
   }
   const auto graph = take(take(sg::GraphRecorder::create(device)).record(body()));
   const auto in_memory = [&](std::size_t i) { return &memory[i]; };
+  const auto allocated = [&](std::size_t i) { return static_cast<int*>(allocations[i].get()); };
   const auto times =
-      interleave({queueing(4 * batch, stream.borrow(), [&] { ok(graph.launch(stream)); }),
+      interleave({queueing(launches, stream.borrow(), [&] { ok(graph.launch(stream)); }),
                   hits(cache, sg::GraphKey{1}.buffer(memory.data(), memory.bytes()), in_memory),
                   hits(cache, sg::GraphKey{2}, [&](std::size_t i) { return blocks[i].data<int>(); }),
-                  hits(cache, sg::GraphKey{3}, in_memory),
-                  hits(cache, sg::GraphKey{4}, [&](std::size_t i) { return allocations[i].data(); })},
+                  hits(cache, sg::GraphKey{3}, [&](std::size_t /*i*/) { return allocated(0); }),
+                  hits(cache, sg::GraphKey{4}, allocated)},
                  2);
   figure("cache hit / Graph::launch", times[1], times[0], at_most(1.15), "declared memory");
   figure("cache hit / Graph::launch", times[2], times[0], at_most(1.15), "256 pooled blocks");

@@ -138,11 +138,10 @@ class Stage {
     return {};
   }
 
-  /// Nothing waits: the old cache is freed behind the copy, and its graphs behind their last launch.
+  /// Nothing waits: the old cache is freed behind the copy, and no graph that points into it runs again.
   sg::Status grow() {
     STREAMGUARD_TRY_ASSIGN(auto larger, zeros(2 * cache_.size()));
     STREAMGUARD_TRY(stream().copy(larger.data(), cache_.data(), cache_.size()));
-    graphs_.erase_buffer(cache_.data(), cache_.size());
     cache_ = std::move(larger);
     return {};
   }

@@ -1,5 +1,5 @@
 // A decode loop on a GraphCache. Each step reads one state buffer and writes the other, and now and then both
-// move to make room for a longer sequence. The key names the buffers, so no replay uses an old address.
+// move to make room for a longer sequence. The cache sees that by itself, so the loop needs no key.
 // Every step's result is checked against the host's own.
 
 #include <cstddef>
@@ -26,7 +26,7 @@ constexpr unsigned bucket = 32;  // The state grows by this many elements, once 
 
 __host__ __device__ unsigned mix(unsigned value, unsigned salt) { return (value ^ value >> 7U) * 31 + salt; }
 
-// What changes in every step, here the position, lives in device memory. An argument would be recorded.
+// What changes in every step, here the position, lives in device memory, so that the graphs stay the same.
 VGPU_KERNEL(embed, (unsigned* out, const unsigned* in, const unsigned* position)) {
   const auto i = vgpu::global_index();
   out[i] = mix(in[i], *position);
@@ -79,9 +79,7 @@ class Decoder {
   }
 
   sg::Status step() {
-    sg::GraphKey key;
-    key.buffer(in_.get(), bytes()).buffer(out_.get(), bytes()).buffer(position_.get(), sizeof(unsigned));
-    STREAMGUARD_TRY(cache_.run(key, stream_, [&](sg::BorrowedStream s) {
+    STREAMGUARD_TRY(cache_.run(stream_, [&](sg::BorrowedStream s) {
       const unsigned blocks = width_ / bucket;
       embed<<<blocks, bucket, 0, s.get()>>>(out_.get(), in_.get(), position_.get());
       for (unsigned layer = 0; layer < layers; ++layer) {
@@ -138,21 +136,17 @@ sg::Result<bool> decode(const sg::GraphCache& cache, sg::BorrowedStream stream) 
 int main() {
   const sg::DeviceId device{0};
   const auto stream = sg::OwnedStream::create(device).value();
-
-  sg::GraphCacheOptions options;
-  options.capacity = 4;
-  options.warmups = 1;
-  const auto cache = sg::GraphCache::create(device, options).value();
+  const auto cache = sg::GraphCache::create(device).value();
 
   const bool correct = decode(cache, stream).value();
   const sg::GraphCacheCounters counters = cache.counters();
   std::printf("%u steps of %u kernels: %s\n", steps, layers + 2, correct ? "all correct" : "WRONG RESULT");
-  const std::pair<const char*, unsigned long long> counts[] = {
-      {"warm-ups", counters.warmups}, {"records", counters.records},     {"hits", counters.hits},
-      {"updates", counters.updates},  {"evictions", counters.evictions}, {"fallbacks", counters.fallbacks}};
+  const std::pair<const char*, unsigned long long> counts[] = {{"warm-ups", counters.warmups},
+                                                               {"records", counters.records},
+                                                               {"hits", counters.hits},
+                                                               {"fallbacks", counters.fallbacks}};
   for (const auto& [name, count] : counts) std::printf("  %-10s %4llu\n", name, count);
 
-  // Each width has two keys, and each key one warm-up and one recording.
-  constexpr unsigned keys = 2 * steps / bucket;
-  return correct && counters.hits == steps - 2 * keys ? EXIT_SUCCESS : EXIT_FAILURE;
+  // Two calls warm up, and each width needs two graphs at most.
+  return correct && counters.hits >= steps - 2 - 2 * steps / bucket ? EXIT_SUCCESS : EXIT_FAILURE;
 }

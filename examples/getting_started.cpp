@@ -52,11 +52,8 @@ sg::Status in_a_run(const sg::ProviderStreams& provider, const Buffers& data) {
 }
 
 sg::Status as_a_graph(const sg::ProviderStreams& provider, const Buffers& data) {
-  sg::GraphKey key{1};
-  key.buffer(data.input, sizeof(int)).buffer(data.scratch, 3 * sizeof(int));
-  key.buffer(data.output, 3 * sizeof(int));
   STREAMGUARD_TRY_ASSIGN(auto run, provider.begin_run());
-  STREAMGUARD_TRY(run.launch_graph(key, [&](sg::BorrowedStream on) { return pad(on.get(), data); }));
+  STREAMGUARD_TRY(run.launch_graph([&](sg::BorrowedStream on) { return pad(on.get(), data); }));
   return run.end(sg::Sync::yes);
 }
 

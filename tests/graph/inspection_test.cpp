@@ -12,7 +12,8 @@ Status reason_to_stay_eager(const Rig& rig, const Body& body, const sg::RecordOp
   for (int& sum : added) sum = rig.run(cache, GraphKey{}, body) - before;
   Status reason = cache.fallback_reason(GraphKey{});
   CHECK(added == std::vector{1, 2, 3, 4});
-  CHECK(counted(cache) == (reason.ok() ? "hits 2, warmups 1, records 1" : "warmups 1, fallbacks 3"));
+  CHECK(cache.is_recorded(GraphKey{}) == reason.ok());
+  CHECK(cache.counters().fallbacks == (reason.ok() ? 0 : 3));
   return reason;
 }
 

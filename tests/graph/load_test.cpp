@@ -110,7 +110,8 @@ GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot o
       must(cache.run(GraphKey{i}, rig.stream, adding(rig.cell, i, nodes)));
     if (i % 4 != 0) return;
     must(cache.run(hot, rig.stream, adding(rig.cell + 1, 1)));
-    most_graphs = std::max(most_graphs, tap::live().execs - rig.queue.pending());
+    must(rig.queue.drain());
+    most_graphs = std::max(most_graphs, tap::live().execs);
   });
   CHECK(rig.result() == nodes * calls * 499'500);
   CHECK(rig.cells[1] == 250);

@@ -38,6 +38,7 @@ struct CudaGraphs : CudaKernels {
   static constexpr bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept {
     return nodes >= 8 + changed / 2;
   }
+  static constexpr bool is_update_cheaper(std::size_t) noexcept { return true; }
   static constexpr bool can_change_kernel() noexcept { return true; }
   static constexpr std::size_t update_budget(std::size_t) noexcept { return SIZE_MAX; }
 

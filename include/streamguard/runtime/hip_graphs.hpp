@@ -55,10 +55,13 @@ struct HipGraphs : HipNodes {
 
   static bool drops_partial_blocks() noexcept { return Hip::quirks().captures_drop_partial_blocks; }
 
-  /// A capture costs most of what the launches would, and each node's update as much as two launches.
-  static constexpr bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept {
-    return nodes >= 64 + 16 * changed;
+  /// Capturing and destroying a node cost as much as its launch would.
+  static constexpr bool is_patching_cheaper(std::size_t /*nodes*/, std::size_t /*changed*/) noexcept {
+    return false;
   }
+
+  /// An update's time grows faster than the graph. At 256 nodes it is three times that of a new graph.
+  static constexpr bool is_update_cheaper(std::size_t nodes) noexcept { return nodes < 64; }
 
   /// Each update takes new device memory for its arguments, which is freed only with the graph. Rebuilding
   /// only after this many updates adds a few percent.

@@ -41,7 +41,7 @@ class Churn {
   }
 
  private:
-  static constexpr std::size_t too_many = 8;
+  static constexpr std::size_t too_many = 4;
 
   void relent() noexcept { wasted_ -= wasted_ > 0 ? 1 : 0; }
 

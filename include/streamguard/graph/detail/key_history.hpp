@@ -31,9 +31,8 @@ struct KeyHistory {
   Counted<Sequence<Runtime>> launches;
   Lineage lineage{};
   Pace pace{};
-  Contents<Runtime>
-      reading{};    ///< The latest recording's contents, whose memory the next recording uses again.
-  Status change{};  ///< What last differed from one recording to the next.
+  Contents<Runtime> reading{};  ///< The latest contents, whose memory the next recording uses again.
+  Status change{};              ///< What last differed from one recording to the next.
   std::size_t recordings = 0;
   std::size_t failures = 0;  ///< The number of recordings that failed for a cause that may pass.
 

@@ -20,8 +20,8 @@ class Pace {
   [[nodiscard]] std::size_t lose(std::size_t cost) noexcept {
     debt_ += cost;
     if (debt_ <= credit) return 0;
-    debt_ =
-        credit - build;  // After the rest, one graph may be built to see whether the next call matches it.
+    // After the rest, one graph may be built to see whether the next call matches it.
+    debt_ = credit - build;
     return rest(64);
   }
 
@@ -37,7 +37,7 @@ class Pace {
   }
 
  private:
-  static constexpr std::size_t credit = 10 * build;
+  static constexpr std::size_t credit = 6 * build;
   static constexpr std::size_t longest_rest = 16384;
 
   std::size_t rest(std::size_t first) noexcept {

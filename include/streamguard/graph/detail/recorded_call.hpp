@@ -91,8 +91,8 @@ class RecordedCall {
       ++history_.doubts;
       history_.seen_whole = false;
       history_.change = reason = suspicion;
-      history_.varies =
-          std::exchange(history_.suspected, true);  // The first time it may be another thread's work.
+      // The first time it may be another thread's work.
+      history_.varies = std::exchange(history_.suspected, true);
       if (history_.varies) return;
       rest = history_.pace.fail(4);
       history_.graphs.drop_latest();
@@ -237,7 +237,8 @@ class RecordedCall {
     if (keep && promised_) list_uses(work->uses);
 
     const auto evicted = std::move(turn_.graph);
-    const bool inherits = keep && evicted && evicted->graph->is_reusable_on(stream_);
+    const bool inherits = keep && evicted && Runtime::Graphs::is_update_cheaper(now_.entries.size()) &&
+                          evicted->graph->is_reusable_on(stream_);
     graph_ = inherits ? evicted->graph : Executable<Runtime>::create(cache_.context->queue);
     STREAMGUARD_TRY_ASSIGN(const GraphUpdate how, graph_->update(std::move(work)));
     if (!keep) return {};

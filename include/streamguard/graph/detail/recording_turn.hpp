@@ -17,8 +17,8 @@ namespace detail {
 /// which otherwise holds what earlier calls have left there, and makes equal recordings differ.
 STREAMGUARD_NOINLINE inline void clear_stack() noexcept {
   char room[16384];
-  void* (*volatile const clear)(void*, int, std::size_t) =
-      std::memset;  // The compiler must not drop the call.
+  // The compiler must not drop the call.
+  void* (*volatile const clear)(void*, int, std::size_t) = std::memset;
   clear(room, 0, sizeof room);
 }
 

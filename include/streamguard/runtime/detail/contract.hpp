@@ -252,6 +252,8 @@ struct GraphsContract {
   /// Whether capturing so many nodes, updating the changed ones and launching the graph takes the host less
   /// time than eager calls.
   static bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept;
+  /// Whether updating a whole graph of so many nodes takes less time than instantiating another.
+  static bool is_update_cheaper(std::size_t nodes) noexcept;
   /// How many node updates an executable graph may take before it is rebuilt.
   static std::size_t update_budget(std::size_t node_count) noexcept;
   /// Refuses what the runtime would accept and get wrong. Makes no runtime call.

@@ -29,9 +29,11 @@ struct HipCapture {
   /// HIP sorts the nodes in each call that lists or counts them, which takes ten times as long as listing the
   /// edges. So the nodes of a chain are taken from its edges.
   static Status list(Graph graph, GraphListing<Node>& listing) {
-    auto& [all, from, to] = listing;
+    std::vector<Node>& all = listing.nodes;
+    std::vector<Node>& from = listing.from;
+    std::vector<Node>& to = listing.to;
     to.clear();
-    STREAMGUARD_TRY(fetch_all(from, [&, &to = to](Node* out, std::size_t& count) {
+    STREAMGUARD_TRY(fetch_all(from, [&](Node* out, std::size_t& count) {
       to.resize(count);
       return Hip::check(hipGraphGetEdges(graph, out, out ? to.data() : nullptr, &count), "hipGraphGetEdges",
                         graph);

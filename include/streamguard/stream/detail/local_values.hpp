@@ -88,8 +88,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
 
   struct Kept {
     Value value;
-    Liveness
-        liveness{};  ///< The flag ends when the value is erased, though a graph may still have the value.
+    Liveness liveness{};  ///< This ends when the value is erased, though a graph may still have it.
   };
 
   struct Bound {
