@@ -202,6 +202,10 @@ GPU_TEST("No later call of an update brings back an address that has moved") {
   rig.move(rig.b, rig.a);
   must(buffer.update_kernel(kernel, adding(rig.a + 1, 2)));
   CHECK(naming(buffer.finalize(), "command 1") == Errc::incompatible);
+  rig.move(rig.b, rig.a);
+  must(buffer.rebind(rig.c, rig.b, rig.bytes));
+  must(buffer.update_kernel(kernel, adding(rig.b + 1, 2)));
+  CHECK(naming(buffer.finalize(), "command 1") == Errc::incompatible);
   CHECK(rig.firsts() == Ints{1, 0, 0});
   rig.move(rig.b, rig.a);
   must(buffer.update_repeat(loop, 2, chain_of({adding(rig.b, 1)})));

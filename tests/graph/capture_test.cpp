@@ -128,6 +128,46 @@ GPU_TEST("A recording that is right for one launch is launched, and the body is 
   must(rig.stream.sync());
 }
 
+GPU_TEST("A body may free a stream-ordered allocation from outside, or else its call is refused by name") {
+  if (hip_before(600)) SKIP("this runtime's graphs cannot allocate");
+  for (const bool replaces : {false, true}) {
+    const Rig rig;
+    const auto cache = rig.cache(0);
+    const tap::Untracked untracked;  // An allocation that is captured and never launched takes no memory.
+    void* input = nullptr;
+    must(GPU(MallocAsync)(&input, 256, rig.stream.get()));
+    void* output = nullptr;
+    const Status status = cache.run(rig.stream, [&](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      STREAMGUARD_TRY(sg::check(GPU(FreeAsync)(input, on.get())));
+      return replaces ? sg::check(GPU(MallocAsync)(&output, 512, on.get())) : Status{};
+    });
+    CHECK(status.ok() == (test::is_cuda || !replaces));
+    CHECK((status.ok() || mentions(status, "what it has allocated does not exist")));
+    CHECK(rig.result() == (status.ok() ? 1 : 0));
+    if (replaces) must(GPU(FreeAsync)(status.ok() ? output : input, rig.stream.get()));
+    must(rig.stream.sync());
+  }
+}
+
+GPU_TEST("Another blocking stream's long work is not taken for work that has escaped") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto mine = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::high}));
+  const auto theirs = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::low}));
+  const auto cache = rig.cache(1);
+  for (int call = 0; call < 2; ++call) {
+    const test::Gate gate;
+    CHECK_OK(cache.run(GraphKey{1}, mine, [&](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      on_new_thread([&] { gate.hold(theirs.get()); });
+    }));
+    gate.open();
+    must(GPU(DeviceSynchronize)());
+  }
+  CHECK(rig.cells[0] == 2);
+}
+
 GPU_TEST("Work that a capture leaves out is never lost in silence") {
   enum Form { null_beside_blocking, null_beside_non_blocking, peer_copy };
   for (const Form form : {null_beside_blocking, null_beside_non_blocking, peer_copy}) {
@@ -164,6 +204,7 @@ GPU_TEST("Work that a capture leaves out is never lost in silence") {
 #if !defined(STREAMGUARD_TEST_CUDA)
 
 GPU_TEST("A raw launch of a module's kernel stays eager where a capture drops a partial block") {
+  if (hip_before(507)) SKIP("this runtime does not capture such a launch");
   const Rig rig;
   const auto function = test::module_add();
   const Body body = doing([&](sg::BorrowedStream on) {

@@ -63,6 +63,17 @@ GPU_TEST("A graph never writes to an allocation that a library has replaced, eve
   }
 }
 
+GPU_TEST("A key is no longer confirmed once host memory that its graph uses is unregistered") {
+  NEED_VIRTUAL_GPUS();
+  const Rig rig;
+  const auto cache = cache_with({});
+  alignas(4096) static int page[1024];
+  must(GPU(HostRegister)(page, sizeof page, 0));
+  confirm(cache, GraphKey{1}, rig.stream, adding(page + 5, 1));
+  must(GPU(HostUnregister)(page));
+  CHECK(!cache.is_recorded(GraphKey{1}));
+}
+
 GPU_TEST("Work that points into the same undeclared memory runs in order, and declaring it lifts that") {
   NEED_FULL_SPEED_GPU();
   enum Form { two_graphs, graph_then_eager, eager_then_graph, declared, check_off };

@@ -138,6 +138,25 @@ GPU_TEST("Threads that share a stream take turns with its value") {
   CHECK((s.words[0] == 600 && s.words[1] == 600));
 }
 
+GPU_TEST("Runs on one stream do not block each other for good when an eager step asks for the value") {
+  const Handles s;
+  const auto provider = must(sg::ProviderStreams::create(sg::ProviderOptions{gpu0, s.a.get()}));
+  const auto graph = must(s.record([&](sg::Recording& recording) {
+    must(recording.eager([&s](View on) {
+      return sg::Kernel{add, {}, s.of(on).workspace.data(), 1}.launch(on);
+    }));
+  }));
+  in_threads(2, [&](int /*thread*/) {
+    auto run = provider.begin_run();
+    must(run.error());
+    must(graph.launch(run->stream()));
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    must(graph.launch(run->stream()));
+    must(run->end(sg::Sync::yes));
+  });
+  CHECK(s.of(s.a).workspace[0] == 4);
+}
+
 GPU_TEST("A graph's values live as long as it can run, one for each branch") {
   NEED_PLAIN_DRIVER();
   Handles s;

@@ -220,9 +220,10 @@ void Actor::use_cache() {
   const auto cache = site().cache.get();
   for (unsigned calls = 1 + below(3); calls > 0; --calls) {
     must(cache->run(chain_.key(salt), here(), chain_.body(salt)));
-    const Errc reason = cache->fallback_reason(chain_.key(salt)).code();
-    expect(reason == Errc::ok || reason == Errc::limit_exceeded,
-           "nothing is amiss but that the cache thrashes");
+    const Status reason = cache->fallback_reason(chain_.key(salt));
+    expect(reason.ok() || reason.code() == Errc::limit_exceeded ||
+               reason.message().find("null stream had work") != std::string::npos,
+           "nothing is amiss but that the cache thrashes, or other threads use the null stream");
     chain_.advance(salt);
   }
   if (below(8) != 0) return;

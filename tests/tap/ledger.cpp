@@ -149,8 +149,14 @@ int admit_destruction(const Call& call) {
   if (is_dead(table, handle)) {
     return violation(call, handle, "destroyed twice");
   }
+  // A captured free takes effect only if its graph runs.
+  const auto& open = book().captures;
+  const bool captured = call.id == Id::FreeAsync &&
+                        std::any_of(open.begin(), open.end(),
+                                    [&](const auto& capture) { return capture.stream == call.pointer(1); });
   if (Object* object = find(table, handle)) {
-    object->alive = false;
+    object->alive = captured;
+    object->counter = nullptr;
   }
   return 0;
 }

@@ -32,6 +32,7 @@ struct CudaGraphs : CudaKernels {
   static constexpr bool can_edit_clones() noexcept { return true; }
   static constexpr bool can_nest_in_any_capture(const GraphCapabilities&) noexcept { return true; }
   static constexpr bool can_branch(const GraphProfile&) noexcept { return true; }
+  static constexpr bool frees_outside_memory = true;
   static constexpr bool loses_pinned_fills() noexcept { return false; }
   static constexpr bool drops_partial_blocks() noexcept { return false; }
   /// A capture costs a fraction of what the launches would, beyond a fixed cost of several launches.

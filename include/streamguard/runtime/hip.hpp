@@ -464,6 +464,10 @@ struct Hip {
   static Status find_allocation(const void* address, void*& start, std::size_t& bytes) noexcept {
     const Error error = hipMemGetAddressRange(&start, &bytes, const_cast<void*>(address));
     if (error != hipSuccess) bytes = 0;
+    if (bytes > 0 && !start) {  // HIP does not tell where registered host memory starts.
+      start = const_cast<void*>(address);
+      bytes = 1;
+    }
     return check_found(error, "hipMemGetAddressRange", address);
   }
   STREAMGUARD_INLINE static Status allocation_identity(const void* address,

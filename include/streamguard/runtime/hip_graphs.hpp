@@ -51,6 +51,8 @@ struct HipGraphs : HipNodes {
            !graph.has(NodeKind::event_record);
   }
 
+  static constexpr bool frees_outside_memory = false;
+
   static bool loses_pinned_fills() noexcept { return Hip::quirks().loses_pinned_fills; }
 
   static bool drops_partial_blocks() noexcept { return Hip::quirks().captures_drop_partial_blocks; }

@@ -139,7 +139,7 @@ class ProgramUpdate {
       if (valid.ok() && restated_after_rebind_) {
         const bool is_old_copy = std::binary_search(recopied_.begin(), recopied_.end(), index) &&
                                  before.work == step.operation.work;
-        valid = stale_.require_moved(before, step.operation, is_old_copy, uses_);
+        valid = stale_.require_moved(step.operation, is_old_copy, uses_);
       }
       if (!valid.ok()) return program_.name_command_in(step.command, valid);
     }

@@ -85,29 +85,23 @@ class StaleUses {
                     range.address()));
   }
 
-  /// Refuses a step that is back at memory which it has used before the update, and which has moved away
-  /// since. Another buffer may have taken that place and be meant, unless the step `is_old_copy`.
-  Status require_moved(const Op& before, const Op& now, bool is_old_copy, Uses<Runtime>& all) const {
+  /// Refuses a step that uses memory which has moved away in this update. Another buffer may have moved to
+  /// that place and be meant, unless the step `is_old_copy`.
+  Status require_moved(const Op& now, bool is_old_copy, Uses<Runtime>& all) const {
     const auto stays = [&](Range use) {
       const auto moves_it = [&](const Moves& moves) { return moves.find(use) != nullptr; };
       if (use == HiddenUses<Runtime>::anywhere()) return true;
       return is_old_copy ? std::none_of(rebinds_.begin(), rebinds_.end(), moves_it) : !is_vacant(use);
     };
-    std::vector<Range> left;
-    std::vector<Range> old;
-    STREAMGUARD_TRY(all.find_all(now, left));
-    left.erase(std::remove_if(left.begin(), left.end(), stays), left.end());
-    if (!left.empty()) STREAMGUARD_TRY(all.find_all(before, old));
-    for (const Range use : left) {
-      if (std::none_of(old.begin(), old.end(), [&](Range earlier) { return earlier.overlaps(use); }))
-        continue;
-      return error(
-          Errc::incompatible,
-          "it was restated with the memory at %p, which a rebind of this update has moved; rebind what "
-          "it was restated from too",
-          use.address());
-    }
-    return {};
+    std::vector<Range> uses;
+    STREAMGUARD_TRY(all.find_all(now, uses));
+    const auto left = std::find_if_not(uses.begin(), uses.end(), stays);
+    if (left == uses.end()) return {};
+    return error(
+        Errc::incompatible,
+        "it was restated with the memory at %p, which a rebind of this update has moved; give it the new "
+        "address, or restate it in a later update",
+        left->address());
   }
 
   void clear() noexcept {

@@ -175,7 +175,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
   STREAMGUARD_INLINE Status queue_graph(const GraphKey& key, Confirmed& confirmed, Ref stream) {
     Executable<Runtime>& graph = *confirmed.graph;
     const auto self = graph.has_host_steps() ? this->shared_from_this() : nullptr;
-    if (!confirmed.watch.values.empty()) StreamGate::take_turn(StreamGate::tag_of(stream));
+    if (!confirmed.watch.values.empty()) STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream)));
     if (confirmed.member) STREAMGUARD_TRY(confirmed.member->follow_eager_calls(stream));
     typename Executable<Runtime>::Launched launched;
     Status status = graph.queue_work(stream, {}, launched);

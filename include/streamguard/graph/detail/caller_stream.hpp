@@ -11,8 +11,9 @@ namespace detail {
 // Note [Work that escapes]
 // HIP runs some calls at once in place of capturing them, and so it does all work on the null stream. A
 // stream that was idle before a recording and is busy after it has had such work. On the recorded stream that
-// is proof. The null stream also shows the work of other threads, and of every blocking stream, so there it
-// is only a suspicion, unless the null stream then stays quiet for as long as the recording took.
+// is proof. The null stream also shows the work of other threads, and on HIP 6 that of every blocking stream.
+// So there it is only a suspicion, unless the null stream then stays quiet for about a hundred times as long
+// as the recording took, which leaves little chance that the work was another thread's.
 //
 // Work that has run ahead of the recorded work is out of order, unless it was on the null stream and the
 // recorded stream is not a blocking one. Those two streams have no order to break.
@@ -106,11 +107,11 @@ class CallerStream {
 
   /// A stream whose work is over still looks busy at first, so it is looked at again. Each look at the null
   /// stream may queue a packet, so there are few.
-  static Status wait_until_idle(Ref stream, Clock::duration patience, Activity& activity) noexcept {
-    constexpr int looks = 4;
+  static Status wait_until_idle(Ref stream, Clock::duration patience, Activity& activity,
+                                Clock::duration interval = std::chrono::microseconds{50}) noexcept {
     STREAMGUARD_TRY(look_at(stream, activity));
-    for (int i = 0; i < looks && activity == Activity::busy && patience.count() > 0; ++i) {
-      pause(patience / looks);
+    for (auto looks = patience / interval; looks > 0 && activity == Activity::busy; --looks) {
+      pause(interval);
       STREAMGUARD_TRY(look_at(stream, activity));
     }
     if (activity == Activity::idle_now) activity = Activity::idle;
@@ -122,13 +123,13 @@ class CallerStream {
   }
 
   STREAMGUARD_COLD Status judge_null_stream(Escape& escape, Status& reason) noexcept {
-    constexpr Clock::duration shortest = std::chrono::milliseconds{2};
-    const Clock::duration span = (std::clamp)(Clock::now() - since_, shortest, 10 * shortest);
+    using std::chrono::microseconds;
+    constexpr Clock::duration shortest = std::chrono::milliseconds{25};
+    const Clock::duration span = (std::clamp)(100 * (Clock::now() - since_), shortest, 4 * shortest);
     auto activity = Activity::unknown;
-    if (blocking_) STREAMGUARD_TRY(wait_until_idle(null_stream(), span, activity));
-    bool blamed = blocking_;
-    if (activity == Activity::idle) {
-      pause(span);
+    if (blocking_) STREAMGUARD_TRY(wait_until_idle(null_stream(), span, activity, microseconds{1000}));
+    bool blamed = activity == Activity::idle;
+    for (const auto end = Clock::now() + span; blamed && Clock::now() < end; pause(microseconds{50})) {
       STREAMGUARD_TRY(look_at(null_stream(), activity));
       blamed = activity != Activity::busy;
     }

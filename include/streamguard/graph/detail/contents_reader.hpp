@@ -26,6 +26,7 @@ class ContentsReader {
   /// Empties `contents`, and keeps its memory.
   ContentsReader(Contents<Runtime>& contents, Signatures<Runtime>& signatures) noexcept
       : contents_(contents), signatures_(signatures), words_(contents.words), frame_(contents.frame) {
+    signatures.begin_recording();
     contents.entries.clear();
     contents.renamed = false;
     words_.clear();
@@ -92,11 +93,11 @@ class ContentsReader {
     KernelCall call;
     STREAMGUARD_TRY(Graphs::read_kernel(node, call, frame_));
     const auto& [grid, block, shared_bytes] = call.config;
-    frame_.push_back(word_of(call.function) + (call.packed ? 1 : 0));
     begin(NodeKind::kernel, node,
           {word_of(grid.x, grid.y), word_of(grid.z, block.x), word_of(block.y, block.z), shared_bytes});
     STREAMGUARD_TRY(signatures_.for_each_argument(
         call, [this](const void* data, std::size_t bytes) { add_argument(data, bytes); }));
+    frame_.push_back(signatures_.identity() + (call.packed ? 1 : 0));
     has_module_kernels_ = has_module_kernels_ || call.module;
     end(true);
     return {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -114,6 +115,8 @@ class alignas(cache_line) Executable {
 
   /// Queues the work and frees nothing, for a caller that has to know of a refusal before anything is freed.
   STREAMGUARD_INLINE Status queue_work(StreamRef<Runtime> stream, Deadline deadline, Launched& launched) {
+    if (STREAMGUARD_UNLIKELY(has_steps_.load(std::memory_order_relaxed)) && StreamGate::expects_turns())
+      STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream), deadline));
     STREAMGUARD_TRY(lock_until(mutex_, deadline));
     const std::lock_guard<std::recursive_mutex> lock{mutex_, std::adopt_lock};
     if (STREAMGUARD_UNLIKELY(state_ != State::ready))
@@ -369,6 +372,7 @@ class alignas(cache_line) Executable {
 
   void note_version() noexcept {
     sole_ = version_->instance.sole_exec();
+    has_steps_.store(has_host_steps(), std::memory_order_relaxed);
     in_sequences_ = version_->memory || !version_->instance.scratch.empty();
   }
 
@@ -396,6 +400,7 @@ class alignas(cache_line) Executable {
   const DeviceId device_ = queue_->device();
   State state_ = State::broken;
   bool in_sequences_ = false;
+  std::atomic<bool> has_steps_{false};    ///< What `has_host_steps` says, for a thread that has no lock yet.
   typename Graphs::Exec sole_ = nullptr;  ///< The version's `sole_exec`, unless the state is `broken`.
   mutable std::recursive_mutex mutex_;
   LaunchOrder<Runtime> order_;

@@ -179,6 +179,16 @@ class Inspection {
     }));
     std::sort(taken.begin(), taken.end());
     std::sort(freed.begin(), freed.end());
+    if (!Graphs::frees_outside_memory &&
+        !std::includes(taken.begin(), taken.end(), freed.begin(), freed.end())) {
+      const bool keeps = !std::includes(freed.begin(), freed.end(), taken.begin(), taken.end());
+      recorded_.refuse(
+          {Errc::not_replayable,
+           "it has a stream-ordered free of memory from outside the recording, which crashes this "
+           "runtime's launch; free it outside the body, or use a MemoryPool"},
+          !keeps);
+      return {};
+    }
     if (taken != freed)
       return found_allocations(
           "its stream-ordered allocations and frees do not pair up, so a second launch would fail");

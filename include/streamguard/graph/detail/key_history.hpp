@@ -33,8 +33,8 @@ struct KeyHistory {
   Pace pace{};
   Contents<Runtime> reading{};  ///< The latest contents, whose memory the next recording uses again.
   Status change{};              ///< What last differed from one recording to the next.
-  std::size_t recordings = 0;
-  std::size_t failures = 0;  ///< The number of recordings that failed for a cause that may pass.
+  std::size_t recordings = 0;   ///< The count starts again with each new set of operations.
+  std::size_t failures = 0;     ///< The number of recordings that failed for a cause that may pass.
 
   bool varies = false;
   bool expects_equal = false;  ///< Whether the latest recording was the first of a pair.
@@ -45,7 +45,6 @@ struct KeyHistory {
   /// doubt is not confirmed.
   std::size_t doubts = 0;
   bool seen_whole = false;
-  bool suspected = false;  ///< Whether the null stream has had work during an earlier recording.
   bool verified = false;
 };
 

@@ -48,9 +48,12 @@ class RecordedCall {
   /// Returns why the graph is right for this launch only, or success.
   [[nodiscard]] const Status& hazard() const noexcept { return hazard_; }
 
+  /// Returns whether the body can be called again after `prepare` has failed.
+  [[nodiscard]] bool is_repeatable() const noexcept { return repeatable_; }
+
   Status launch() {
     InSequences<Runtime> in_order{&history_.launches, shares_ ? 1U : 0U, stream_};
-    if (!ties_.stream_values.empty()) StreamGate::take_turn(StreamGate::tag_of(stream_));
+    if (!ties_.stream_values.empty()) STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream_)));
     STREAMGUARD_TRY(in_order.enter());
     if (kept_ && kept_->member) STREAMGUARD_TRY(kept_->member->follow_eager_calls(stream_));
     const auto queue = [&] { return graph_->queue_work(stream_, {}, launched_); };
@@ -69,7 +72,7 @@ class RecordedCall {
     if (loss_ > 0) rest = history_.pace.lose(loss_);
     if (loss_ == 0) history_.pace.gain();
     Status reason = history_.varies || rest > 0 ? history_.change : Status{};
-    if (promised_) weigh(escape, suspicion, rest, reason);
+    weigh(escape, suspicion, rest, reason);
     if (confirmed_ && history_.doubts == 0) {
       history_.was_confirmed = true;
       history_.expects_equal = false;
@@ -84,27 +87,23 @@ class RecordedCall {
 
   [[nodiscard]] const GraphChecks& checks() const noexcept { return cache_.options.checks; }
 
-  /// If the body's work escapes, calling the body in every call at least keeps that work.
+  /// A key whose work may escape rests, and is then looked at again, since the sign may have had another
+  /// cause.
   void weigh(Escape escape, const Status& suspicion, std::size_t& rest, Status& reason) noexcept {
-    constexpr std::size_t max_doubts = 8;
-    if (escape == Escape::suspected) {
-      ++history_.doubts;
-      history_.seen_whole = false;
-      history_.change = reason = suspicion;
-      // The first time it may be another thread's work.
-      history_.varies = std::exchange(history_.suspected, true);
-      if (history_.varies) return;
-      rest = history_.pace.fail(4);
-      history_.graphs.drop_latest();
-    } else if (escape == Escape::none) {
+    if (escape == Escape::none) {
       history_.doubts = 0;
       history_.seen_whole = true;
+    } else if (escape == Escape::suspected) {
+      ++history_.doubts;
+      history_.seen_whole = false;
+      reason = suspicion;
+      rest = history_.pace.fail(4);
+      if (promised_) history_.graphs.drop_latest();
     } else if (!history_.seen_whole &&
-               (history_.doubts > 0 || (escape == Escape::unclear && checks().confirm_keys))) {
-      history_.varies = ++history_.doubts >= max_doubts;
-      if (!history_.varies) return;
-      history_.change =
-          reason = {Errc::not_replayable, "some of its work may run at once in place of being captured"};
+               (history_.doubts > 0 || (escape == Escape::unclear && checks().confirm_keys)) &&
+               ++history_.doubts >= 8) {
+      reason = {Errc::not_replayable, "some of its work may run at once in place of being captured"};
+      rest = history_.pace.fail(4);
     }
   }
 
@@ -174,6 +173,10 @@ class RecordedCall {
     std::vector<Index> changed;
     Kept* const similar = history_.graphs.find(now_, changed);
     if (similar && changed.empty() && !now_.renamed) return take_over(*similar);
+    if (!similar) {
+      history_.recordings = 1;
+      history_.seen_whole = false;
+    }
 
     const bool recurs = history_.graphs.note_miss(now_) && !history_.graphs.is_full() && !now_.renamed;
     const bool patches =
@@ -231,6 +234,7 @@ class RecordedCall {
     STREAMGUARD_TRY_ASSIGN(
         SharedWork<Runtime> work,
         Inspection<Runtime>::inspect(std::move(captured_), *cache_.context, cache_.options.record.accept));
+    repeatable_ = work->repeatable;
     if (!work->safe_once) return work->refusal;
     if (!work->refusal.ok()) hazard_ = work->refusal;
     keep = keep && hazard_.ok();
@@ -296,6 +300,7 @@ class RecordedCall {
   bool promised_ = !KeyForms::always_records(turn_.key) && !history_.varies;
   bool shares_ = false;  ///< Whether the recording keeps objects, which the key's other graphs may keep too.
   bool paused_ = false;
+  bool repeatable_ = true;
   bool built_ = false;
   bool updated_ = false;
   bool moved_ = false;  ///< Whether the graph points to other addresses than at its last launch.

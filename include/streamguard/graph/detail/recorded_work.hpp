@@ -30,6 +30,16 @@ struct RecordedWork {
   Status refusal;              ///< The same, among the hazards that the user has not accepted.
   /// Whether one launch, straight after the recording, does what the recorded calls would have done.
   bool safe_once = true;
+  /// Whether the body can be called again. It cannot if it has swapped its memory for an allocation that only
+  /// the recording would have made.
+  bool repeatable = true;
+
+  /// Notes a fault that nobody can accept.
+  void refuse(const Status& fault, bool is_repeatable) noexcept {
+    refusal = fault;
+    safe_once = false;
+    repeatable = repeatable && is_repeatable;
+  }
 
   /// `name` is the member of Hazards that accepts the hazard.
   void note_hazard(const Status& found, const char* name, bool accepted, bool is_safe_once) noexcept {

@@ -67,6 +67,10 @@ class RecordingTurn {
       RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
       status = without_throwing([&] { return call.prepare(escape_ == Escape::out_of_order); });
       if (status.ok() && !verifier) return launch(call);
+      if (!call.is_repeatable()) {
+        key_.fail(status);
+        return annotate(status, "this call's work has not run, and what it has allocated does not exist");
+      }
       if (status.ok() && verify(call, *verifier, body)) return {};
     }
     // The body's work went elsewhere and has run, so another call would repeat that work.
@@ -151,7 +155,8 @@ class RecordingTurn {
   /// Concludes the key's turn if the stream cannot be had.
   bool claim(bool takes_all) {
     // A key that is recorded in every call gets only the look that costs no time, once it has had two.
-    const bool settled = history_.recordings >= 2 && (history_.varies || KeyForms::always_records(key_.key));
+    const bool settled = history_.recordings >= 2 && history_.doubts == 0 &&
+                         (history_.varies || KeyForms::always_records(key_.key));
     const Look look = settled ? Look::at_once : Look::closely;
     report<Runtime>(
         caller_.claim(cache_->options.checks.find_escapes ? look : Look::never, takes_all, claimed_));

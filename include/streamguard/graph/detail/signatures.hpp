@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <string_view>
@@ -35,6 +36,17 @@ class Signatures {
  public:
   explicit Signatures(SharedByDevice<KnownSizes> common) noexcept : common_(std::move(common)) {}
 
+  /// Begins another recording, in which the handle of a module's function may mean another kernel.
+  void begin_recording() noexcept {
+    ++recording_;
+    latest_ = nullptr;
+  }
+
+  /// Returns a number that stands for the kernel that was last classified.
+  [[nodiscard]] std::uint64_t identity() const noexcept {
+    return reinterpret_cast<std::uintptr_t>(latest_->first) + latest_->second.name;
+  }
+
   /// Sets `call.module`.
   STREAMGUARD_INLINE Status classify(KernelCall& call) {
     if (!latest_ || latest_->first != call.function) STREAMGUARD_TRY(look_up(call));
@@ -62,9 +74,15 @@ class Signatures {
     bool module = false;
     bool sized = false;
     std::vector<std::size_t> sizes{};
+    std::size_t name = 0;         ///< For a module's function, a hash of its name.
+    std::uint64_t recording = 0;  ///< The recording in which it had that name.
   };
 
-  Status look_up(const KernelCall& call) {
+  static std::size_t hash(const char* name) noexcept {
+    return name ? std::hash<std::string_view>{}(name) : 0;
+  }
+
+  Status look_up(KernelCall call) {
     auto found = known_.find(call.function);
     if (found == known_.end()) {
       bool module = call.module;
@@ -73,12 +91,17 @@ class Signatures {
       found = known_.insert({call.function, {module}}).first;
     }
     latest_ = &*found;
+    Signature& signature = found->second;
+    if (!signature.module || std::exchange(signature.recording, recording_) == recording_) return {};
+    call.module = true;
+    const std::size_t name = hash(Graphs::kernel_name(call));
+    if (std::exchange(signature.name, name) != name) signature.sized = false;
     return {};
   }
 
   STREAMGUARD_COLD Status find_sizes(const KernelCall& call, Signature& signature) {
     const char* name = Graphs::tells_argument_sizes || call.module ? nullptr : Graphs::kernel_name(call);
-    KnownSizes::Entry entry{name ? std::hash<std::string_view>{}(name) : 0, {}};
+    KnownSizes::Entry entry{hash(name), {}};
     std::unique_lock<std::mutex> lock{common_->mutex};
     const auto found = name ? common_->entries.find(call.function) : common_->entries.end();
     if (found != common_->entries.end() && found->second.name == entry.name) {
@@ -97,6 +120,7 @@ class Signatures {
   const SharedByDevice<KnownSizes> common_;
   std::unordered_map<const void*, Signature> known_;
   std::pair<const void* const, Signature>* latest_ = nullptr;
+  std::uint64_t recording_ = 1;
 };
 
 }  // namespace detail

@@ -245,6 +245,8 @@ struct GraphsContract {
   static bool can_nest_in_any_capture(const GraphCapabilities& granted) noexcept;
   /// Given the capability `branches`, whether a graph of this size and kind may keep its branches.
   static bool can_branch(const GraphProfile& graph) noexcept;
+  /// Whether a graph can free a stream-ordered allocation that it has not made.
+  static const bool frees_outside_memory;
   /// Whether a node that fills pinned memory does not run in a launch.
   static bool loses_pinned_fills() noexcept;
   /// Whether a captured launch of a module function loses its partial last block, if it had one.

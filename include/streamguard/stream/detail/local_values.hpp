@@ -29,6 +29,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   LocalValues(DeviceId on, Make make, std::size_t capacity, RecordingFinder<Runtime> finder)
       : device(on), make_(std::move(make)), capacity_(capacity), finder_(std::move(finder)) {
     idle_.reserve(max_idle);
+    StreamGate::expect_turns();
   }
   LocalValues(const LocalValues&) = delete;
   LocalValues& operator=(const LocalValues&) = delete;
@@ -42,7 +43,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   [[nodiscard]] Process process() const noexcept { return process_; }
 
   Status get(Ref stream, void*& value) {
-    StreamGate::take_turn(StreamGate::tag_of(stream));
+    STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream)));
     StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(
         entry.enter(stream, device, "the StreamLocal", {"get the state of", OnPending::return_erasable}));

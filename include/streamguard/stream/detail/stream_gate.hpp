@@ -224,12 +224,12 @@ class StreamGate {
 
   /// Waits until no other thread has its turn on the stream, and keeps the turn for as long as this thread's
   /// present Uses of the stream last. A thread with no Use, which is in no body or run, takes no turn.
-  STREAMGUARD_NOINLINE static void take_turn(Tag tag) noexcept {
+  STREAMGUARD_NOINLINE static Status take_turn(Tag tag, Deadline deadline = {}) noexcept {
     Table& all = table();
     const auto has_turn = [tag](std::uint64_t use) { return tag_in(use) == tag && (use & turn) != 0; };
     const std::uint64_t first = all.slots[Table::first_slot()].load(std::memory_order_relaxed);
-    if (tag == 0 || (is_own(first) && has_turn(first))) return;
-    static_cast<void>(Deadline{}.poll("", [&](bool& done) {
+    if (tag == 0 || (is_own(first) && has_turn(first))) return {};
+    return deadline.poll("another thread's use of a StreamLocal", [&](bool& done) {
       const std::lock_guard<std::mutex> lock{all.mutex};
       bool in_use = false;
       bool taken = false;
@@ -244,8 +244,13 @@ class StreamGate {
         if (is_own(use) && tag_in(use) == tag) all.slots[i].store(use | turn, std::memory_order_relaxed);
       }
       return Status{};
-    }));
+    });
   }
+
+  /// From now on an eager step may ask for a turn. A launch with such steps then takes the turn before the
+  /// graph's lock, since a thread that has the turn may want that lock.
+  static void expect_turns() noexcept { table().expects_turns = true; }
+  static bool expects_turns() noexcept { return table().expects_turns; }
 
  private:
   /// A slot is 0, or holds a Use's thread, its tag, and whether it has the turn.
@@ -289,6 +294,7 @@ class StreamGate {
     alignas(cache_line) Slot slots[slot_count]{};
     Counter counters[counter_count]{};
     std::atomic<std::size_t> overflow{0};  ///< The number of Uses that found no slot.
+    std::atomic<bool> expects_turns{false};
     std::mutex mutex;
     Claim* first = nullptr;
   };
