@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "helpers.hpp"
+#include "support/known_leak.hpp"
 
 #if !defined(STREAMGUARD_TEST_CUDA)
 #include "tools/hip_ext.hpp"
@@ -117,6 +118,7 @@ GPU_TEST("A recording that is right for one launch is launched, and the body is 
   const auto cache = rig.cache(0);
   std::string calls;
   void* result = nullptr;
+  const test::KnownLeak known;  // HIP 7.2 never releases what such a launch allocates.
   rig.run(cache, GraphKey{1}, noting(calls, doing([&](sg::BorrowedStream on) {
                                        if (result == nullptr) must(GPU(MallocAsync)(&result, 4096, on.get()));
                                        must(test::launch(on.get(), test::set, static_cast<int*>(result), 7));

@@ -1,5 +1,6 @@
 // Recordings that would replay wrongly: a cache stays eager, and a recorder refuses or tells.
 #include "helpers.hpp"
+#include "support/known_leak.hpp"
 
 namespace graph_test {
 namespace {
@@ -179,6 +180,7 @@ GPU_TEST(
   const sg::RecordOptions baseline{CaptureMode::this_thread, false, sg::GraphCapabilities{}};
   CHECK(mentions(reason_to_stay_eager(rig, body, baseline), "stream-ordered allocations"));
   frees = false;
+  const test::KnownLeak known;  // HIP 7.2 never releases what such a launch allocates.
   CHECK(mentions(reason_to_stay_eager(rig, body), "do not pair up"));
   for (void* memory : kept) must(GPU(FreeAsync)(memory, rig.stream.get()));
   must(rig.stream.sync());

@@ -26,7 +26,7 @@ inline Ort::RunOptions graph_id(const char* id) {
   return options;
 }
 
-GPU_TEST("The first run of an id records a graph, and later ones replay it") {
+GPU_TEST("The first two runs of an id are recorded, and later ones replay it") {
   Host host;
   const UserStream stream;
   const int device = device_count() - 1;
@@ -34,7 +34,7 @@ GPU_TEST("The first run of an id records a graph, and later ones replay it") {
        {std::pair{with_graphs(), device}, std::pair{with_graphs(stream.options()), 0}}) {
     Ort::Session session = host.session(gpu_model(), options, ordinal);
     Bound io{host, session, ramp(1), ordinal};
-    io.run();
+    for (int i = 0; i < 2; ++i) io.run();
     CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
     const Floats later = ramp(2);
     std::copy(later.begin(), later.end(), io.x.begin());
@@ -43,6 +43,22 @@ GPU_TEST("The first run of an id records a graph, and later ones replay it") {
     CHECK(io.result() == host.expected(gpu_model(), {later}).values);
     CHECK(log.count("LaunchKernel") == 0);
     CHECK(log.devices("GraphLaunch") == std::vector{ordinal});
+  }
+}
+
+GPU_TEST("An application that binds a new input for each run gets each its own answer") {
+  Host host;
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  Bound io{host, session, ramp(1)};
+  const std::int64_t count = length;
+  std::vector<Buffer<float> > inputs;
+  for (int request = 1; request <= 8; ++request) {
+    const Floats values = ramp(request);
+    const auto& input = inputs.emplace_back(0, length);
+    std::copy(values.begin(), values.end(), input.begin());
+    io.binding.BindInput("x", Ort::Value::CreateTensor(host.memory(0), input.data(), length, &count, 1));
+    io.run();
+    CHECK(io.result() == host.expected(gpu_model(), {values}).values);
   }
 }
 
@@ -158,7 +174,7 @@ GPU_TEST("Each Run advances state that is updated in place once, whether it warm
       const tap::Log log;
       io.run();
       CHECK(io.x[0] == static_cast<float>(1 << runs));
-      CHECK(log.count("StreamBeginCapture") == (runs == warmups + 1 ? 1 : 0));
+      CHECK(log.count("StreamBeginCapture") == (runs == warmups + 1 || runs == warmups + 2 ? 1 : 0));
       CHECK(log.count("GraphLaunch") == (runs > warmups ? 1 : 0));
     }
   }
@@ -181,7 +197,7 @@ GPU_TEST("The graph of a run that was terminated is never replayed, however ofte
     };
     on_own_thread ? on_new_thread(terminate_thrice) : terminate_thrice();
     void* last_kernel = nullptr;
-    for (int i = 0; i < (on_own_thread ? 12 : 4); ++i) {
+    for (int i = 0; i < (on_own_thread ? 14 : 6); ++i) {
       io.clear();
       last_kernel = host.scratch_of([&] { io.run(); });
       CHECK(io.result() == expected);
@@ -200,10 +216,12 @@ GPU_TEST("A graph's scratch is its own, until the graph is evicted or released")
     std::set<void*> of_graphs;
     const auto record = [&](int id) {
       const Ort::RunOptions options = graph_id(std::to_string(id).c_str());
-      for (int i = 0; i < 2; ++i) CHECK(host.scratch_of([&] { io.run(options); }) != previous);
+      const bool shared = source.at("scratch") == "local";  // All use the value of their stream.
+      for (int i = 0; i < 2; ++i) CHECK((host.scratch_of([&] { io.run(options); }) != previous || shared));
       void* const used = host.scratch_of([&] { io.run(options); });
-      CHECK(used != previous);
+      CHECK((used != previous || shared));
       of_graphs.insert(previous = used);
+      for (int i = 0; i < 17; ++i) io.run(options);  // Or else the cache would find that it thrashes.
     };
     for (int id = 0; id < 12; ++id) record(id);
     if (source.at("scratch") != "allocator")
@@ -229,8 +247,10 @@ GPU_TEST("A run follows the stream in its options, although a replay is not told
   Ort::Session ignoring = host.session(gpu_model(), with_graphs({{"graph_ignores_run_streams", "1"}}));
   Bound io{host, session, ramp(1)};
   Bound ignoring_io{host, ignoring, ramp(2)};
-  io.run();
-  ignoring_io.run();
+  for (int i = 0; i < 2; ++i) {
+    io.run();
+    ignoring_io.run();
+  }
   Ort::SyncStream other = host.device(0).CreateSyncStream();
   const auto handle = static_cast<GPU(Stream_t)>(other.GetHandle());
   Ort::RunOptions options = no_wait();
@@ -290,7 +310,7 @@ GPU_TEST("A capture that the host abandons harms neither another session nor the
   Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
   Ort::Session session = host.session(gpu_model(), with_graphs());
   Bound io{host, session, ramp(1)};
-  io.run(graph_id("1"));
+  for (int i = 0; i < 2; ++i) io.run(graph_id("1"));
   abandon_a_capture(io, elsewhere);
   CHECK_FAILS("no error", host.session(constant_model()));
   {

@@ -63,7 +63,7 @@ GPU_TEST(
   Ort::Session session = host.session(relu_model(), stream.options({{"enable_graph_capture", "1"}}));
   OrtEp* const provider = host.probe.provider;
   Bound io{host, session, ramp(1)};
-  for (int i = 0; i < 4; ++i) io.run(no_wait());
+  for (int i = 0; i < 6; ++i) io.run(no_wait());
   tap::Log log;
   io.binding.SynchronizeInputs();
   CHECK(log.count("StreamSynchronize", nullptr) == 1);

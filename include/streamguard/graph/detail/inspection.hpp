@@ -126,8 +126,8 @@ class Inspection {
     return {};
   }
 
-  Status found_allocations(const char* why) noexcept {
-    recorded_.note_hazard({Errc::not_replayable, why}, "allocations", accepted_.allocations, true);
+  Status found_allocations(const char* why, bool launches_once) noexcept {
+    recorded_.note_hazard({Errc::not_replayable, why}, "allocations", accepted_.allocations, launches_once);
     return {};
   }
 
@@ -189,13 +189,15 @@ class Inspection {
           !keeps);
       return {};
     }
+    // The body may have kept an allocation, which exists only if the graph runs.
     if (taken != freed)
       return found_allocations(
-          "its stream-ordered allocations and frees do not pair up, so a second launch would fail");
+          "its stream-ordered allocations and frees do not pair up, so a second launch would fail", true);
     if (recorded_.capabilities.allocations) return {};
     return found_allocations(
         "it has stream-ordered allocations, which this runtime was not shown to replay without leaking or "
-        "failing");
+        "failing",
+        false);
   }
 
   Status check_copy(Node node) {

@@ -69,7 +69,10 @@ class TensorAllocator : public OrtAllocator {
   // that buffer would wait for the device. If the request is refused, the host allocates each tensor on the
   // tensor's real stream.
   Result<void*> allocate_on(OrtSyncStream* given, std::size_t bytes) const {
-    const auto stream = plugin_->find_stream(given, gpu_.device());
+    // On the recorded stream each recording gets the same blocks, without which no two would be equal.
+    const bool follows_run = !given && info_ == gpu_.memory(MemoryKind::device);
+    const auto stream = follows_run ? plugin_->runs.recorded_stream(gpu_.device())
+                                    : plugin_->find_stream(given, gpu_.device());
     if (given && !plugin_->api.SyncStream_GetHandle(given)) {
       if (!stream) return static_cast<void*>(nullptr);
       // A borrowed null stream cannot be told from the placeholder, whose tensors may be on any stream.

@@ -197,6 +197,16 @@ class OpenRuns {
     return use;
   }
 
+  /// Returns the stream that the session records for the run that this thread serves, if there is one.
+  std::optional<Stream> recorded_stream(DeviceId device) {
+    std::optional<Stream> found;
+    const Lock lock{mutex_};
+    for_served([&](const Entry& run) {
+      if (run.recording && run.graph_stream->device() == device) found = run.graph_stream;
+    });
+    return found;
+  }
+
  private:
   using Lock = std::lock_guard<std::mutex>;
 

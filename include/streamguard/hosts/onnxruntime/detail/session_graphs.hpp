@@ -87,7 +87,10 @@ class SessionGraphs {
     keep_first(run.failure, failure_of(key));
     run.recording = std::move(recording);
     if (run.failure.ok() && value_or(stream().is_capturing(), true)) return {};
-    return end(run);
+    Status status = end(run);
+    const Lock lock{mutex_};  // Nothing was recorded.
+    erase_if(new_graphs_, [](const NewGraph& graph) { return graph.thread == this_thread(); });
+    return status;
   }
 
   /// Ends the run's recording, and launches the recorded work unless the run has failed.
@@ -106,12 +109,7 @@ class SessionGraphs {
     // Eager runs in place of the graph that was asked for would only hide the cause.
     keep_first(status, failure_of(key));
     if (recording == lease_) keep_first(status, follow_replaced_stream(run));
-    if (!status.ok()) {
-      release(run.graph);
-    } else if (!streams_.has_graph(key)) {
-      const Lock lock{mutex_};
-      erase_if(new_graphs_, [&](const NewGraph& graph) { return graph.id == run.graph; });
-    }
+    if (!status.ok()) release(run.graph);
     return status;
   }
 
@@ -142,7 +140,7 @@ class SessionGraphs {
  private:
   using Lock = std::lock_guard<std::mutex>;
 
-  /// A graph whose run may have been cut short.
+  /// A recording whose run may have been cut short.
   struct NewGraph {
     int id;
     ThreadId thread = this_thread();
