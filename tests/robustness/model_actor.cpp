@@ -222,8 +222,8 @@ void Actor::use_cache() {
     must(cache->run(chain_.key(salt), here(), chain_.body(salt)));
     const Status reason = cache->fallback_reason(chain_.key(salt));
     expect(reason.ok() || reason.code() == Errc::limit_exceeded ||
-               reason.message().find("null stream had work") != std::string::npos,
-           "nothing is amiss but that the cache thrashes, or other threads use the null stream");
+               reason.message().find(" had work ") != std::string::npos,
+           "nothing is amiss but that the cache thrashes, or that it has seen other threads' work");
     chain_.advance(salt);
   }
   if (below(8) != 0) return;

@@ -10,10 +10,10 @@ namespace detail {
 
 // Note [Work that escapes]
 // HIP runs some calls at once in place of capturing them, and so it does all work on the null stream. A
-// stream that was idle before a recording and is busy after it has had such work. On the recorded stream that
-// is proof. The null stream also shows the work of other threads, and on HIP 6 that of every blocking stream.
-// So there it is only a suspicion, unless the null stream then stays quiet for about a hundred times as long
-// as the recording took, which leaves little chance that the work was another thread's.
+// stream that was idle before a recording and is busy after it has had such work, or another thread's. The
+// null stream shows that of other threads, and on HIP 6 that of every blocking stream. The recorded stream
+// gets a marker when another thread waits for the device. So the body is blamed only if all then stays quiet
+// for about a hundred times as long as the recording took, or if the recorded stream shows the sign twice.
 //
 // Work that has run ahead of the recorded work is out of order, unless it was on the null stream and the
 // recorded stream is not a blocking one. Those two streams have no order to break.
@@ -55,13 +55,15 @@ class CallerStream {
       STREAMGUARD_TRY(earlier_work_.try_mark(stream_));
     }
     claim_.offer(&poll_earlier_work, this);
+    look_ = look;
     since_ = Clock::now();
     granted = true;
     return {};
   }
 
-  /// Tells what has escaped since `claim`. The stream is not capturing. See Note [Work that escapes].
-  Status find_escape(Escape& escape, Status& reason) noexcept {
+  /// Tells what has escaped since `claim`. `doubted` says that the recording before has left a doubt. The
+  /// stream is not capturing. See Note [Work that escapes].
+  Status find_escape(bool doubted, Escape& escape, Status& reason) noexcept {
     escape = null_ == Activity::idle || (own_ == Activity::idle && stream_.null()) ? Escape::none
                                                                                    : Escape::unknown;
     if (own_ != Activity::idle && null_ != Activity::idle) return {};
@@ -71,13 +73,12 @@ class CallerStream {
       if (own_ == Activity::idle) STREAMGUARD_TRY(look_at(stream_, stream_.null() ? null : own));
       if (null_ == Activity::idle) STREAMGUARD_TRY(look_at(null_stream(), null));
       if (own == Activity::idle_now || null == Activity::idle_now) escape = Escape::unclear;
-      if (own != Activity::busy) return null == Activity::busy ? judge_null_stream(escape, reason) : Status{};
-      escape = Escape::out_of_order;
-      reason =
-          error(Errc::not_replayable,
-                "the capture left out a call on stream %p, such as a peer copy, which has run ahead of the "
-                "rest; make that call an eager step",
-                stream_.address());
+      if (own != Activity::busy && null != Activity::busy) return Status{};
+      bool blamed = own == Activity::busy && doubted;
+      if (!blamed && look_ == Look::closely && (own == Activity::busy || blocking_))
+        STREAMGUARD_TRY(stays_quiet(own == Activity::busy ? stream_ : null_stream(), blamed));
+      escape = blamed ? Escape::out_of_order : Escape::suspected;
+      reason = describe_escape(own == Activity::busy);
       return Status{};
     });
   }
@@ -122,24 +123,34 @@ class CallerStream {
     static_cast<void>(Deadline{time}.poll("", [](bool& /*done*/) { return Status{}; }));
   }
 
-  STREAMGUARD_COLD Status judge_null_stream(Escape& escape, Status& reason) noexcept {
+  /// Finds out whether the stream becomes idle, and no other thread then shows itself.
+  STREAMGUARD_COLD Status stays_quiet(Ref stream, bool& quiet) const noexcept {
     using std::chrono::microseconds;
     constexpr Clock::duration shortest = std::chrono::milliseconds{25};
     const Clock::duration span = (std::clamp)(100 * (Clock::now() - since_), shortest, 4 * shortest);
     auto activity = Activity::unknown;
-    if (blocking_) STREAMGUARD_TRY(wait_until_idle(null_stream(), span, activity, microseconds{1000}));
-    bool blamed = activity == Activity::idle;
-    for (const auto end = Clock::now() + span; blamed && Clock::now() < end; pause(microseconds{50})) {
-      STREAMGUARD_TRY(look_at(null_stream(), activity));
-      blamed = activity != Activity::busy;
+    STREAMGUARD_TRY(wait_until_idle(stream, span, activity, microseconds{1000}));
+    quiet = activity == Activity::idle;
+    for (const auto end = Clock::now() + span; quiet && Clock::now() < end; pause(microseconds{50})) {
+      STREAMGUARD_TRY(look_at(stream, activity));
+      quiet = activity != Activity::busy && !StreamGate::has_other_users();
     }
-    escape = blamed ? Escape::out_of_order : Escape::suspected;
-    reason =
-        error(Errc::not_replayable,
-              "the null stream had work while stream %p was recorded, which no capture takes; if that work "
-              "was the body's, queue it on the stream that the body is given",
-              stream_.address());
     return {};
+  }
+
+  STREAMGUARD_COLD Status describe_escape(bool on_own_stream) const noexcept {
+    if (on_own_stream) {
+      return error(
+          Errc::not_replayable,
+          "stream %p had work that its capture left out; if that was a call of the body's, such as a "
+          "peer copy, make it an eager step",
+          stream_.address());
+    }
+    return error(
+        Errc::not_replayable,
+        "the null stream had work while stream %p was recorded, which no capture takes; if that work "
+        "was the body's, queue it on the stream that the body is given",
+        stream_.address());
   }
 
   static Status poll_earlier_work(const void* context, bool& done) noexcept {
@@ -152,6 +163,7 @@ class CallerStream {
   const Ref stream_;
   Marker<Runtime> earlier_work_;
   StreamGate::Claim claim_;  // The claim ends before the mark goes, which other threads poll through it.
+  Look look_ = Look::never;
   bool blocking_ = false;
   Activity own_ = Activity::unknown;
   Activity null_ = Activity::unknown;

@@ -185,8 +185,8 @@ class RecordingTurn {
     stream_unusable_ = claimed_ && captured.error().code() == Errc::stream_unusable;
     broken_ = session_->was_invalidated();
     if (claimed_ && !stream_unusable_ && !session_->has_paused())
-      report<Runtime>(
-          on_device<Runtime>(stream_.device, [&] { return caller_.find_escape(escape_, escaped_); }));
+      report<Runtime>(on_device<Runtime>(
+          stream_.device, [&] { return caller_.find_escape(history_.doubts > 0, escape_, escaped_); }));
     caller_.release();
     return captured;
   }

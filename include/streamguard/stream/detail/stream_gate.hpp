@@ -247,6 +247,11 @@ class StreamGate {
     });
   }
 
+  /// Returns whether another thread is in a call of the library just now, on any stream.
+  static bool has_other_users() noexcept {
+    return table().any([](std::uint64_t use) { return !is_own(use); });
+  }
+
   /// From now on an eager step may ask for a turn. A launch with such steps then takes the turn before the
   /// graph's lock, since a thread that has the turn may want that lock.
   static void expect_turns() noexcept { table().expects_turns = true; }
