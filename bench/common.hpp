@@ -65,7 +65,7 @@ inline void ensure_device() {
 template <class Operation>
 Case queueing(int batch, sg::BorrowedStream stream, Operation operation) {
   const auto gate = std::make_shared<std::optional<test::Gate>>();
-  Case result = repeat(batch, operation, [gate, stream] {
+  Case result = repeat(batch, std::move(operation), [gate, stream] {
     gate->reset();
     ok(stream.sync());
   });

@@ -57,9 +57,9 @@ GPU_TEST("One provider serves concurrent runs, waits and graphs", "[queues]") {
       }
       return status;
     };
-    on_threads(threads, [&](std::size_t thread) { return serve(thread, runs - 1); });
-    // A recording is put off while another thread waits for its stream, so each key gets a last run alone.
-    for (std::size_t thread = 0; thread < threads; ++thread) CHECK_OK(serve(thread, 1));
+    on_threads(threads, [&](std::size_t thread) { return serve(thread, runs - 70); });
+    // A recording is put off while another thread waits for its stream, so each key gets its last runs alone.
+    for (std::size_t i = 0; i < 70 * threads; ++i) must(serve(i % threads, 1));
     CHECK(std::vector<int>(counters.begin(), counters.end()) == std::vector<int>(threads, runs));
     CHECK(rig.provider.graph_counters().records == threads);
     // A few for each thread: to run on, to record on, and to follow graph launches.

@@ -32,7 +32,7 @@ class Churn {
   }
 
   [[nodiscard]] Status reason(std::size_t capacity) const noexcept {
-    if (wasted_ < too_many && unused_ < too_many) return {};
+    if (wasted_ < too_many && unused_ < 2 * too_many) return {};
     return error(
         Errc::limit_exceeded,
         "the cache thrashes: it evicts keys before their graphs have paid off; raise its capacity of %zu, "
@@ -41,7 +41,7 @@ class Churn {
   }
 
  private:
-  static constexpr std::size_t too_many = 4;
+  static constexpr std::size_t too_many = 2;
 
   void relent() noexcept { wasted_ -= wasted_ > 0 ? 1 : 0; }
 

@@ -297,7 +297,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   }
 
   /// A recording in an eager step of a graph that uses the scratch gets `own` in its place.
-  std::shared_ptr<GraphBlocks<Runtime>> shared_scratch(std::shared_ptr<GraphBlocks<Runtime>> own) {
+  std::shared_ptr<GraphBlocks<Runtime>> shared_scratch(const std::shared_ptr<GraphBlocks<Runtime>>& own) {
     auto sequence = Counted<Sequence<Runtime>>::make(device());
     Lock lock = heap_.lock();
     const auto scratch = scratch_.lock();

@@ -22,7 +22,7 @@ Stream stream_of(SpecialStream handle) noexcept {
 
 /// The identity of a stream that the library created, which saves asking the runtime. The value is 0 if the
 /// identity is unknown or does not fit. It is `recorded` in the view that a recording gives to its body.
-enum class KnownIdentity : std::uint32_t { recorded = UINT32_MAX };
+enum class KnownIdentity : std::uint32_t { unknown = 0, recorded = UINT32_MAX };
 
 constexpr KnownIdentity as_known(std::uint64_t identity) noexcept {
   return static_cast<KnownIdentity>(identity < UINT32_MAX ? identity : 0);
