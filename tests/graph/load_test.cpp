@@ -108,6 +108,7 @@ GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot o
   const Growth growth = growth_over(rig, 1000, [&](int i) {
     for (int call = 0; call < calls; ++call)
       must(cache.run(GraphKey{i}, rig.stream, adding(rig.cell, i, nodes)));
+    must(rig.stream.sync());  // Or else the launches pile up, and HIP's pools of signals grow.
     if (i % 4 != 0) return;
     must(cache.run(hot, rig.stream, adding(rig.cell + 1, 1)));
     must(rig.queue.drain());

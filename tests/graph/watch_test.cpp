@@ -65,6 +65,7 @@ GPU_TEST("A graph never writes to an allocation that a library has replaced, eve
 
 GPU_TEST("A key is no longer confirmed once host memory that its graph uses is unregistered") {
   NEED_VIRTUAL_GPUS();
+  if (hip_before(507)) SKIP("this runtime's own call aborts when it unregisters the memory");
   const Rig rig;
   const auto cache = cache_with({});
   alignas(4096) static int page[1024];

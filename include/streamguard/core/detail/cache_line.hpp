@@ -4,12 +4,10 @@
 #include <memory>
 #include <new>
 
-#include "streamguard/core/detail/macros.hpp"
+#include "streamguard/core/detail/cache_line_size.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
-
-constexpr std::size_t cache_line = 64;
 
 /// Gives each allocation whole cache lines.
 template <class T>

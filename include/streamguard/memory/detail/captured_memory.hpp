@@ -36,8 +36,7 @@ class GraphBlocks {
   /// The blocks that any later recording may use as scratch, by size.
   std::multimap<std::size_t, Block*> shared;
   std::set<const void*> sharers;  ///< The CapturedMemory of each graph that has used some of that scratch.
-  Counted<Sequence<Runtime>>
-      sequence;  ///< What keeps those graphs apart, or null if the blocks are not shared.
+  Counted<Sequence<Runtime>> sequence;  ///< What keeps those graphs apart, or null if they share nothing.
 
   void hold(const Lock& lock, Block& block) {
     held_.push_back(&block);

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <utility>
 
-#include "streamguard/core/detail/cache_line.hpp"
+#include "streamguard/core/detail/cache_line_size.hpp"
 #include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
