@@ -154,6 +154,7 @@ GPU_TEST("A body may free a stream-ordered allocation from outside, or else its 
 
 GPU_TEST("Another blocking stream's long work is not taken for work that has escaped") {
   NEED_FULL_SPEED_GPU();
+  if (hip_before(507)) SKIP("this runtime's query of the null stream itself waits for that work");
   const Rig rig;
   const auto mine = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::high}));
   const auto theirs = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::low}));
@@ -204,6 +205,22 @@ GPU_TEST("Work that a capture leaves out is never lost in silence") {
 }
 
 #if !defined(STREAMGUARD_TEST_CUDA)
+
+GPU_TEST("Without exclusive streams, work that a handle sends to the caller's stream keeps its key eager") {
+  const Rig rig;
+  sg::GraphCacheOptions options;
+  options.exclusive_streams = false;
+  const auto cache = must(sg::GraphCache::create(gpu0, options));
+  for (int call = 1; call <= 10; ++call) {
+    const test::Gate slow{std::chrono::milliseconds{5}};
+    rig.run(cache, GraphKey{1}, doing([&](sg::BorrowedStream on) {
+              add_on(on, rig.cell, 1);
+              slow.hold(rig.stream.get());
+              add_on(rig.stream, rig.cell + 1, 1);
+            }));
+    CHECK((rig.cells[0] == call && rig.cells[1] == call));
+  }
+}
 
 GPU_TEST("A raw launch of a module's kernel stays eager where a capture drops a partial block") {
   if (hip_before(507)) SKIP("this runtime does not capture such a launch");

@@ -121,8 +121,9 @@ GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot o
   CHECK(counters.records == 1001);
   CHECK(counters.evictions == 1001 - capacity);
   const auto like = rig.record(adding(rig.cell, 1, nodes));
+  // HIP 6.4's pools have grown by 0 to 1,200 here. A leak of one in each launch would be over 11,000.
   CHECK(growth.signals <=
-        leaked_by_raw_graphs(rig, like, counters.records - counters.updates) + 2 * signal_noise);
+        leaked_by_raw_graphs(rig, like, counters.records - counters.updates) + 16 * signal_noise);
   CHECK(growth.bytes <= 0);
 }
 

@@ -61,11 +61,19 @@ class CallerStream {
     return {};
   }
 
+  /// Notes how the stream stands while a private one is recorded in its place. Other threads may use it, so
+  /// work on it is never more than a suspicion.
+  Status watch() noexcept {
+    watches_ = true;
+    return relaxed<Runtime>([&] { return wait_until_idle(stream_, std::chrono::microseconds{200}, own_); });
+  }
+
   /// Tells what has escaped since `claim`. `doubted` says that the recording before has left a doubt. The
   /// stream is not capturing. See Note [Work that escapes].
   Status find_escape(bool doubted, Escape& escape, Status& reason) noexcept {
-    escape = null_ == Activity::idle || (own_ == Activity::idle && stream_.null()) ? Escape::none
-                                                                                   : Escape::unknown;
+    escape = null_ == Activity::idle || (own_ == Activity::idle && (watches_ || stream_.null()))
+                 ? Escape::none
+                 : Escape::unknown;
     if (own_ != Activity::idle && null_ != Activity::idle) return {};
     return relaxed<Runtime>([&] {
       auto own = Activity::unknown;
@@ -74,7 +82,7 @@ class CallerStream {
       if (null_ == Activity::idle) STREAMGUARD_TRY(look_at(null_stream(), null));
       if (own == Activity::idle_now || null == Activity::idle_now) escape = Escape::unclear;
       if (own != Activity::busy && null != Activity::busy) return Status{};
-      bool blamed = own == Activity::busy && doubted;
+      bool blamed = own == Activity::busy && doubted && !watches_;
       if (!blamed && look_ == Look::closely && (own == Activity::busy || blocking_))
         STREAMGUARD_TRY(stays_quiet(own == Activity::busy ? stream_ : null_stream(), blamed));
       escape = blamed ? Escape::out_of_order : Escape::suspected;
@@ -82,6 +90,8 @@ class CallerStream {
       return Status{};
     });
   }
+
+  [[nodiscard]] bool watches() const noexcept { return watches_; }
 
   void release() noexcept { claim_.end(); }
 
@@ -102,7 +112,7 @@ class CallerStream {
     auto state = CaptureState::none;
     activity = Activity::unknown;
     if (stream.null() && !use.try_enter(stream)) return {};
-    if (stream.null()) STREAMGUARD_TRY(Runtime::capture_state(stream.handle, state));
+    STREAMGUARD_TRY(Runtime::capture_state(stream.handle, state));
     return state == CaptureState::none ? Runtime::look_at_stream(stream.handle, activity) : Status{};
   }
 
@@ -139,6 +149,13 @@ class CallerStream {
   }
 
   STREAMGUARD_COLD Status describe_escape(bool on_own_stream) const noexcept {
+    if (watches_) {
+      return error(
+          Errc::not_replayable,
+          "stream %p had work while a private stream was recorded in its place; if that work was the "
+          "body's, set exclusive_streams",
+          stream_.address());
+    }
     if (on_own_stream) {
       return error(
           Errc::not_replayable,
@@ -164,6 +181,7 @@ class CallerStream {
   Marker<Runtime> earlier_work_;
   StreamGate::Claim claim_;  // The claim ends before the mark goes, which other threads poll through it.
   Look look_ = Look::never;
+  bool watches_ = false;
   bool blocking_ = false;
   Activity own_ = Activity::unknown;
   Activity null_ = Activity::unknown;

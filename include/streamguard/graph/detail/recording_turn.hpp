@@ -60,6 +60,8 @@ class RecordingTurn {
       if (!began.ok()) return run_eagerly(stream_, body);
     }
     if (is_exclusive && !claim(false)) return run_eagerly(stream_, body);
+    if (!is_exclusive && !stream_.null() && cache_->options.checks.find_escapes)
+      report<Runtime>(caller_.watch());
 
     Result<CapturedWork<Runtime>> captured = record(body, is_exclusive);
     Status status = captured.error();
@@ -184,7 +186,7 @@ class RecordingTurn {
     if (session_->is_open()) return captured;
     stream_unusable_ = claimed_ && captured.error().code() == Errc::stream_unusable;
     broken_ = session_->was_invalidated();
-    if (claimed_ && !stream_unusable_ && !session_->has_paused())
+    if ((claimed_ || caller_.watches()) && !stream_unusable_ && !session_->has_paused())
       report<Runtime>(on_device<Runtime>(
           stream_.device, [&] { return caller_.find_escape(history_.doubts > 0, escape_, escaped_); }));
     caller_.release();
