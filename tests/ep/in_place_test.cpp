@@ -42,7 +42,7 @@ GPU_TEST("What a handle sends to the run's stream inside launch_graph is in ever
 GPU_TEST("A user's stream that is not exclusive is not recorded by launch_graph") {
   sg::ProviderConfig config = hasty(no_warmup());
   config.exclusive_streams = false;
-  config.graphs.checks.find_escapes = false;
+  config.graphs.record.accept.escaped_work = true;
   Rig rig{Mode::user_stream, config};
   const Body body = [&](sg::BorrowedStream on) {
     on_new_thread([&] { must(queue_add(rig.user.borrow(), rig.counter.data(), 100)); });

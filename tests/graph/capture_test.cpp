@@ -152,75 +152,7 @@ GPU_TEST("A body may free a stream-ordered allocation from outside, or else its 
   }
 }
 
-GPU_TEST("Another blocking stream's long work is not taken for work that has escaped") {
-  NEED_FULL_SPEED_GPU();
-  if (hip_before(507)) SKIP("this runtime's query of the null stream itself waits for that work");
-  const Rig rig;
-  const auto mine = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::high}));
-  const auto theirs = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::low}));
-  const auto cache = rig.cache(1);
-  for (int call = 0; call < 2; ++call) {
-    const test::Gate gate;
-    CHECK_OK(cache.run(GraphKey{1}, mine, [&](sg::BorrowedStream on) {
-      add_on(on, rig.cell, 1);
-      on_new_thread([&] { gate.hold(theirs.get()); });
-    }));
-    gate.open();
-    must(GPU(DeviceSynchronize)());
-  }
-  CHECK(rig.cells[0] == 2);
-}
-
-GPU_TEST("Work that a capture leaves out is never lost in silence") {
-  enum Form { null_beside_blocking, null_beside_non_blocking, peer_copy };
-  for (const Form form : {null_beside_blocking, null_beside_non_blocking, peer_copy}) {
-    CAPTURE(form);
-    if (test::is_cuda && form == null_beside_non_blocking) continue;  // CUDA shows nothing of that work.
-    const Rig rig;
-    const Ints from{0, std::size_t{1} << 22U};
-    const Ints to{0, from.size()};
-    const auto stream = must(sg::OwnedStream::create(
-        gpu0, {form == null_beside_blocking ? sg::StreamFlags::blocking : sg::StreamFlags::non_blocking}));
-    const auto cache = rig.cache(2);
-    int errors = 0;
-    rig.cells[1] = -1;
-    for (int call = 1; call <= 16; ++call) {
-      CAPTURE(call);
-      from[0] = call;
-      const test::Gate slow{std::chrono::milliseconds{2}};
-      const Status status = cache.run(GraphKey{1}, stream, [&](sg::BorrowedStream on) -> Status {
-        add_on(on, rig.cell, 1);
-        if (form == peer_copy)
-          return sg::check(GPU(MemcpyPeerAsync)(to.data(), 0, from.data(), 0, to.bytes(), on.get()));
-        slow.hold(nullptr);
-        return sg::check(test::launch(nullptr, test::sum_predecessors, to.data(), from.data(), rig.cell + 1,
-                                      nullptr, nullptr));
-      });
-      must(GPU(DeviceSynchronize)());
-      errors += status.ok() ? 0 : 1;
-      CHECK((status.ok() ? to[0] == call : mentions(status, "later calls are eager")));
-    }
-    CHECK((rig.cells[0] == 16 && errors <= 1));
-  }
-}
-
 #if !defined(STREAMGUARD_TEST_CUDA)
-
-GPU_TEST("Without exclusive streams, work that a handle sends to the caller's stream keeps its key eager") {
-  const Rig rig;
-  sg::GraphCacheOptions options;
-  options.exclusive_streams = false;
-  const auto cache = must(sg::GraphCache::create(gpu0, options));
-  for (int call = 1; call <= 10; ++call) {
-    const test::Gate slow{std::chrono::milliseconds{5}};
-    rig.run(cache, GraphKey{1}, doing([&](sg::BorrowedStream on) {
-              add_on(on, rig.cell, 1);
-              slow.hold(rig.stream.get());
-              add_on(rig.stream, rig.cell + 1, 1);
-            }));
-    CHECK((rig.cells[0] == call && rig.cells[1] == call));
-  }
-}
 
 GPU_TEST("A raw launch of a module's kernel stays eager where a capture drops a partial block") {
   if (hip_before(507)) SKIP("this runtime does not capture such a launch");

@@ -99,8 +99,9 @@ GPU_TEST("A value that the key leaves out is noticed, and the reason names the k
   CHECK(reason.code() == Errc::not_replayable);
   CHECK((mentions(reason, "operation 1 (kernel") && mentions(reason, "argument 1 changes")));
   CHECK((mentions(reason, "set") || hip_before(600)));
-  CHECK(!cache.is_recorded(GraphKey{1}));
-  CHECK(cache.replay(GraphKey{1}, rig.stream).code() == Errc::not_found);
+  CHECK(cache.is_recorded(GraphKey{1}));
+  const Status replayed = cache.replay(GraphKey{1}, rig.stream);
+  CHECK((replayed.code() == Errc::not_found && mentions(replayed, "argument 1 changes")));
 }
 
 GPU_TEST("A user can switch the confirmation of keys off") {

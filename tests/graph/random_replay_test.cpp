@@ -147,7 +147,8 @@ class Trial {
     for (std::size_t call = 0; call < calls_of_a_program; ++call) {
       if (below(12) == 0) restless = !restless && below(2) == 0;
       if (below(12) == 0) change_memory_or_stream();
-      const bool may_change = keying_ != Keying::constant || !cache_->is_recorded(key());
+      const bool confirmed = cache_->is_recorded(key()) && cache_->fallback_reason(key()).ok();
+      const bool may_change = keying_ != Keying::constant || !confirmed;
       if (may_change && (restless || below(10) == 0)) change_program();
       const int before = bodies_;
       must(keying_ == Keying::none ? cache_->run(cached_.stream(), body_on(cached_))

@@ -149,7 +149,9 @@ GPU_TEST("An update, and a cache that reuses a graph, keep a launch's partial la
   for (const unsigned threads : {100U, 128U, 100U, 70U}) {
     rig.update(graph, in_threads(threads));
     CHECK(threads_of(graph.launch(rig.stream)) == threads);
-    CHECK(threads_of(cache.run(GraphKey{threads}, rig.stream, in_threads(threads))) == threads);
+    // The graph has to pay off, or the cache would count as thrashing.
+    for (int call = 0; call < 20; ++call)
+      CHECK(threads_of(cache.run(GraphKey{threads}, rig.stream, in_threads(threads))) == threads);
   }
 }
 #endif

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/result.hpp"
 #include "streamguard/core/types.hpp"
 #include "streamguard/ep/detail/option_text.hpp"
@@ -126,6 +127,6 @@ struct std::hash<streamguard::ProviderOptions> {
   std::size_t operator()(const streamguard::ProviderOptions& options) const noexcept {
     const std::uint64_t head = static_cast<std::uint64_t>(options.device().value()) * 2 +
                                (options.has_user_compute_stream() ? 1U : 0U);
-    return static_cast<std::size_t>(head * 0x9e3779b97f4a7c15U + options.user_compute_stream());
+    return static_cast<std::size_t>(detail::scatter(head) + options.user_compute_stream());
   }
 };

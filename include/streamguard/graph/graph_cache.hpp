@@ -61,8 +61,11 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     return state_ ? state_->replay(key, detail::ref(stream)) : closed();
   }
 
-  /// Returns whether the key is confirmed, so that its next call would skip the body.
-  [[nodiscard]] bool is_recorded(const GraphKey& key) const { return state_ && state_->contains(key); }
+  /// Returns whether the key's calls replay. That is so once it is confirmed, and also while it is recorded
+  /// in every call and keeps its graphs. `replay` takes only the first kind.
+  [[nodiscard]] bool is_recorded(const GraphKey& key) const {
+    return state_ && (state_->contains(key) || state_->is_compared(key));
+  }
 
   /// Returns why the key runs eagerly or is recorded in every call, or success if nothing is amiss.
   Status fallback_reason(const GraphKey& key) const { return state_ ? state_->reason(key) : Status{}; }

@@ -16,8 +16,6 @@ struct GraphChecks {
   bool watch_memory = true;
   /// Whether work that may use the same undeclared memory runs in order, on whatever streams.
   bool order_memory = true;
-  /// Whether the cache looks for work that has run at once in place of being captured.
-  bool find_escapes = true;
 };
 
 /// How a GraphCache, or a provider's cache, treats its keys.

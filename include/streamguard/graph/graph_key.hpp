@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "streamguard/core/detail/access.hpp"
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/range_index.hpp"
 #include "streamguard/core/detail/words.hpp"
 
@@ -85,9 +86,7 @@ class GraphKey {
     return id_ == other.id_ && state_ == other.state_ && values_ == other.values_;
   }
 
-  void mix(std::uint64_t word) noexcept {
-    hash_ = ((hash_ << 23U | hash_ >> 41U) ^ word) * 0x9e3779b97f4a7c15U + 1;
-  }
+  void mix(std::uint64_t word) noexcept { hash_ = detail::extend_hash(hash_, word); }
 
   std::int64_t id_;
   std::uint64_t hash_;

@@ -19,6 +19,8 @@ struct Hazards {
   bool allocations = false;
   bool other_devices = false;   ///< A copy or a fill of another device would run on the graph's device.
   bool unknown_copies = false;  ///< The runtime does not tell which memory a copy uses.
+  /// Work has run at once in place of being captured. If this is accepted, the library does not look for it.
+  bool escaped_work = false;
 };
 
 /// How a body is recorded.

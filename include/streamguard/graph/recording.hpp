@@ -82,6 +82,7 @@ class Recording {
     STREAMGUARD_TRY(step([this] {
       return state_.resources ? state_.failure : detail::host_steps_in_capture(state_.stream.address());
     }));
+    state_.has_steps = true;
     Status status;
     if constexpr (std::is_trivially_destructible_v<Stored>) {
       Stored stored{std::forward<Body>(body)};
@@ -121,7 +122,8 @@ class Recording {
     detail::CaptureSession<Runtime>* session;
     bool forks;                    ///< Whether the body is the session's whole recording.
     detail::Resources* resources;  ///< The objects that the work needs, or null unless the body runs eagerly.
-    Status failure{};  ///< The first error when there is no session. A body may ignore that error.
+    Status failure{};        ///< The first error when there is no session. A body may ignore that error.
+    bool has_steps = false;  ///< Whether an eager step has run.
   };
 
   explicit Recording(detail::CaptureSession<Runtime>& session) noexcept

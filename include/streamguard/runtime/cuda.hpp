@@ -161,10 +161,7 @@ struct Cuda {
   }
 
   /// A query shows no work that is over. CUDA's capture fails where HIP's leaves a call out.
-  static Status look_at_stream(Stream /*stream*/, detail::Activity& activity) noexcept {
-    activity = detail::Activity::unknown;
-    return {};
-  }
+  static constexpr bool shows_finished_work = false;
 
   static Status sync_stream(Stream stream) noexcept {
     return check(cudaStreamSynchronize(stream), "cudaStreamSynchronize", stream);

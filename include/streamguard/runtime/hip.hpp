@@ -212,15 +212,21 @@ struct Hip {
     return {};
   }
 
+  static constexpr bool shows_finished_work = true;
+
   /// A query queues a marker behind work that nobody has waited for, and seldom finds that marker done. If it
-  /// does, it has taken several times as long as a query that queues nothing.
-  static Status look_at_stream(Stream stream, detail::Activity& activity) noexcept {
+  /// does, it has taken several times as long as a query that queues nothing. An empty copy makes a blocking
+  /// stream follow the null stream, and queues nothing else.
+  static Status look_at_stream(Stream stream, bool follows_null, detail::Activity& activity) noexcept {
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = Clock::now();
+    if (follows_null)
+      STREAMGUARD_TRY(
+          check(hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream), "hipMemcpyAsync", stream));
     Error error = hipStreamQuery(stream);
     const Clock::time_point between = Clock::now();
     if (error == hipSuccess) error = hipStreamQuery(stream);
-    const bool slow = between - start > 2 * (Clock::now() - between) + std::chrono::nanoseconds{1200};
+    const bool slow = between - start > 2 * (Clock::now() - between) + std::chrono::microseconds{6};
     activity = detail::Activity::unknown;
     if (error == hipSuccess) activity = slow ? detail::Activity::idle_now : detail::Activity::idle;
     if (error == hipErrorNotReady) activity = detail::Activity::busy;

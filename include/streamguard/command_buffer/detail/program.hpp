@@ -11,6 +11,7 @@
 
 #include "streamguard/command_buffer/command.hpp"
 #include "streamguard/command_buffer/detail/operation.hpp"
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/graph/detail/dot.hpp"
 
@@ -50,7 +51,7 @@ struct Program {
   std::size_t depth = 0;
   /// The buffer's identity. The address alone would let a new buffer accept a destroyed buffer's handles.
   const std::uint64_t id =
-      (reinterpret_cast<std::uintptr_t>(this) * 0x9e3779b97f4a7c15U +
+      (scatter(reinterpret_cast<std::uintptr_t>(this)) +
        static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count())) |
       1U << 31U;
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -33,7 +34,7 @@ class ThreadHints {
   /// Returns the index of the thread's entry, or of an empty entry, or else of an entry that `tie_break`
   /// picks.
   [[nodiscard]] std::size_t find(std::uint64_t thread, std::size_t tie_break) const noexcept {
-    const auto first = static_cast<std::size_t>(thread * 0x9e3779b97f4a7c15U >> 57U);
+    const auto first = static_cast<std::size_t>(scatter(thread) >> 57U);
     for (std::size_t i = 0; i < probes; ++i) {
       const std::uint64_t entry = entries_[(first + i) % size].load(std::memory_order_relaxed);
       if (entry == 0 || entry >> 16U == thread) return (first + i) % size;

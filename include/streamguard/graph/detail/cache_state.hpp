@@ -125,6 +125,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     report<Runtime>(entered);
     return confirmed && entered.ok() && confirmed->watch.is_intact();
   }
+  [[nodiscard]] bool is_compared(const GraphKey& key) const { return table_.is_compared(key); }
   Status reason(const GraphKey& key) const { return table_.reason(key); }
   Status reason_without_key() const { return table_.reason_without_key(); }
   /// Returns the reason why the key stays eager for good, or success.
@@ -198,8 +199,33 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
       turn = make_turn(*std::move(step.turn), stream);
       return {};
     }
-    if (!step.warms_up || !options.verify) return run_eagerly(stream, body, step.enabled);
-    return warm_up_for_verifier(key, stream, body, static_cast<const Contents*>(step.note.get()));
+    if (step.warms_up && options.verify)
+      return warm_up_for_verifier(key, stream, body, static_cast<const Contents*>(step.note.get()));
+    return step.looks && !stream.null() ? warm_up(key, stream, body)
+                                        : run_eagerly(stream, body, step.enabled);
+  }
+
+  /// Runs the body eagerly, and notes whether it uses the null stream, which an eager step may.
+  Status warm_up(const GraphKey& key, Ref stream, BodyRef<Runtime> body) {
+    const Look look = EscapeWatch<Runtime>::look_for(options.record, Look::closely);
+    if (look == Look::never) return run_eagerly(stream, body, true);
+    EscapeWatch<Runtime> watch;
+    Escape escape;
+    const auto watched = [&](Recording<Runtime>& recording) {
+      report<Runtime>(watch.begin(*context, look));
+      Status status = body(recording);
+      auto& state = Access::state(recording);
+      keep_first(state.failure, Runtime::take_last_error());
+      if (state.has_steps) {
+        escape.null = Sign::none;
+      } else {
+        report<Runtime>(watch.end(false, escape));
+      }
+      return status;
+    };
+    Status status = run_eagerly(stream, BodyRef<Runtime>{watched}, true);
+    table_.note_null_stream(key, escape);
+    return status;
   }
 
   STREAMGUARD_NOINLINE Status replay_at_home(GraphKey key, Ref stream, bool capturing) {

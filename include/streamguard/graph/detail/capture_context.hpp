@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/core/detail/slot_pool.hpp"
 #include "streamguard/graph/detail/signatures.hpp"
 #include "streamguard/stream/release_queue.hpp"
@@ -14,10 +15,26 @@ namespace detail {
 
 /// The streams that a device's recordings capture on. See Note [Spare streams].
 template <class Runtime>
-struct CaptureStreamPool {
-  explicit CaptureStreamPool(DeviceId /*device*/) {}
+class CaptureStreamPool {
+ public:
+  explicit CaptureStreamPool(DeviceId device) : device_(device) {}
+
   SlotPool<OwnedStream<Runtime>> slots{64};
   SlotPool<OwnedStream<Runtime>> blocking_slots{8};
+
+  /// Gives the probe, which all threads share. See Note [Work that escapes].
+  Status find_probe(StreamRef<Runtime>& probe) {
+    if (!probe_.find()) {
+      STREAMGUARD_TRY_ASSIGN(auto made, OwnedStream<Runtime>::create(device_, {StreamFlags::blocking}));
+      probe_.get([&] { return share<OwnedStream<Runtime>>(std::move(made)); });
+    }
+    probe = ref(probe_.find()->borrow());
+    return {};
+  }
+
+ private:
+  const DeviceId device_;
+  Lazy<OwnedStream<Runtime>> probe_;
 };
 
 /// What is needed to record on one device: a queue, and streams to capture on.

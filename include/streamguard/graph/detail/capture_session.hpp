@@ -29,10 +29,14 @@ class CaptureSession final : Pausable<Runtime> {
     bool blocking = false;        ///< Whether that stream of the context is to be a blocking one.
     bool is_home = false;         ///< Whether the graph will be launched on `stream` alone.
     Lineage* lineage = nullptr;
+    Look look = Look::closely;
+    /// How the caller's stream stands. If this is null, the session looks at `stream` itself.
+    const WatchedStream<Runtime>* caller = nullptr;
+    bool blames_null = true;  ///< Whether work on the null stream can be a certain escape.
   };
 
   CaptureSession(SharedContext<Runtime> context, const RecordOptions& options)
-      : context_(std::move(context)), options_(options), streams_(*context_) {}
+      : context_(std::move(context)), options_(options), streams_(*context_, watch_) {}
   CaptureSession(const CaptureSession&) = delete;
   CaptureSession& operator=(const CaptureSession&) = delete;
   ~CaptureSession() {
@@ -46,7 +50,7 @@ class CaptureSession final : Pausable<Runtime> {
   [[nodiscard]] Ref stream() const noexcept { return streams_.origin(); }
   [[nodiscard]] Process process() const noexcept { return context_->process(); }
   [[nodiscard]] bool was_invalidated() const noexcept { return invalidated_; }
-  [[nodiscard]] bool has_paused() const noexcept { return paused_; }
+  [[nodiscard]] const Escape& escape() const noexcept { return escape_; }
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return context_->queue; }
   [[nodiscard]] OpenRecording<Runtime>& open_recording() noexcept { return open_; }
   [[nodiscard]] EventOrder<Runtime>& event_order() noexcept { return event_order_; }
@@ -71,12 +75,12 @@ class CaptureSession final : Pausable<Runtime> {
     if (!granted) return granted.error();
     captured_.capabilities = *granted;
     return on_device<Runtime>(stream().device, [&] {
-      STREAMGUARD_TRY(streams_.choose_origin(origin.stream, origin.blocking));
+      STREAMGUARD_TRY(choose_streams(origin));
       if (origin.is_home) STREAMGUARD_TRY(origin.stream->identify(open_.home.emplace()));
       open_.stream = stream().handle;
       open_.lineage = origin.lineage;
       open_.session = this;
-      listing_.open(open_, queue()->recordings);
+      queue()->recordings.list(open_, listing_);
       Status status = begin_capture();
       if (!is_open()) listing_.close();
       return status;
@@ -134,6 +138,8 @@ class CaptureSession final : Pausable<Runtime> {
       keep_first(failure_, without_throwing([&] { return add_captured_part(); }));
       if (failure_.ok() && captured_.parts.empty())
         failure_ = without_throwing([&] { return add_empty_part(); });
+      // The streams have had other work in a pause.
+      if (!captured_.paused) keep_first(failure_, watch_.end(blames_null_, escape_));
       if (uncaptured_work == Sync::yes) keep_first(failure_, streams_.sync());
       return conclude(true);
     });
@@ -146,6 +152,7 @@ class CaptureSession final : Pausable<Runtime> {
   /// Ends the recording, and refuses it if it has a hazard that the options do not accept.
   Result<SharedWork<Runtime>> finish(Status body) {
     STREAMGUARD_TRY_ASSIGN(auto captured, end(std::move(body)));
+    if (escape_.is_certain) return name_hazard(escape_.reason, "escaped_work");
     SharedWork<Runtime> work;
     STREAMGUARD_TRY(clean_up_on<Runtime>(stream().device, [&]() -> Status {
       STREAMGUARD_TRY_ASSIGN(auto inspected,
@@ -173,8 +180,26 @@ class CaptureSession final : Pausable<Runtime> {
   }
 
  private:
+  using Watch = EscapeWatch<Runtime>;
+
   /// The session is `interrupted` between two captures, and stays so if the second capture cannot begin.
   enum class Phase { unstarted, capturing, interrupted, ended };
+
+  Status choose_streams(const Origin& origin) {
+    const Look look = Watch::look_for(options_, origin.look);
+    blames_null_ = origin.blames_null;
+    STREAMGUARD_TRY(watch_.begin(*context_, look));
+    STREAMGUARD_TRY(streams_.choose_origin(origin.stream, origin.blocking));
+    if (origin.caller) watch_.add(*origin.caller);
+    if (origin.caller || !origin.stream || look == Look::never) return {};
+    WatchedStream<Runtime> given{stream()};
+    Marker<Runtime> marker{queue()->tracker};
+    STREAMGUARD_TRY(given.read_flags());
+    STREAMGUARD_TRY(Watch::look_before(given, look));
+    STREAMGUARD_TRY(Watch::drain(given, marker));
+    watch_.add(given);
+    return {};
+  }
 
   Status begin_capture() noexcept {
     if (phase_ != Phase::capturing) STREAMGUARD_TRY(Graphs::begin_capture(stream().handle, options_.mode));
@@ -214,7 +239,7 @@ class CaptureSession final : Pausable<Runtime> {
   }
 
   Status pause() noexcept override {
-    paused_ = captured_.paused = true;
+    captured_.paused = true;
     return step([&] {
       return relaxed<Runtime>([&] {
         GraphHandle<Runtime> graph;
@@ -305,6 +330,8 @@ class CaptureSession final : Pausable<Runtime> {
 
   const SharedContext<Runtime> context_;
   const RecordOptions options_;
+  Watch watch_;
+  Escape escape_;
   CaptureStreams<Runtime> streams_;
   EventOrder<Runtime> event_order_;
   OpenRecording<Runtime> open_{context_->device()};
@@ -315,7 +342,7 @@ class CaptureSession final : Pausable<Runtime> {
   Phase phase_ = Phase::unstarted;
   bool streams_need_check_ = false;
   bool invalidated_ = false;
-  bool paused_ = false;
+  bool blames_null_ = false;
 };
 
 }  // namespace detail

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "streamguard/graph/detail/capture_context.hpp"
+#include "streamguard/graph/detail/escape_watch.hpp"
 #include "streamguard/stream/detail/ordering.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -17,8 +17,8 @@ class CaptureStreams {
  public:
   using Ref = StreamRef<Runtime>;
 
-  explicit CaptureStreams(CaptureContext<Runtime>& context) noexcept
-      : context_(context), origin_{nullptr, context.device()} {}
+  CaptureStreams(CaptureContext<Runtime>& context, EscapeWatch<Runtime>& watch) noexcept
+      : context_(context), watch_(watch), origin_{nullptr, context.device()} {}
 
   [[nodiscard]] Ref origin() const noexcept { return origin_; }
 
@@ -144,7 +144,7 @@ class CaptureStreams {
     STREAMGUARD_TRY(slot.fill([&] { return OwnedStream<Runtime>::create(origin_.device, options); }));
     stream = ref(slot->borrow());
     leases_.push_back(std::move(slot));
-    return {};
+    return watch_.add_private(stream, blocking);
   }
 
   static Status read_tips(Ref stream, std::vector<Node>& tips) {
@@ -155,6 +155,7 @@ class CaptureStreams {
   }
 
   CaptureContext<Runtime>& context_;
+  EscapeWatch<Runtime>& watch_;
   Ref origin_;
   bool borrowed_ = false;
   std::vector<SlotLease<OwnedStream<Runtime>>> leases_;

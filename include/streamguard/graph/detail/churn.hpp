@@ -31,8 +31,10 @@ class Churn {
     return true;
   }
 
+  [[nodiscard]] bool thrashes() const noexcept { return wasted_ >= too_many || unused_ >= 2 * too_many; }
+
   [[nodiscard]] Status reason(std::size_t capacity) const noexcept {
-    if (wasted_ < too_many && unused_ < 2 * too_many) return {};
+    if (!thrashes()) return {};
     return error(
         Errc::limit_exceeded,
         "the cache thrashes: it evicts keys before their graphs have paid off; raise its capacity of %zu, "

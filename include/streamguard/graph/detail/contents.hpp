@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/graph/detail/shape.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -87,8 +88,7 @@ struct Contents {
   [[nodiscard]] std::uint64_t hash() const noexcept {
     std::uint64_t mixed = 0;
     for (const Details* part : {&frame, &words}) {
-      for (const std::uint64_t word : *part)
-        mixed = ((mixed << 23U | mixed >> 41U) ^ word) * 0x9e3779b97f4a7c15U;
+      for (const std::uint64_t word : *part) mixed = extend_hash(mixed, word);
     }
     return mixed;
   }

@@ -20,6 +20,7 @@
 #include "streamguard/core/detail/striped_lock.hpp"
 #include "streamguard/core/status.hpp"
 #include "streamguard/graph/detail/churn.hpp"
+#include "streamguard/graph/detail/escape.hpp"
 #include "streamguard/graph/graph_cache_options.hpp"
 #include "streamguard/graph/graph_key.hpp"
 
@@ -51,6 +52,7 @@ class GraphTable {
           note(std::move(other.note)),
           history(std::move(other.history)),
           home(other.home),
+          is_compared(other.is_compared),
           table_(std::exchange(other.table_, nullptr)),
           number_(other.number_) {}
     Turn& operator=(Turn&&) = delete;
@@ -62,6 +64,8 @@ class GraphTable {
     History history;  ///< What the key's last turn has left here.
     /// If this is set, the key's graph runs only on the stream with this identity.
     std::optional<std::uint64_t> home;
+    /// Whether the key's next call is recorded to be compared with the graphs that the key keeps.
+    bool is_compared = false;
 
     /// Lets `erase_buffer` find the key by these ranges too, in place of what an earlier turn listed.
     void list_uses(const std::vector<Range>& uses) {
@@ -122,6 +126,7 @@ class GraphTable {
       if (updated) ++table_->counters_.updates;
       if (Entry* entry = find_entry()) {
         entry->phase = phase;
+        entry->is_compared = is_compared;
         if (phase == Phase::warming) entry->note = note;
         if (phase != Phase::failed) entry->history = history;
         if (home) entry->home = home;
@@ -143,6 +148,7 @@ class GraphTable {
     bool warms_up = false;
     Note note{};  ///< For a warm-up call, this is what `set_note` was given.
     bool enabled = true;
+    bool looks = false;  ///< Whether a warm-up call is to give `note_null_stream` a sign.
   };
 
   GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
@@ -205,7 +211,7 @@ class GraphTable {
     const std::size_t earlier = entry->calls++;
     if (earlier < warmups_ || (!entry->history && !churn_.admits(earlier - warmups_))) {
       ++counters_.warmups;
-      return {{}, {}, true, entry->note};
+      return {{}, {}, true, entry->note, true, earlier < warmups_ && !churn_.thrashes()};
     }
     Turn& turn = step.turn.emplace(*this, key);
     turn.graph = std::move(entry->graph);
@@ -225,6 +231,21 @@ class GraphTable {
     if (failure.ok()) return;
     give_reason(*entry, failure);
     entry->phase = Phase::failed;
+  }
+
+  /// Notes what the null stream showed in a warm-up call. While that leaves a doubt, the last warm-up call is
+  /// repeated, after longer and longer rests, so that such work is never recorded.
+  void note_null_stream(const Key& key, const Escape& escape) noexcept {
+    const auto lock = write();
+    Entry* entry = find(key);
+    if (!entry || entry->turn_number != 0 || entry->phase != Phase::warming) return;
+    entry->null_doubt.note(escape.null);
+    if (!entry->null_doubt) entry->reason = {};
+    if (!entry->null_doubt.has_recurred() || entry->calls < warmups_) return;
+    entry->calls = warmups_ - 1;
+    entry->rest = entry->pace.fail(1) - 1;
+    if (escape.shows_work() || entry->reason.ok())
+      give_reason(*entry, escape.shows_work() ? escape.reason : may_escape());
   }
 
   /// Makes the key eager from now on, because the runtime refused to launch `graph`, which the caller holds.
@@ -257,6 +278,13 @@ class GraphTable {
     const auto found = index_.find(&key);
     return enabled_ && found != index_.end() && found->second->phase == Phase::ready ? found->second->graph
                                                                                      : nullptr;
+  }
+
+  /// Returns whether the key's latest turn has set `is_compared`.
+  [[nodiscard]] bool is_compared(const Key& key) const {
+    const Reader reading{lock_};
+    const auto found = index_.find(&key);
+    return enabled_ && found != index_.end() && found->second->is_compared;
   }
 
   /// Returns why the key has no graph that hits launch, if there is a reason besides its being new.
@@ -340,6 +368,9 @@ class GraphTable {
     Key key;
     std::atomic<std::size_t> rest{0};
     std::size_t calls = 0;
+    Doubt null_doubt;  ///< What the warm-up calls have shown.
+    Pace pace;         ///< The rests between warm-up calls.
+    bool is_compared = false;
     std::uint64_t turn_number = 0;
     Status reason;
     Note note;

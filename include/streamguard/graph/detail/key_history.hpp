@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "streamguard/graph/detail/escape.hpp"
 #include "streamguard/graph/detail/kept_graphs.hpp"
 #include "streamguard/graph/detail/pace.hpp"
 #include "streamguard/graph/detail/signatures.hpp"
@@ -41,11 +42,13 @@ struct KeyHistory {
   bool was_confirmed = false;
   /// Whether the key's buffers were freed and came back with the same work, as those of a request do.
   bool reuses_buffers = false;
-  /// How often work may have escaped from a recording, since one was last seen to be whole. A key with a
-  /// doubt is not confirmed.
-  std::size_t doubts = 0;
-  bool seen_whole = false;
+  /// Whether work may escape, by the recorded streams and by the null stream. A key with a doubt is not
+  /// confirmed.
+  Doubt own_doubt{};
+  Doubt null_doubt{};
   bool verified = false;
+
+  [[nodiscard]] bool has_doubt() const noexcept { return own_doubt || null_doubt; }
 };
 
 /// The graph of a confirmed key, with what a hit has to check.

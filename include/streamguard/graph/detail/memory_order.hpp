@@ -122,8 +122,8 @@ class MemoryOrder : public std::enable_shared_from_this<MemoryOrder<Runtime>> {
  private:
   struct Group {
     Counted<Sequence<Runtime>> sequence;
-    std::weak_ptr<Executable<Runtime>>
-        first;  ///< The graph that has the sequence to itself while that sleeps.
+    /// The graph that has the sequence to itself while that sleeps.
+    std::weak_ptr<Executable<Runtime>> first;
     std::atomic<bool> foreign{false};
   };
 

@@ -37,7 +37,7 @@ Status find_footprint(const std::vector<std::uintptr_t>& addresses, const GraphK
     named.erase(std::remove_if(named.begin(), named.end(), [](const auto& each) { return each.declared; }),
                 named.end());
   }
-  pools.find_blocks(named, watch);
+  if (!named.empty()) pools.for_each([&](const auto& pool) { pool.item->find_blocks(named, watch); });
 
   Range latest;
   for (const NamedAddress& each : named) {

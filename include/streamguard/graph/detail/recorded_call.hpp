@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "streamguard/graph/detail/cache_state.hpp"
-#include "streamguard/graph/detail/caller_stream.hpp"
 #include "streamguard/graph/detail/contents_reader.hpp"
 #include "streamguard/graph/detail/difference.hpp"
 
@@ -63,8 +62,8 @@ class RecordedCall {
     return status;
   }
 
-  /// Ends the key's turn. `suspicion` is the reason for an `escape`.
-  void conclude(Escape escape, const Status& suspicion) noexcept {
+  /// Ends the key's turn.
+  void conclude(const Escape& escape) noexcept {
     if (!hazard_.ok()) return turn_.fail(hazard_);
     if (!kept_) return turn_.postpone();
     const auto counter = built_ ? &GraphCacheCounters::records : &GraphCacheCounters::hits;
@@ -72,13 +71,14 @@ class RecordedCall {
     if (loss_ > 0) rest = history_.pace.lose(loss_);
     if (loss_ == 0) history_.pace.gain();
     Status reason = history_.varies || rest > 0 ? history_.change : Status{};
-    weigh(escape, suspicion, rest, reason);
-    if (confirmed_ && history_.doubts == 0) {
+    weigh(escape, rest, reason);
+    if (confirmed_ && !history_.has_doubt()) {
       history_.was_confirmed = true;
       history_.expects_equal = false;
       return turn_.confirm(std::move(confirmed_), counter, updated_);
     }
-    history_.expects_equal = !paused_ && escape != Escape::suspected;
+    history_.expects_equal = !paused_ && !escape.shows_work();
+    turn_.is_compared = !promised_ && rest == 0;
     turn_.go_on(counter, rest, reason, updated_);
   }
 
@@ -89,22 +89,16 @@ class RecordedCall {
 
   /// A key whose work may escape rests, and is then looked at again, since the sign may have had another
   /// cause.
-  void weigh(Escape escape, const Status& suspicion, std::size_t& rest, Status& reason) noexcept {
-    if (escape == Escape::none) {
-      history_.doubts = 0;
-      history_.seen_whole = true;
-    } else if (escape == Escape::suspected) {
-      ++history_.doubts;
-      history_.seen_whole = false;
-      reason = suspicion;
-      rest = history_.pace.fail(4);
-      if (promised_) history_.graphs.drop_latest();
-    } else if (!history_.seen_whole &&
-               (history_.doubts > 0 || (escape == Escape::unclear && checks().confirm_keys)) &&
-               ++history_.doubts >= 8) {
-      reason = {Errc::not_replayable, "some of its work may run at once in place of being captured"};
-      rest = history_.pace.fail(4);
-    }
+  void weigh(const Escape& escape, std::size_t& rest, Status& reason) noexcept {
+    const auto counted = [&](Sign sign) {
+      return sign == Sign::unclear && !checks().confirm_keys ? Sign::unseen : sign;
+    };
+    history_.own_doubt.note(counted(escape.own));
+    history_.null_doubt.note(counted(escape.null));
+    if (!history_.own_doubt.is_grave() && !history_.null_doubt.is_grave()) return;
+    rest = history_.pace.fail(4);
+    reason = escape.shows_work() ? escape.reason : may_escape();
+    if (promised_ && escape.shows_work()) history_.graphs.drop_latest();
   }
 
   [[nodiscard]] bool reads() const noexcept {
@@ -175,7 +169,8 @@ class RecordedCall {
     if (similar && changed.empty() && !now_.renamed) return take_over(*similar);
     if (!similar) {
       history_.recordings = 1;
-      history_.seen_whole = false;
+      history_.own_doubt.look_anew();
+      history_.null_doubt.look_anew();
     }
 
     const bool recurs = history_.graphs.note_miss(now_) && !history_.graphs.is_full() && !now_.renamed;

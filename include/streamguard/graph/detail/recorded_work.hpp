@@ -12,6 +12,11 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// Adds `name`, the member of Hazards that accepts what was found.
+inline Status name_hazard(const Status& found, const char* name) noexcept {
+  return error(found.code(), "%s (RecordOptions::accept.%s accepts this)", found.text(), name);
+}
+
 /// A finished recording, which is never changed once it is shared.
 template <class Runtime>
 struct RecordedWork {
@@ -41,12 +46,10 @@ struct RecordedWork {
     repeatable = repeatable && is_repeatable;
   }
 
-  /// `name` is the member of Hazards that accepts the hazard.
   void note_hazard(const Status& found, const char* name, bool accepted, bool is_safe_once) noexcept {
     keep_first(hazard, found);
     if (accepted) return;
-    if (refusal.ok() || (safe_once && !is_safe_once))
-      refusal = error(found.code(), "%s (RecordOptions::accept.%s accepts this)", found.text(), name);
+    if (refusal.ok() || (safe_once && !is_safe_once)) refusal = name_hazard(found, name);
     safe_once = safe_once && is_safe_once;
   }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "streamguard/graph/detail/caller_stream.hpp"
 #include "streamguard/graph/detail/recorded_call.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -60,14 +61,13 @@ class RecordingTurn {
       if (!began.ok()) return run_eagerly(stream_, body);
     }
     if (is_exclusive && !claim(false)) return run_eagerly(stream_, body);
-    if (!is_exclusive && !stream_.null() && cache_->options.checks.find_escapes)
-      report<Runtime>(caller_.watch());
+    if (!is_exclusive) report<Runtime>(caller_.share(look_));
 
     Result<CapturedWork<Runtime>> captured = record(body, is_exclusive);
     Status status = captured.error();
     if (captured) {
       RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
-      status = without_throwing([&] { return call.prepare(escape_ == Escape::out_of_order); });
+      status = without_throwing([&] { return call.prepare(escape_.is_certain); });
       if (status.ok() && !verifier) return launch(call);
       if (!call.is_repeatable()) {
         key_.fail(status);
@@ -77,12 +77,12 @@ class RecordingTurn {
     }
     // The body's work went elsewhere and has run, so another call would repeat that work.
     const bool ran_elsewhere = status.code() == Errc::capture_empty && !body_failed_;
-    if (ran_elsewhere || stream_unusable_ || (escape_ == Escape::out_of_order && !verifier)) {
-      note_failure(ran_elsewhere || stream_unusable_ ? status : escaped_);
+    if (ran_elsewhere || stream_unusable_ || (escape_.is_certain && !verifier)) {
+      note_failure(ran_elsewhere || stream_unusable_ ? status : escape_.reason);
       if (!attached_.empty() && !stream_unusable_)
         STREAMGUARD_TRY(queue()->release_or_wait(stream_, attached_));
       if (ran_elsewhere) return {};
-      return stream_unusable_ ? status : annotate(escaped_, "the rest of this call's work has not run");
+      return stream_unusable_ ? status : annotate(escape_.reason, "the rest of this call's work has not run");
     }
     if (verifier) STREAMGUARD_TRY(with_retry([&] { return verifier->undo(); }));
     if (body_failed_) return blame_capture_or_body(status, body);
@@ -137,7 +137,7 @@ class RecordingTurn {
       StreamEntry<Runtime> entry;
       STREAMGUARD_TRY(entry.enter(stream_, {"launch a graph on"}));
       RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
-      STREAMGUARD_TRY(call.prepare(!complete_ || escape_ == Escape::out_of_order));
+      STREAMGUARD_TRY(call.prepare(!complete_ || escape_.is_certain));
       ran = true;
       return launch(call);
     });
@@ -149,19 +149,20 @@ class RecordingTurn {
   }
 
  private:
-  using Look = typename CallerStream<Runtime>::Look;
   using Origin = typename CaptureSession<Runtime>::Origin;
 
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return cache_->context->queue; }
 
+  /// A key that is recorded in every call gets only the look that costs no time, once it has had two.
+  [[nodiscard]] Look choose_look() const noexcept {
+    const bool settled = history_.recordings >= 2 && !history_.has_doubt() &&
+                         (history_.varies || KeyForms::always_records(key_.key));
+    return EscapeWatch<Runtime>::look_for(cache_->options.record, settled ? Look::at_once : Look::closely);
+  }
+
   /// Concludes the key's turn if the stream cannot be had.
   bool claim(bool takes_all) {
-    // A key that is recorded in every call gets only the look that costs no time, once it has had two.
-    const bool settled = history_.recordings >= 2 && history_.doubts == 0 &&
-                         (history_.varies || KeyForms::always_records(key_.key));
-    const Look look = settled ? Look::at_once : Look::closely;
-    report<Runtime>(
-        caller_.claim(cache_->options.checks.find_escapes ? look : Look::never, takes_all, claimed_));
+    report<Runtime>(caller_.claim(look_, takes_all, claimed_));
     if (claimed_) return true;
     caller_.release();
     const std::size_t rest = history_.pace.lose(Pace::build);
@@ -177,6 +178,10 @@ class RecordingTurn {
   Status begin_session(Origin origin) {
     ++history_.recordings;
     origin.lineage = &history_.lineage;
+    origin.look = look_;
+    origin.caller = &caller_.watched();
+    // The null stream and a stream that is not a blocking one have no order to break.
+    origin.blames_null = claimed_ && caller_.watched().is_blocking;
     session_.emplace(cache_->context, cache_->options.record);
     return session_->begin(origin);
   }
@@ -186,9 +191,7 @@ class RecordingTurn {
     if (session_->is_open()) return captured;
     stream_unusable_ = claimed_ && captured.error().code() == Errc::stream_unusable;
     broken_ = session_->was_invalidated();
-    if ((claimed_ || caller_.watches()) && !stream_unusable_ && !session_->has_paused())
-      report<Runtime>(on_device<Runtime>(
-          stream_.device, [&] { return caller_.find_escape(history_.doubts > 0, escape_, escaped_); }));
+    escape_ = session_->escape();
     caller_.release();
     return captured;
   }
@@ -234,13 +237,13 @@ class RecordingTurn {
   Status launch(RecordedCall<Runtime>& call) {
     attached_.clear();
     Status status = call.launch();
-    if (escape_ != Escape::out_of_order) {
-      call.conclude(escape_, escaped_);
+    if (!escape_.is_certain) {
+      call.conclude(escape_);
       return status;
     }
-    key_.fail(escaped_);
-    keep_first(status,
-               annotate(escaped_, "this call's work may have run out of order, and later calls are eager"));
+    key_.fail(escape_.reason);
+    keep_first(status, annotate(escape_.reason,
+                                "this call's work may have run out of order, and later calls are eager"));
     return status;
   }
 
@@ -275,8 +278,7 @@ class RecordingTurn {
     }
     // Nothing tells whose call has broken a capture. Without a body each further attempt may cost a run.
     const bool recurs_anyway = code == Errc::capture_empty && KeyForms::always_records(key_.key);
-    if (stream_unusable_ || escape_ == Escape::out_of_order ||
-        !(recurs_anyway || (broken_ && (has_body_ || few))))
+    if (stream_unusable_ || escape_.is_certain || !(recurs_anyway || (broken_ && (has_body_ || few))))
       return key_.fail(reason);
     key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(has_body_ ? 4 : 16), reason);
   }
@@ -285,7 +287,7 @@ class RecordingTurn {
   bool verify(RecordedCall<Runtime>& call, Verifier<Runtime>& verifier, BodyRef<Runtime> body) {
     bool done = false;
     ScopeExit on_exception{[&] { report<Runtime>(verifier.undo()); }};
-    Status verdict = escape_ == Escape::out_of_order ? escaped_ : call.hazard();
+    Status verdict = escape_.is_certain ? escape_.reason : call.hazard();
     if (verdict.ok()) {
       verdict = verifier.compare(
           static_cast<const typename Verifier<Runtime>::Contents*>(key_.note.get()),
@@ -295,7 +297,7 @@ class RecordingTurn {
     history_.verified = true;
     key_.note.reset();
     if (!verdict.ok()) key_.fail(verdict);
-    call.conclude(escape_, escaped_);
+    call.conclude(escape_);
     return done;
   }
 
@@ -303,11 +305,11 @@ class RecordingTurn {
   KeyTurn key_;
   const Ref stream_;
   KeyHistory<Runtime>& history_;
+  const Look look_ = choose_look();
   CallerStream<Runtime> caller_{stream_, queue()->tracker};
   std::optional<CaptureSession<Runtime>> session_;
   Resources attached_;  ///< What the body has handed to the recording, which an eager call still uses.
-  Escape escape_ = Escape::unknown;
-  Status escaped_;  ///< What may have escaped from the recording.
+  Escape escape_;
   bool has_body_ = true;
   bool claimed_ = false;
   bool complete_ = true;

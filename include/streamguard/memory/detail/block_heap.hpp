@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/memory/detail/free_blocks.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -115,7 +116,7 @@ class BlockHeap {
 
  private:
   Block*& bucket(std::uintptr_t address) noexcept {
-    return buckets_[(address * 0x9e3779b97f4a7c15U >> 32U) & (buckets_.size() - 1)];
+    return buckets_[(scatter(address) >> 32U) & (buckets_.size() - 1)];
   }
 
   void index(Block& block) noexcept {

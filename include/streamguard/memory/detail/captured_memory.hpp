@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/memory/detail/pool_heap.hpp"
 #include "streamguard/stream/detail/open_recording.hpp"
 
@@ -89,7 +90,7 @@ class CapturedMemory final : public Participant {
     if (shares_) blocks_->sharers.insert(this);
     Blocks one;
     auto node = one.extract(one.emplace(nullptr, Use{}).first);
-    const std::uint64_t series = ((series_ << 23U | series_ >> 41U) ^ bytes) * 0x9e3779b97f4a7c15U + 1;
+    const std::uint64_t series = extend_hash(series_, bytes);
     Block** const answer = lenders_ ? &answers_.insert({series, nullptr}).first->second : nullptr;
     if (lenders_) make_room(*lenders_);
     Block* block = borrow(lock, series, bytes, stream, node.mapped().spare);

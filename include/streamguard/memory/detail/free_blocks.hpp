@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/memory/detail/block.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -94,8 +95,8 @@ class FreeBlocks {
 
   /// A parent has a higher rank than its children. Ranks look random, which keeps a tree shallow.
   static std::uint64_t rank(const Block& block) noexcept {
-    const std::uint64_t mixed = block.address * 0x9e3779b97f4a7c15U;
-    return (mixed ^ mixed >> 32U) * 0x9e3779b97f4a7c15U;
+    const std::uint64_t mixed = scatter(block.address);
+    return scatter(mixed ^ mixed >> 32U);
   }
 
   static Block* first_in(Block* tree, std::size_t bytes) noexcept {

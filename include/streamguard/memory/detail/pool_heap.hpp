@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/process.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/core/detail/share.hpp"
@@ -43,7 +44,7 @@ class PoolHeap final : BlockOwner {
         limit_(options.limit),
         whole_blocks_(whole_blocks),
         source_(device, options.kind, options.source) {
-    listing_.open(*this, graphs);
+    listing_.open(this, graphs);
   }
   PoolHeap(const PoolHeap&) = delete;
   PoolHeap& operator=(const PoolHeap&) = delete;
@@ -67,7 +68,7 @@ class PoolHeap final : BlockOwner {
   /// Returns the stream's arena, locked, or null if the arena has to be looked up under the pool's lock.
   STREAMGUARD_INLINE Arena* try_lock_arena(std::uint64_t identity) noexcept {
     for (std::size_t i = 0; i < probes; ++i) {
-      const Hint& hint = hints_[(identity * 0x9e3779b97f4a7c15U >> 57U) + i];
+      const Hint& hint = hints_[(scatter(identity) >> 57U) + i];
       Arena* arena = hint.identity.load(std::memory_order_relaxed) == identity
                          ? hint.arena.load(std::memory_order_acquire)
                          : nullptr;
@@ -103,7 +104,7 @@ class PoolHeap final : BlockOwner {
   Arena& arena_for(const Lock& /*lock*/, std::uint64_t identity) {
     auto found = by_identity_.find(identity);
     if (found == by_identity_.end()) found = assign_arena(identity);
-    Hint* const first = &hints_[identity * 0x9e3779b97f4a7c15U >> 57U];
+    Hint* const first = &hints_[scatter(identity) >> 57U];
     Hint* hint = std::find_if(first, first + probes,
                               [&](const Hint& each) { return !each.arena || each.identity == identity; });
     if (hint == first + probes) hint = first + turn_++ % probes;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
-#include <mutex>
-#include <utility>
 #include <vector>
 
 #include "streamguard/core/detail/liveness.hpp"
+#include "streamguard/stream/detail/directory.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -34,76 +32,7 @@ class BlockOwner {
   ~BlockOwner() = default;
 };
 
-/// Finds the pools, in the same way as a RecordingFinder finds recordings. See Note [Finding a recording].
-class BlockOwners {
-  struct List;
-
-  struct Link {
-    BlockOwner* owner = nullptr;
-    List* list = nullptr;
-    Link* next = nullptr;
-  };
-
- public:
-  /// Lets graphs find a pool, from `open` until `close`.
-  class Listing {
-   public:
-    Listing() = default;
-    Listing(const Listing&) = delete;
-    Listing& operator=(const Listing&) = delete;
-    ~Listing() { close(); }
-
-    void open(BlockOwner& owner, const BlockOwners& finder) noexcept {
-      Link* link = links_;
-      for (List* list : finder.lists()) {
-        if (!list) continue;
-        const std::lock_guard<std::mutex> lock{list->mutex};
-        *link = {&owner, list, list->first};
-        list->first = link++;
-      }
-    }
-
-    void close() noexcept {
-      for (Link& link : links_) {
-        if (!link.list) continue;
-        const std::lock_guard<std::mutex> lock{link.list->mutex};
-        Link** place = &link.list->first;
-        while (*place != &link) place = &(*place)->next;
-        *place = link.next;
-        link = {};
-      }
-    }
-
-   private:
-    Link links_[2];
-  };
-
-  void find_blocks(std::vector<NamedAddress>& addresses, const Liveness& watch) const {
-    for (List* list : lists()) {
-      if (!list || addresses.empty()) continue;
-      const std::lock_guard<std::mutex> lock{list->mutex};
-      for (const Link* link = list->first; link; link = link->next)
-        link->owner->find_blocks(addresses, watch);
-    }
-  }
-
- private:
-  struct List {
-    std::mutex mutex;
-    Link* first = nullptr;
-  };
-
-  STREAMGUARD_LOCAL static List& own_list() noexcept {
-    static List list;
-    return list;
-  }
-
-  [[nodiscard]] std::array<List*, 2> lists() const noexcept {
-    return {home_, &own_list() == home_ ? nullptr : &own_list()};
-  }
-
-  List* home_ = &own_list();
-};
+using BlockOwners = Directory<BlockOwner*>;
 
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <utility>
 
+#include "streamguard/stream/detail/directory.hpp"
 #include "streamguard/stream/detail/open_recording.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -21,14 +21,9 @@ namespace detail {
 /// The one way to find the recordings that the library has open. Thread-safe.
 template <class Runtime>
 class RecordingFinder {
-  struct List;
-
-  struct Link {
-    OpenRecording<Runtime>* recording = nullptr;
-    const void* queue = nullptr;
-    std::uint64_t number = 0;  ///< The recordings of a list are numbered from 1.
-    List* list = nullptr;
-    Link* next = nullptr;
+  struct Item {
+    OpenRecording<Runtime>* recording;
+    const void* queue;
   };
 
  public:
@@ -46,45 +41,26 @@ class RecordingFinder {
     std::unique_lock<std::mutex> lock_;
   };
 
-  /// Lets finders find a recording, from `open` until `close`.
-  class Listing {
-   public:
-    Listing() = default;
-    Listing(const Listing&) = delete;
-    Listing& operator=(const Listing&) = delete;
-    ~Listing() { close(); }
-
-    /// `finder` is the finder of the recording's queue.
-    void open(OpenRecording<Runtime>& recording, const RecordingFinder& finder) noexcept {
-      Link* link = links_;
-      for (List* list : finder.lists()) {
-        if (list) list->insert(*link++, recording, finder.queue_);
-      }
-    }
-
-    void close() noexcept {
-      for (Link& link : links_) {
-        if (link.list) link.list->remove(link);
-      }
-    }
-
-   private:
-    Link links_[2];
-  };
+  using Listing = typename Directory<Item>::Listing;
 
   /// `queue` identifies a release queue, and is never dereferenced.
   explicit RecordingFinder(void* queue = nullptr) noexcept : queue_(queue) {}
 
+  /// Lets finders find a recording on this finder's queue, until the listing is closed.
+  void list(OpenRecording<Runtime>& recording, Listing& listing) const noexcept {
+    listing.open({&recording, queue_}, open_);
+  }
+
   /// Returns the recording that is building `graph`, if there is one.
   [[nodiscard]] Found find(typename Runtime::NativeGraph graph) const noexcept {
     Found found;
-    for (List* list : lists()) {
+    for (auto* list : open_.lists()) {
       if (!list || !graph) continue;
       std::unique_lock<std::mutex> lock{list->mutex};
-      const Link* link = list->first;
-      while (link && link->recording->graph != graph) link = link->next;
+      const auto* link = list->first;
+      while (link && link->item.recording->graph != graph) link = link->next;
       if (!link) continue;
-      found.recording_ = link->recording;
+      found.recording_ = link->item.recording;
       found.lock_ = std::move(lock);
       break;
     }
@@ -108,55 +84,22 @@ class RecordingFinder {
   }
 
   /// Returns a moment that is after the beginning of every recording so far.
-  [[nodiscard]] std::uint64_t now() const noexcept { return home_->begun.load(std::memory_order_relaxed); }
+  [[nodiscard]] std::uint64_t now() const noexcept {
+    return open_.home()->last_number.load(std::memory_order_relaxed);
+  }
 
   /// Calls `visit(recording, is_later_on_queue)` once or twice for each open recording. The flag tells
   /// whether the recording shares this finder's queue and began after `moment`.
   template <class Visit>
   void for_each(std::uint64_t moment, const Visit& visit) const {
-    for (List* list : lists()) {
-      if (!list || list->open.load(std::memory_order_relaxed) == 0) continue;
-      const std::lock_guard<std::mutex> lock{list->mutex};
-      for (const Link* link = list->first; link; link = link->next)
-        visit(*link->recording, list == home_ && link->queue == queue_ && link->number > moment);
-    }
+    open_.for_each([&](const auto& link) {
+      visit(*link.item.recording,
+            link.list == open_.home() && link.item.queue == queue_ && link.number > moment);
+    });
   }
 
  private:
-  struct List {
-    void insert(Link& link, OpenRecording<Runtime>& recording, const void* queue) noexcept {
-      const std::lock_guard<std::mutex> lock{mutex};
-      link = {&recording, queue, ++begun, this, first};
-      first = &link;
-      ++open;
-    }
-
-    void remove(Link& link) noexcept {
-      const std::lock_guard<std::mutex> lock{mutex};
-      Link** place = &first;
-      while (*place != &link) place = &(*place)->next;
-      *place = link.next;
-      link = {};
-      --open;
-    }
-
-    std::mutex mutex;
-    Link* first = nullptr;
-    std::atomic<std::size_t> open{0};
-    std::atomic<std::uint64_t> begun{0};
-  };
-
-  STREAMGUARD_LOCAL static List& own_list() noexcept {
-    static List list;
-    return list;
-  }
-
-  /// Returns the lists to search. The second list is null if it would be the same as the first.
-  [[nodiscard]] std::array<List*, 2> lists() const noexcept {
-    return {home_, &own_list() == home_ ? nullptr : &own_list()};
-  }
-
-  List* home_ = &own_list();
+  Directory<Item> open_;
   const void* queue_;
 };
 

@@ -9,6 +9,7 @@
 
 #include "streamguard/core/detail/cache_line_size.hpp"
 #include "streamguard/core/detail/deadline.hpp"
+#include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
@@ -247,11 +248,6 @@ class StreamGate {
     });
   }
 
-  /// Returns whether another thread is in a call of the library just now, on any stream.
-  static bool has_other_users() noexcept {
-    return table().any([](std::uint64_t use) { return !is_own(use); });
-  }
-
   /// From now on an eager step may ask for a turn. A launch with such steps then takes the turn before the
   /// graph's lock, since a thread that has the turn may want that lock.
   static void expect_turns() noexcept { table().expects_turns = true; }
@@ -310,7 +306,7 @@ class StreamGate {
   }
 
   static constexpr Tag hash(std::uint64_t number) noexcept {
-    return static_cast<Tag>(number * 0x9e3779b97f4a7c15U >> 33U) | 1U;
+    return static_cast<Tag>(scatter(number) >> 33U) | 1U;
   }
   static constexpr Tag tag_in(std::uint64_t use) noexcept { return static_cast<Tag>(use) >> 1U; }
   static bool is_own(std::uint64_t use) noexcept {

@@ -1,0 +1,209 @@
+// Work that runs at once in place of being captured, and other work that must not be taken for it.
+#include <atomic>
+#include <optional>
+
+#include "helpers.hpp"
+
+namespace graph_test {
+namespace {
+
+/// A body that adds 1 to a cell, and copies `from[0]` to `to[0]` in a way that no capture takes. The copy
+/// takes long enough to be seen.
+struct Leaky {
+  enum Form { null_stream, peer_copy, peer_copy_on_a_fork };
+
+  explicit Leaky(Form how) : form{how} { rig.cells[1] = -1; }
+
+  Status operator()(sg::Recording& recording) {
+    add_on(recording.stream(), rig.cell, 1);
+    if (form != null_stream) {
+      const auto on = form == peer_copy ? recording.stream() : must(recording.fork());
+      return sg::check(GPU(MemcpyPeerAsync)(to.data(), 0, from.data(), 0, to.bytes(), on.get()));
+    }
+    slow->hold(nullptr);
+    return sg::check(test::launch(nullptr, test::sum_predecessors, to.data(), from.data(), rig.cell + 1,
+                                  nullptr, nullptr));
+  }
+
+  void prepare(int value) {
+    must(GPU(DeviceSynchronize)());
+    from[0] = value;
+    slow.emplace(std::chrono::milliseconds{20});
+  }
+
+  /// Makes `calls` calls with a new value in each, and returns how many were refused. No other may be wrong.
+  template <class Call>
+  int refusals_in(int calls, const Call& run) {
+    int refusals = 0;
+    for (int call = 1; call <= calls; ++call) {
+      CAPTURE(call);
+      prepare(call);
+      const Status status = run();
+      must(GPU(DeviceSynchronize)());
+      refusals += status.ok() ? 0 : 1;
+      CHECK((status.ok() ? to[0] == call : mentions(status, "later calls are eager")));
+    }
+    CHECK(rig.cells[0] == calls);
+    return refusals;
+  }
+
+  const Form form;
+  const Rig rig;
+  const Ints from{0, std::size_t{1} << 24U};
+  const Ints to{0, from.size()};
+  std::optional<test::Gate> slow;
+};
+
+sg::OwnedStream stream_with(sg::StreamFlags flags) { return must(sg::OwnedStream::create(gpu0, {flags})); }
+
+}  // namespace
+
+GPU_TEST("A body that uses the null stream in its warm-up gets the eager results, with no error") {
+  for (const auto flags : {sg::StreamFlags::blocking, sg::StreamFlags::non_blocking}) {
+    if (test::is_cuda && flags == sg::StreamFlags::non_blocking)
+      continue;  // CUDA shows nothing of that work.
+    Leaky body{Leaky::null_stream};
+    const auto stream = stream_with(flags);
+    const auto cache = body.rig.cache(2);
+    CHECK(body.refusals_in(8, [&] { return cache.run(GraphKey{1}, stream, body); }) == 0);
+    CHECK((test::is_cuda || mentions(cache.fallback_reason(GraphKey{1}), "null stream")));
+  }
+}
+
+GPU_TEST("Work that a capture leaves out is never lost in silence") {
+  for (const auto form : {Leaky::null_stream, Leaky::peer_copy, Leaky::peer_copy_on_a_fork}) {
+    for (const bool exclusive : {true, false}) {
+      CAPTURE(form, exclusive);
+      if (test::is_cuda && form == Leaky::null_stream && !exclusive) continue;
+      Leaky body{form};
+      const auto stream = stream_with(sg::StreamFlags::blocking);
+      sg::GraphCacheOptions options{8, 0};
+      options.exclusive_streams = exclusive;
+      const auto cache = must(sg::GraphCache::create(gpu0, options));
+      CHECK(body.refusals_in(5, [&] { return cache.run(GraphKey{1}, stream, body); }) <= 1);
+    }
+  }
+}
+
+GPU_TEST("An eager step may use the null stream, and the work around it replays") {
+  const Rig rig;
+  const auto cache = rig.cache(2);
+  std::string calls;
+  const Body body = noting(calls, [&](sg::Recording& recording) {
+    add_on(recording.stream(), rig.cell, 1);
+    return recording.eager([&](sg::BorrowedStream /*stream*/) {
+      return sg::check(test::launch(nullptr, test::add, rig.cell + 1, 1));
+    });
+  });
+  for (int call = 0; call < 6; ++call) {
+    rig.run(cache, GraphKey{1}, body);
+    must(GPU(DeviceSynchronize)());
+  }
+  CHECK((rig.cells[0] == 6 && rig.cells[1] == 6 && calls == "eecc"));
+}
+
+GPU_TEST("Another blocking stream's long work is not taken for work that has escaped") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto mine = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::high}));
+  const auto theirs = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::low}));
+  const auto cache = rig.cache(1);
+  for (int call = 0; call < 2; ++call) {
+    const test::Gate gate;
+    CHECK_OK(cache.run(GraphKey{1}, mine, [&](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      on_new_thread([&] { gate.hold(theirs.get()); });
+    }));
+    gate.open();
+    must(GPU(DeviceSynchronize)());
+  }
+  CHECK(rig.cells[0] == 2);
+}
+
+GPU_TEST("Another thread's waits for the device are not taken for work that has escaped") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto cache = rig.cache(0, 512);
+  auto event = must(sg::Event::create(gpu0));
+  std::atomic<bool> over{false};
+  std::atomic<bool> asked{false};
+  std::thread other{[&] {
+    while (!over) {
+      if (asked.exchange(false)) static_cast<void>(forbidden_call());
+      std::this_thread::yield();
+    }
+  }};
+  int refusals = 0;
+  for (int call = 0; call < 200; ++call) {
+    must(GPU(EventRecord)(event.get(), rig.stream.get()));
+    must(GPU(EventSynchronize)(event.get()));
+    const Status status = cache.run(GraphKey{call}, rig.stream, [&](sg::BorrowedStream on) {
+      asked = true;
+      for (int i = 0; i <= call; ++i) add_on(on, rig.cell, i == 0 ? 1 : 0);
+    });
+    refusals += status.ok() ? 0 : 1;
+  }
+  over = true;
+  other.join();
+  CHECK((refusals == 0 && rig.result() == 200));
+}
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+
+GPU_TEST("Work on the null stream is noticed while the recorded stream is busy") {
+  NEED_FULL_SPEED_GPU();
+  Leaky body{Leaky::null_stream};
+  const auto stream =
+      must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::non_blocking, sg::Priority::high}));
+  const auto cache = body.rig.cache(0);
+  CHECK(body.refusals_in(6, [&] {
+    const test::Gate gate;
+    gate.hold(stream.get());
+    Status status = cache.run(GraphKey{1}, stream, body);
+    gate.open();
+    return status;
+  }) == 0);
+}
+
+GPU_TEST("A recorder refuses a graph that lacks work of its body, unless that is accepted") {
+  for (const auto form : {Leaky::null_stream, Leaky::peer_copy, Leaky::peer_copy_on_a_fork}) {
+    CAPTURE(form);
+    Leaky body{form};
+    body.prepare(1);
+    const auto graph = body.rig.recorder.record(body);
+    must(GPU(DeviceSynchronize)());
+    const bool has_escaped = body.to[0] == 1;
+    CHECK((has_escaped || form != Leaky::null_stream));
+    CHECK(mentions(graph.error(), "accept.escaped_work") == has_escaped);
+
+    sg::RecordOptions options;
+    options.accept.escaped_work = true;
+    CHECK_OK(body.rig.recorder.record(body, options).error());
+
+    body.prepare(2);
+    auto capture = must(body.rig.recorder.begin(body.rig.stream));
+    must(body(capture.recording()));
+    CHECK(code(capture.end()) == (has_escaped ? Errc::not_replayable : Errc::ok));
+    must(GPU(DeviceSynchronize)());
+  }
+}
+
+GPU_TEST("Without exclusive streams, work that a handle sends to the caller's stream keeps its key eager") {
+  const Rig rig;
+  sg::GraphCacheOptions options;
+  options.exclusive_streams = false;
+  const auto cache = must(sg::GraphCache::create(gpu0, options));
+  for (int call = 1; call <= 10; ++call) {
+    const test::Gate slow{std::chrono::milliseconds{5}};
+    rig.run(cache, GraphKey{1}, doing([&](sg::BorrowedStream on) {
+              add_on(on, rig.cell, 1);
+              slow.hold(rig.stream.get());
+              add_on(rig.stream, rig.cell + 1, 1);
+            }));
+    CHECK((rig.cells[0] == call && rig.cells[1] == call));
+  }
+}
+
+#endif
+
+}  // namespace graph_test
