@@ -127,6 +127,6 @@ struct std::hash<streamguard::ProviderOptions> {
   std::size_t operator()(const streamguard::ProviderOptions& options) const noexcept {
     const std::uint64_t head = static_cast<std::uint64_t>(options.device().value()) * 2 +
                                (options.has_user_compute_stream() ? 1U : 0U);
-    return static_cast<std::size_t>(detail::scatter(head) + options.user_compute_stream());
+    return static_cast<std::size_t>(streamguard::detail::scatter(head) + options.user_compute_stream());
   }
 };
