@@ -85,6 +85,45 @@ GPU_TEST("Work that a capture leaves out is never lost in silence") {
   }
 }
 
+GPU_TEST("Work that begins to escape in a late call with no key is noticed in that call") {
+  for (const auto form : {Leaky::null_stream, Leaky::peer_copy}) {
+    CAPTURE(form);
+    Leaky leaky{form};
+    const auto stream = stream_with(sg::StreamFlags::blocking);
+    const auto cache = leaky.rig.cache(2);
+    Body body = adding(leaky.rig.cell + 2, 1);
+    for (int call = 0; call < 10; ++call) {
+      must(cache.run(stream, body));
+      must(stream.sync());
+    }
+    body = std::ref(leaky);
+    CHECK(leaky.refusals_in(6, [&] { return cache.run(stream, body); }) <= 1);
+  }
+}
+
+GPU_TEST("Watching the null stream holds up no stream that the null stream waits for") {
+  NEED_FULL_SPEED_GPU();
+  const Rig rig;
+  const auto cache = rig.cache(1, 16);
+  std::vector<sg::OwnedStream> streams;
+  for (int i = 0; i < 8; ++i) streams.push_back(stream_with(sg::StreamFlags::non_blocking));
+  const auto finishes = [&](const sg::OwnedStream& stream) {
+    return stream.sync_for(std::chrono::milliseconds{500}).ok();
+  };
+  rig.run(cache, GraphKey{}, adding(rig.cell, 1));
+  for (const auto& stream : streams) {
+    const test::Gate gate;
+    gate.hold(nullptr);
+    add_on(stream, rig.cell, 1);
+    if (finishes(stream)) {  // Otherwise it shares the null stream's hardware queue.
+      must(cache.run(stream, adding(rig.cell, 1)));
+      CHECK(finishes(stream));
+    }
+    gate.open();
+    must(GPU(DeviceSynchronize)());
+  }
+}
+
 GPU_TEST("An eager step may use the null stream, and the work around it replays") {
   const Rig rig;
   const auto cache = rig.cache(2);
@@ -186,6 +225,38 @@ GPU_TEST("A recorder refuses a graph that lacks work of its body, unless that is
     CHECK(code(capture.end()) == (has_escaped ? Errc::not_replayable : Errc::ok));
     must(GPU(DeviceSynchronize)());
   }
+}
+
+GPU_TEST("A recorder sees escaped work on either side of a pause, and behind a recording inside its own") {
+  for (const int when : {0, 1, 2}) {
+    CAPTURE(when);
+    Leaky body{Leaky::null_stream};
+    body.prepare(1);
+    const auto local = must(sg::StreamLocal<int>::create(gpu0, [](sg::BorrowedStream /*on*/) { return 1; }));
+    const auto graph = body.rig.recorder.record([&](sg::Recording& recording) {
+      if (when == 0) must(local.get(recording.stream()));
+      must(body(recording));
+      if (when == 1) must(local.get(recording.stream()));
+      if (when == 2) must(body.rig.recorder.record(adding(body.rig.cell, 1)));
+      std::this_thread::sleep_for(std::chrono::milliseconds{40});
+      return Status{};
+    });
+    CHECK(mentions(graph.error(), "null stream"));
+    must(GPU(DeviceSynchronize)());
+  }
+}
+
+GPU_TEST("A body whose recording fails is not called again if its work on the null stream has run") {
+  Leaky leaky{Leaky::null_stream};
+  leaky.prepare(1);
+  std::string calls;
+  const Body body = noting(calls, [&](sg::Recording& recording) {
+    must(leaky(recording));
+    return Status{Errc::runtime_error, "no workspace"};
+  });
+  const Status status = leaky.rig.cache(0).run(GraphKey{1}, leaky.rig.stream, body);
+  CHECK((calls == "c" && mentions(status, "the rest of this call's work has not run")));
+  must(GPU(DeviceSynchronize)());
 }
 
 GPU_TEST("Without exclusive streams, work that a handle sends to the caller's stream keeps its key eager") {

@@ -152,7 +152,7 @@ GPU_TEST("Two hundred forks in turn take two streams") {
     }
     return Status{};
   });
-  CHECK(log.count("StreamCreate") <= 2);
+  CHECK(log.count("StreamCreate") <= 2 + test::probe_streams);
   CHECK(rig.run(graph) == 200);
 }
 

@@ -116,7 +116,7 @@ GPU_TEST("Command buffers with default queues share their side streams and their
     if (i == 0) streams_for_one = tap::live().streams;
   }
   CHECK(tap::live().streams == streams_for_one);
-  CHECK(streams_for_one == 2 + 3 + 1);
+  CHECK(streams_for_one == 2 + 3 + 1 + test::probe_streams);
   CHECK(rig.cells[3] == 10);
 }
 

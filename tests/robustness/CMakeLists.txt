@@ -27,9 +27,6 @@ if(STREAMGUARD_RUNTIME STREQUAL hip)
 endif()
 
 if(STREAMGUARD_SANITIZE MATCHES thread)
-  # The fault sweep calls the library from one thread, so TSan has little to find in it.
-  set_tests_properties(robustness_faults PROPERTIES LABELS one_thread)
-
   # One program, with the real pool and with a copy whose atomics order nothing. TSan must report the copy.
   set(pool streamguard/core/detail/slot_pool.hpp)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/${pool}")

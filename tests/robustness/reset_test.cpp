@@ -41,7 +41,7 @@ GPU_TEST("After a reset nothing is shared with objects that were abandoned befor
       must(buffer.submit(stream));
       must(stream.sync());
       CHECK((cells[0] == 1 && cells[1] == 1));
-      CHECK(log.count("StreamCreate") == 2);
+      CHECK(log.count("StreamCreate") == 2 + test::probe_streams);
       buffer.abandon();
     }
     REQUIRE_OK(sg::check(GPU(DeviceReset)()));

@@ -24,6 +24,9 @@ using Function = hipFunction_t;
 using KernelNodeParams = hipKernelNodeParams;
 #endif
 
+/// The streams that a device's recordings share to watch the null stream.
+inline constexpr unsigned probe_streams = is_cuda ? 0 : 1;
+
 /// The calls by which the library marks a point in a stream's work, makes another stream follow it, asks
 /// about it, and waits for it. On HIP it reads memory, and only asks whether the runtime is alive.
 inline constexpr const char* mark_place = is_cuda ? "EventRecord" : "StreamWriteValue";

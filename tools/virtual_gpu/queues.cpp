@@ -196,14 +196,25 @@ class Queue final : Doorbell {
     pthread_setname_np(pthread_self(), "vgpu-queue");
     order_of_this_thread = &order_;
     for (std::uint64_t index = 0;;) {
+      const bool was_idle = index == accepted_;
       wakeup_.wait([&] { return stopping_ || index < accepted_; });
       const std::uint64_t end = accepted_;
       if (index == end) {
         return;
       }
+      if (was_idle && type_of(slot(index).barrier.header) != HSA_PACKET_TYPE_KERNEL_DISPATCH) {
+        start_up();
+      }
       for (; index < end; ++index) {
         process(index);
       }
+    }
+  }
+
+  // A thread that spins would finish a marker before the call that has queued it returns, which no GPU does.
+  static void start_up() {
+    constexpr std::uint64_t nanoseconds = 5'000;
+    for (const std::uint64_t until = now() + nanoseconds; now() < until;) {
     }
   }
 

@@ -93,8 +93,14 @@ struct MemoryPlace {
   }
 };
 
-/// What a look at a stream has shown. A stream that is `idle_now` may have had work since the look before.
-enum class Activity { unknown, idle, idle_now, busy };
+/// What a look at a stream has shown.
+struct Activity {
+  bool is_known = false;
+  bool is_busy = false;
+  bool has_flushed = false;  ///< Whether the look seems to have found work that nobody had waited for.
+
+  [[nodiscard]] bool is_idle() const noexcept { return is_known && !is_busy; }
+};
 
 }  // namespace detail
 

@@ -214,24 +214,33 @@ struct Hip {
 
   static constexpr bool shows_finished_work = true;
 
-  /// A query queues a marker behind work that nobody has waited for, and seldom finds that marker done. If it
-  /// does, it has taken several times as long as a query that queues nothing. An empty copy makes a blocking
-  /// stream follow the null stream, and queues nothing else.
+  /// A stream with a CU mask shares no hardware queue. The lock is that of `create_stream`.
+  static Status create_lone_stream(Stream& stream) noexcept {
+    const std::uint32_t mask = UINT32_MAX;
+    const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
+    return check(hipExtStreamCreateWithCUMask(&stream, 1, &mask), "hipExtStreamCreateWithCUMask");
+  }
+
+  /// A query queues a marker behind work that nobody has waited for, and then takes far longer than a second
+  /// query. It seldom finds that marker done. An empty copy makes a blocking stream follow the null stream,
+  /// and is left out while the stream is busy, so that its waits do not pile up.
   static Status look_at_stream(Stream stream, bool follows_null, detail::Activity& activity) noexcept {
     using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = Clock::now();
-    if (follows_null)
-      STREAMGUARD_TRY(
-          check(hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream), "hipMemcpyAsync", stream));
-    Error error = hipStreamQuery(stream);
-    const Clock::time_point between = Clock::now();
-    if (error == hipSuccess) error = hipStreamQuery(stream);
-    const bool slow = between - start > 2 * (Clock::now() - between) + std::chrono::microseconds{6};
-    activity = detail::Activity::unknown;
-    if (error == hipSuccess) activity = slow ? detail::Activity::idle_now : detail::Activity::idle;
-    if (error == hipErrorNotReady) activity = detail::Activity::busy;
-    const bool answered = activity != detail::Activity::unknown || refused_for_others(error);
-    return answered ? Status{} : check(error, "hipStreamQuery", stream);
+    Error error = follows_null ? hipStreamQuery(stream) : hipSuccess;
+    const auto ask = [&] {
+      const Clock::time_point start = Clock::now();
+      if (follows_null && error == hipSuccess)
+        error = hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream);
+      const Error answer = hipStreamQuery(stream);
+      if (error == hipSuccess) error = answer;
+      return Clock::now() - start;
+    };
+    const Clock::duration first = ask();
+    const Clock::duration second = ask();
+    const bool busy = error == hipErrorNotReady;
+    const std::chrono::nanoseconds least{busy ? 800 : 4000};  // To queue a marker, and to see it done.
+    activity = {busy || error == hipSuccess, busy, first > 2 * second + least};
+    return activity.is_known || refused_for_others(error) ? Status{} : check(error, "hipStreamQuery", stream);
   }
 
   static Status sync_stream(Stream stream) noexcept {

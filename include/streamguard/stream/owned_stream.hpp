@@ -122,6 +122,8 @@ class OwnedStream : detail::OwnerOfViews {
   }
 
  private:
+  friend detail::Access;
+
   OwnedStream(Native raw, DeviceId device, std::uint64_t identity) noexcept
       : stream_(detail::view<Runtime>({raw, device, detail::as_known(identity)})),
         process_(detail::Process::of_runtime()) {}

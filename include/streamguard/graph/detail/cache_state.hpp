@@ -207,20 +207,17 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
 
   /// Runs the body eagerly, and notes whether it uses the null stream, which an eager step may.
   Status warm_up(const GraphKey& key, Ref stream, BodyRef<Runtime> body) {
-    const Look look = EscapeWatch<Runtime>::look_for(options.record, Look::closely);
+    const Look look = look_for<Runtime>(options.record, Look::closely);
     if (look == Look::never) return run_eagerly(stream, body, true);
-    EscapeWatch<Runtime> watch;
     Escape escape;
     const auto watched = [&](Recording<Runtime>& recording) {
-      report<Runtime>(watch.begin(*context, look));
+      EscapeWatch<Runtime> watch{*context};
+      report<Runtime>(watch.begin(look));
       Status status = body(recording);
       auto& state = Access::state(recording);
       keep_first(state.failure, Runtime::take_last_error());
-      if (state.has_steps) {
-        escape.null = Sign::none;
-      } else {
-        report<Runtime>(watch.end(false, escape));
-      }
+      report<Runtime>(watch.end());
+      escape = state.has_steps ? Escape{Sign::none, Sign::none} : watch.escape();
       return status;
     };
     Status status = run_eagerly(stream, BodyRef<Runtime>{watched}, true);

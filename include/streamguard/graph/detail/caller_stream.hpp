@@ -23,12 +23,12 @@ class CallerStream {
     STREAMGUARD_TRY(own_.read_flags());
     const StreamGate::Tag null = own_.is_blocking ? StreamGate::null_tag(stream.device) : 0;
     if (!claim_.begin(StreamGate::tag_of(stream), null, takes_all)) return {};
-    STREAMGUARD_TRY(Watch::look_before(own_, look));
+    STREAMGUARD_TRY(own_.look(look));
     if (!own_.was_idle) {
       STREAMGUARD_TRY(earlier_work_.prepare(stream));
       STREAMGUARD_TRY(earlier_work_.try_mark(stream));
     }
-    if (look == Look::closely) STREAMGUARD_TRY(Watch::drain(own_, earlier_work_));
+    if (look == Look::closely) STREAMGUARD_TRY(own_.drain(earlier_work_));
     claim_.offer(&poll_earlier_work, this);
     granted = true;
     return {};
@@ -36,7 +36,10 @@ class CallerStream {
 
   /// Notes how the stream stands while a private one is recorded in its place. Other threads may use it, so
   /// work on it is never more than a suspicion.
-  Status share(Look look) noexcept { return own_.stream.null() ? Status{} : Watch::look_before(own_, look); }
+  Status share(Look look) noexcept {
+    own_.is_shared = true;
+    return own_.stream.null() ? Status{} : own_.look(look);
+  }
 
   void release() noexcept { claim_.end(); }
 
@@ -47,8 +50,6 @@ class CallerStream {
   }
 
  private:
-  using Watch = EscapeWatch<Runtime>;
-
   static Status poll_earlier_work(const void* context, bool& done) noexcept {
     const auto& self = *static_cast<const CallerStream*>(context);
     const Mark<Runtime>* mark = self.earlier_work_.latest();

@@ -8,6 +8,7 @@
 #include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/core/detail/slot_pool.hpp"
 #include "streamguard/graph/detail/signatures.hpp"
+#include "streamguard/graph/detail/stream_looks.hpp"
 #include "streamguard/stream/release_queue.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -22,19 +23,22 @@ class CaptureStreamPool {
   SlotPool<OwnedStream<Runtime>> slots{64};
   SlotPool<OwnedStream<Runtime>> blocking_slots{8};
 
-  /// Gives the probe, which all threads share. See Note [Work that escapes].
-  Status find_probe(StreamRef<Runtime>& probe) {
-    if (!probe_.find()) {
-      STREAMGUARD_TRY_ASSIGN(auto made, OwnedStream<Runtime>::create(device_, {StreamFlags::blocking}));
-      probe_.get([&] { return share<OwnedStream<Runtime>>(std::move(made)); });
+  /// Returns the probe, or null until `find_probe` has made it.
+  [[nodiscard]] NullProbe<Runtime>* probe() const noexcept { return probe_.find(); }
+
+  /// The device must be current.
+  Status find_probe(NullProbe<Runtime>*& found) {
+    if (!probe()) {
+      STREAMGUARD_TRY_ASSIGN(auto made, NullProbe<Runtime>::create(device_));
+      probe_.get([&] { return std::move(made); });
     }
-    probe = ref(probe_.find()->borrow());
+    found = probe();
     return {};
   }
 
  private:
   const DeviceId device_;
-  Lazy<OwnedStream<Runtime>> probe_;
+  Lazy<NullProbe<Runtime>> probe_;
 };
 
 /// What is needed to record on one device: a queue, and streams to capture on.

@@ -32,11 +32,10 @@ class CaptureSession final : Pausable<Runtime> {
     Look look = Look::closely;
     /// How the caller's stream stands. If this is null, the session looks at `stream` itself.
     const WatchedStream<Runtime>* caller = nullptr;
-    bool blames_null = true;  ///< Whether work on the null stream can be a certain escape.
   };
 
   CaptureSession(SharedContext<Runtime> context, const RecordOptions& options)
-      : context_(std::move(context)), options_(options), streams_(*context_, watch_) {}
+      : context_(std::move(context)), options_(options), watch_(*context_), streams_(*context_, watch_) {}
   CaptureSession(const CaptureSession&) = delete;
   CaptureSession& operator=(const CaptureSession&) = delete;
   ~CaptureSession() {
@@ -50,7 +49,7 @@ class CaptureSession final : Pausable<Runtime> {
   [[nodiscard]] Ref stream() const noexcept { return streams_.origin(); }
   [[nodiscard]] Process process() const noexcept { return context_->process(); }
   [[nodiscard]] bool was_invalidated() const noexcept { return invalidated_; }
-  [[nodiscard]] const Escape& escape() const noexcept { return escape_; }
+  [[nodiscard]] const Escape& escape() const noexcept { return watch_.escape(); }
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return context_->queue; }
   [[nodiscard]] OpenRecording<Runtime>& open_recording() noexcept { return open_; }
   [[nodiscard]] EventOrder<Runtime>& event_order() noexcept { return event_order_; }
@@ -138,8 +137,7 @@ class CaptureSession final : Pausable<Runtime> {
       keep_first(failure_, without_throwing([&] { return add_captured_part(); }));
       if (failure_.ok() && captured_.parts.empty())
         failure_ = without_throwing([&] { return add_empty_part(); });
-      // The streams have had other work in a pause.
-      if (!captured_.paused) keep_first(failure_, watch_.end(blames_null_, escape_));
+      keep_first(failure_, watch_.end());
       if (uncaptured_work == Sync::yes) keep_first(failure_, streams_.sync());
       return conclude(true);
     });
@@ -152,7 +150,9 @@ class CaptureSession final : Pausable<Runtime> {
   /// Ends the recording, and refuses it if it has a hazard that the options do not accept.
   Result<SharedWork<Runtime>> finish(Status body) {
     STREAMGUARD_TRY_ASSIGN(auto captured, end(std::move(body)));
-    if (escape_.is_certain) return name_hazard(escape_.reason, "escaped_work");
+    Escape found = escape();
+    STREAMGUARD_TRY(EscapeWatch<Runtime>::blame_null_work(*context_, found));
+    if (found.is_certain) return name_hazard(found.reason, "escaped_work");
     SharedWork<Runtime> work;
     STREAMGUARD_TRY(clean_up_on<Runtime>(stream().device, [&]() -> Status {
       STREAMGUARD_TRY_ASSIGN(auto inspected,
@@ -180,25 +180,14 @@ class CaptureSession final : Pausable<Runtime> {
   }
 
  private:
-  using Watch = EscapeWatch<Runtime>;
-
   /// The session is `interrupted` between two captures, and stays so if the second capture cannot begin.
   enum class Phase { unstarted, capturing, interrupted, ended };
 
   Status choose_streams(const Origin& origin) {
-    const Look look = Watch::look_for(options_, origin.look);
-    blames_null_ = origin.blames_null;
-    STREAMGUARD_TRY(watch_.begin(*context_, look));
+    STREAMGUARD_TRY(watch_.begin(look_for<Runtime>(options_, origin.look)));
     STREAMGUARD_TRY(streams_.choose_origin(origin.stream, origin.blocking));
     if (origin.caller) watch_.add(*origin.caller);
-    if (origin.caller || !origin.stream || look == Look::never) return {};
-    WatchedStream<Runtime> given{stream()};
-    Marker<Runtime> marker{queue()->tracker};
-    STREAMGUARD_TRY(given.read_flags());
-    STREAMGUARD_TRY(Watch::look_before(given, look));
-    STREAMGUARD_TRY(Watch::drain(given, marker));
-    watch_.add(given);
-    return {};
+    return origin.stream && !origin.caller ? watch_.add_given(stream()) : Status{};
   }
 
   Status begin_capture() noexcept {
@@ -250,15 +239,18 @@ class CaptureSession final : Pausable<Runtime> {
         STREAMGUARD_TRY(find_partial_block(graph.get(), open_.take_whole_launches(), signatures,
                                            captured_.cut_before_pause));
         if (!empty) before_pause_ = std::move(graph);
-        return Status{};
+        return watch_.end();
       });
     });
   }
 
   Status resume() noexcept override {
     Status status = Runtime::take_last_error();
-    keep_first(status,
-               on_device<Runtime>(stream().device, [&] { return capture_again(std::move(before_pause_)); }));
+    keep_first(status, on_device<Runtime>(stream().device, [&] {
+                 Status looked = without_throwing([&] { return watch_.resume(); });
+                 keep_first(looked, capture_again(std::move(before_pause_)));
+                 return looked;
+               }));
     keep_first(failure_, status);
     return status;
   }
@@ -330,8 +322,7 @@ class CaptureSession final : Pausable<Runtime> {
 
   const SharedContext<Runtime> context_;
   const RecordOptions options_;
-  Watch watch_;
-  Escape escape_;
+  EscapeWatch<Runtime> watch_;
   CaptureStreams<Runtime> streams_;
   EventOrder<Runtime> event_order_;
   OpenRecording<Runtime> open_{context_->device()};
@@ -342,7 +333,6 @@ class CaptureSession final : Pausable<Runtime> {
   Phase phase_ = Phase::unstarted;
   bool streams_need_check_ = false;
   bool invalidated_ = false;
-  bool blames_null_ = false;
 };
 
 }  // namespace detail

@@ -30,7 +30,7 @@ struct CapturedWork {
   /// The launches of module functions that are known to have only whole blocks.
   std::vector<typename Runtime::Node> whole_launches;
   /// Whether the recording paused. Its nodes from before the pause are then a child, unlike those of the next
-  /// equal call, and its stream has had other work.
+  /// equal call.
   bool paused = false;
   Status cut_before_pause;  ///< Why one of those nodes may have lost a partial block.
 };

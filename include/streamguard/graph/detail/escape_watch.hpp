@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "streamguard/graph/detail/capture_context.hpp"
-#include "streamguard/graph/detail/escape.hpp"
 #include "streamguard/graph/record_options.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -16,30 +15,64 @@ namespace detail {
 // stream that was idle before a recording and is busy after it has had such work, or another thread's.
 //
 // A recorded stream has one other way to become busy. If its last batch is still open, as it is after the
-// record of an event, any thread's wait for the device queues a marker on it. So a close look drains the
-// stream first, and only a drained or a private stream proves an escape.
+// record of an event, any thread's wait for the device queues a marker on it. So the escape is certain only
+// if the stream was drained before, or if the look itself has had to flush it.
 //
-// A query of the null stream shows the work of every blocking stream. So the library looks at a blocking
-// stream of its own, the *probe*, which it lets follow the null stream and nothing else. The null stream is
-// every thread's, so the body is blamed only if that stream then gets no more work for about a hundred times
-// as long as the recording took.
+// The null stream is every thread's, so the body is blamed only if that stream then gets no more work. To
+// find that out takes time, which is spent only where a call would have to fail.
 
 /// How long to wait for a stream to become idle, so that later work shows.
 enum class Look { never, at_once, closely };
 
-/// How a stream stood before a recording.
+/// Returns `wanted`, unless there is nothing to look for.
+template <class Runtime>
+Look look_for(const RecordOptions& options, Look wanted) noexcept {
+  return Runtime::shows_finished_work && !options.accept.escaped_work ? wanted : Look::never;
+}
+
+/// A stream whose work is over still looks busy at first.
+constexpr Clock::duration patience(Look look) noexcept {
+  return std::chrono::microseconds{look == Look::closely ? 200 : 0};
+}
+
+/// How a stream stood before a recording. The stream is not capturing, and its device is current.
 template <class Runtime>
 struct WatchedStream {
   StreamRef<Runtime> stream;
   bool is_blocking = false;
+  bool is_shared = false;  ///< Whether other threads may queue work on it meanwhile.
   bool was_idle = false;
   bool was_drained = false;
 
-  /// The stream is not capturing.
   Status read_flags() noexcept {
     auto flags = StreamFlags::blocking;
     if (!stream.special()) STREAMGUARD_TRY(Runtime::stream_flags(stream.handle, flags));
     is_blocking = flags == StreamFlags::blocking;
+    return {};
+  }
+
+  Status look(Look how) noexcept { return how == Look::never ? Status{} : wait_until_idle(patience(how)); }
+
+  /// Drains an idle stream with a mark. The stream counts as busy if that mark is held up.
+  Status drain([[maybe_unused]] Marker<Runtime>& marker) {
+    was_drained = false;
+    if constexpr (Runtime::shows_finished_work) {
+      if (!was_idle || stream.null() || !Runtime::streams_can_count()) return {};
+      STREAMGUARD_TRY(marker.prepare(stream));
+      STREAMGUARD_TRY(marker.try_mark(stream));
+      STREAMGUARD_TRY(wait_until_idle(std::chrono::milliseconds{5}));
+      was_drained = was_idle;
+    }
+    return {};
+  }
+
+ private:
+  Status wait_until_idle(Clock::duration time) noexcept {
+    Activity activity;
+    STREAMGUARD_TRY(relaxed<Runtime>([&] {
+      return look_while(true, time, activity, [&](Activity& seen) { return look_at(stream, seen); });
+    }));
+    was_idle = activity.is_idle();
     return {};
   }
 };
@@ -51,167 +84,117 @@ class EscapeWatch {
   using Ref = StreamRef<Runtime>;
   using Watched = WatchedStream<Runtime>;
 
-  /// Returns `wanted`, unless there is nothing to look for.
-  static Look look_for(const RecordOptions& options, Look wanted) noexcept {
-    return Runtime::shows_finished_work && !options.accept.escaped_work ? wanted : Look::never;
-  }
+  explicit EscapeWatch(const CaptureContext<Runtime>& context) noexcept : context_(context) {}
 
-  /// Notes whether a stream of the user's is idle.
-  static Status look_before(Watched& watched, Look look) noexcept {
+  /// Returns what the calls of `end` have found.
+  [[nodiscard]] const Escape& escape() const noexcept { return escape_; }
+
+  Status begin(Look look) {
     if (look == Look::never) return {};
-    return relaxed<Runtime>(
-        [&] { return wait_until_idle(watched.stream, false, patience(look), watched.was_idle); });
+    STREAMGUARD_TRY(context_.streams->find_probe(probe_));
+    return look_at_null(look);
   }
 
-  /// Drains an idle stream with a mark. The stream counts as busy if that mark is held up.
-  static Status drain(Watched& watched, Marker<Runtime>& marker) {
-    if constexpr (Runtime::shows_finished_work) {
-      if (!watched.was_idle || watched.stream.null() || !Runtime::streams_can_count()) return {};
-      STREAMGUARD_TRY(marker.prepare(watched.stream));
-      STREAMGUARD_TRY(marker.try_mark(watched.stream));
-      STREAMGUARD_TRY(relaxed<Runtime>([&] {
-        return wait_until_idle(watched.stream, false, std::chrono::milliseconds{5}, watched.was_idle);
-      }));
-      watched.was_drained = watched.was_idle;
-    }
-    return {};
-  }
-
-  /// Notes how the null stream stands.
-  Status begin(const CaptureContext<Runtime>& context, Look look) {
-    if (look == Look::never) return {};
-    STREAMGUARD_TRY(context.streams->find_probe(probe_));
-    STREAMGUARD_TRY(
-        relaxed<Runtime>([&] { return wait_until_idle(probe_, true, patience(look), null_was_idle_); }));
-    since_ = Clock::now();
-    is_on_ = true;
-    return {};
-  }
-
+  /// Adds a stream that has been looked at.
   void add(const Watched& watched) {
-    if (is_on_ && !watched.stream.null()) streams_.push_back(watched);
+    if (probe_ && !watched.stream.null()) streams_.push_back(watched);
   }
 
-  /// Adds a stream that nobody else uses, and that is not capturing yet.
-  Status add_private(Ref stream, bool is_blocking) {
-    Watched watched{stream, is_blocking, false, true};
-    STREAMGUARD_TRY(look_before(watched, is_on_ ? Look::at_once : Look::never));
+  /// Adds a stream of the user's that is about to be captured.
+  Status add_given(Ref stream) {
+    if (!probe_) return {};
+    Watched watched{stream};
+    STREAMGUARD_TRY(watched.read_flags());
+    STREAMGUARD_TRY(look_closely(watched));
     add(watched);
     return {};
   }
 
-  /// Tells what has escaped since `begin`. Work on the null stream is a suspicion at most unless
-  /// `blames_null`.
-  Status end(bool blames_null, Escape& escape) noexcept {
-    if (!is_on_) return {};
+  /// Adds a stream that has no other work, and that is about to be captured.
+  Status add_private(Ref stream, bool is_blocking) {
+    if (!probe_) return {};
+    Watched watched{stream, is_blocking};
+    STREAMGUARD_TRY(watched.look(Look::at_once));
+    watched.was_drained = true;
+    add(watched);
+    return {};
+  }
+
+  /// Notes what has escaped since `begin` or `resume`. The streams have left the capture.
+  Status end() noexcept {
+    if (!probe_) return {};
+    if (!std::exchange(has_ended_, true)) escape_ = {Sign::none, Sign::none};
     return relaxed<Runtime>([&] {
-      if (null_was_idle_) STREAMGUARD_TRY(look_after(probe_, true, escape.null));
-      if (escape.null == Sign::work) escape.reason = describe_null_work();
-      escape.own = Sign::none;
+      auto null = Sign::unseen;
+      if (null_was_idle_) STREAMGUARD_TRY(probe_->look_since(finds_, null));
+      escape_.null = (std::max)(escape_.null, null);
+      if (null == Sign::work && !escape_.is_certain) escape_.reason = null_work();
       for (const Watched& watched : streams_) {
         // A blocking stream waits for the null stream's work.
-        auto sign = Sign::unseen;
-        if (watched.was_idle && (!watched.is_blocking || escape.null == Sign::none))
-          STREAMGUARD_TRY(look_after(watched.stream, false, sign));
-        escape.own = (std::max)(escape.own, sign);
-        if (sign != Sign::work || escape.is_certain) continue;
-        escape.is_certain = watched.was_drained;
-        escape.reason = describe_work(watched.stream);
+        Activity activity;
+        if (watched.was_idle && (!watched.is_blocking || null == Sign::none))
+          STREAMGUARD_TRY(look_at(watched.stream, activity));
+        escape_.own = (std::max)(escape_.own, sign_of(activity));
+        if (!activity.is_busy || escape_.is_certain) continue;
+        escape_.is_certain = !watched.is_shared && (watched.was_drained || activity.has_flushed);
+        escape_.reason = describe_work(watched);
       }
-      if (escape.null != Sign::work || !blames_null || escape.is_certain) return Status{};
-      escape.reason = describe_null_work();
-      return stays_quiet(escape.is_certain);
+      return Status{};
     });
   }
 
+  /// Begins again after `end`, when the streams have had work that is not the body's.
+  Status resume() {
+    if (!probe_) return {};
+    for (Watched& watched : streams_) STREAMGUARD_TRY(look_closely(watched));
+    return look_at_null(Look::closely);
+  }
+
+  /// Makes the escape certain if the null stream's work seems to have been the body's.
+  static Status blame_null_work(const CaptureContext<Runtime>& context, Escape& escape) noexcept {
+    if (escape.null != Sign::work || escape.is_certain) return {};
+    escape.reason = null_work();
+    return relaxed_on<Runtime>(context.device(),
+                               [&] { return context.streams->probe()->stays_quiet(escape.is_certain); });
+  }
+
  private:
-  static constexpr Clock::duration interval = std::chrono::microseconds{50};
-
-  /// A stream whose work is over still looks busy at first.
-  static constexpr Clock::duration patience(Look look) noexcept {
-    return look == Look::closely ? 4 * interval : Clock::duration{};
-  }
-
-  static Status look_at(Ref stream, bool follows_null, Activity& activity) noexcept {
-    activity = Activity::unknown;
-    if constexpr (Runtime::shows_finished_work) {
-      StreamGate::Use use;  // A query of the null stream would break the capture of a blocking stream.
-      auto state = CaptureState::none;
-      if (stream.null() && !use.try_enter(stream)) return {};
-      if (!follows_null) STREAMGUARD_TRY(Runtime::capture_state(stream.handle, state));
-      if (state == CaptureState::none) return Runtime::look_at_stream(stream.handle, follows_null, activity);
-    }
+  Status look_at_null(Look look) noexcept {
+    Activity activity;
+    STREAMGUARD_TRY(relaxed<Runtime>([&] {
+      return look_while(true, patience(look), activity, [&](Activity& seen) { return probe_->look(seen); });
+    }));
+    finds_ = probe_->finds();
+    null_was_idle_ = activity.is_idle();
     return {};
   }
 
-  static Status look_after(Ref stream, bool follows_null, Sign& sign) noexcept {
-    auto activity = Activity::unknown;
-    STREAMGUARD_TRY(look_at(stream, follows_null, activity));
-    if (activity == Activity::idle) sign = Sign::none;
-    if (activity == Activity::idle_now) sign = Sign::unclear;
-    if (activity == Activity::busy) sign = Sign::work;
-    return {};
+  Status look_closely(Watched& watched) const {
+    Marker<Runtime> marker{context_.queue->tracker};
+    STREAMGUARD_TRY(watched.look(Look::closely));
+    return watched.is_shared ? Status{} : watched.drain(marker);
   }
 
-  static bool is_idle(Activity activity) noexcept {
-    return activity == Activity::idle || activity == Activity::idle_now;
-  }
-
-  static Status wait_until_idle(Ref stream, bool follows_null, Clock::duration time, bool& idle) noexcept {
-    auto activity = Activity::unknown;
-    STREAMGUARD_TRY(look_while_busy(stream, follows_null, time, activity));
-    idle = is_idle(activity);
-    return {};
-  }
-
-  static Status look_while_busy(Ref stream, bool follows_null, Clock::duration time,
-                                Activity& activity) noexcept {
-    STREAMGUARD_TRY(look_at(stream, follows_null, activity));
-    for (const auto end = Clock::now() + time; activity == Activity::busy && Clock::now() < end;) {
-      pause();
-      STREAMGUARD_TRY(look_at(stream, follows_null, activity));
-    }
-    return {};
-  }
-
-  static void pause() noexcept {
-    static_cast<void>(Deadline{interval}.poll("", [](bool& /*done*/) { return Status{}; }));
-  }
-
-  /// Finds out whether the null stream gets no more work. That shows only once the work so far is done,
-  /// so the body is blamed for work that takes long.
-  STREAMGUARD_COLD Status stays_quiet(bool& quiet) const noexcept {
-    constexpr Clock::duration longest = std::chrono::milliseconds{100};
-    const Clock::duration span = (std::clamp)(100 * (Clock::now() - since_), longest / 4, longest);
-    auto activity = Activity::unknown;
-    STREAMGUARD_TRY(look_while_busy(probe_, false, longest, activity));
-    quiet = activity == Activity::busy;
-    if (quiet) return {};
-    for (const auto end = Clock::now() + span; is_idle(activity) && Clock::now() < end; pause())
-      STREAMGUARD_TRY(look_at(probe_, true, activity));
-    quiet = is_idle(activity);
-    return {};
-  }
-
-  STREAMGUARD_COLD static Status describe_null_work() noexcept {
+  static Status null_work() noexcept {
     return {Errc::not_replayable,
             "the null stream had work during the body, which no capture takes; if that work was the body's, "
             "queue it on the stream that the body is given"};
   }
 
-  STREAMGUARD_COLD static Status describe_work(Ref stream) noexcept {
-    return error(
-        Errc::not_replayable,
-        "stream %p had work that the capture left out; if that was a call such as a peer copy, make it "
-        "an eager step, and if it was a bound handle's, set exclusive_streams",
-        stream.address());
+  STREAMGUARD_COLD static Status describe_work(const Watched& watched) noexcept {
+    return error(Errc::not_replayable,
+                 "stream %p had work that the capture left out; if that was the body's, %s",
+                 watched.stream.address(),
+                 watched.is_shared ? "set exclusive_streams" : "such as a peer copy, make it an eager step");
   }
 
+  const CaptureContext<Runtime>& context_;
+  NullProbe<Runtime>* probe_ = nullptr;  ///< The probe, or null while the watch is off.
+  typename NullProbe<Runtime>::Finds finds_;
   std::vector<Watched> streams_;
-  Ref probe_{nullptr, DeviceId{0}};
-  Clock::time_point since_{};
-  bool is_on_ = false;
+  Escape escape_;
   bool null_was_idle_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace detail

@@ -93,6 +93,11 @@ class RecordedCall {
     const auto counted = [&](Sign sign) {
       return sign == Sign::unclear && !checks().confirm_keys ? Sign::unseen : sign;
     };
+    // Work that is recorded in every call may begin to escape in any of them.
+    if (!promised_) {
+      history_.own_doubt.look_anew();
+      history_.null_doubt.look_anew();
+    }
     history_.own_doubt.note(counted(escape.own));
     history_.null_doubt.note(counted(escape.null));
     if (!history_.own_doubt.is_grave() && !history_.null_doubt.is_grave()) return;
@@ -167,11 +172,7 @@ class RecordedCall {
     std::vector<Index> changed;
     Kept* const similar = history_.graphs.find(now_, changed);
     if (similar && changed.empty() && !now_.renamed) return take_over(*similar);
-    if (!similar) {
-      history_.recordings = 1;
-      history_.own_doubt.look_anew();
-      history_.null_doubt.look_anew();
-    }
+    if (!similar) history_.recordings = 1;
 
     const bool recurs = history_.graphs.note_miss(now_) && !history_.graphs.is_full() && !now_.renamed;
     const bool patches =

@@ -77,6 +77,7 @@ class RecordingTurn {
     }
     // The body's work went elsewhere and has run, so another call would repeat that work.
     const bool ran_elsewhere = status.code() == Errc::capture_empty && !body_failed_;
+    if (!ran_elsewhere && !caller_.watched().is_blocking) blame_null_work();
     if (ran_elsewhere || stream_unusable_ || (escape_.is_certain && !verifier)) {
       note_failure(ran_elsewhere || stream_unusable_ ? status : escape_.reason);
       if (!attached_.empty() && !stream_unusable_)
@@ -157,14 +158,20 @@ class RecordingTurn {
   [[nodiscard]] Look choose_look() const noexcept {
     const bool settled = history_.recordings >= 2 && !history_.has_doubt() &&
                          (history_.varies || KeyForms::always_records(key_.key));
-    return EscapeWatch<Runtime>::look_for(cache_->options.record, settled ? Look::at_once : Look::closely);
+    return look_for<Runtime>(cache_->options.record, settled ? Look::at_once : Look::closely);
   }
 
   /// Concludes the key's turn if the stream cannot be had.
   bool claim(bool takes_all) {
     report<Runtime>(caller_.claim(look_, takes_all, claimed_));
-    if (claimed_) return true;
+    // Work that has escaped before would do so again, and this time unseen.
+    const bool is_blind = claimed_ && history_.own_doubt.is_grave() && !caller_.watched().was_idle;
+    if (claimed_ && !is_blind) return true;
     caller_.release();
+    if (is_blind) {
+      key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(4), may_escape());
+      return false;
+    }
     const std::size_t rest = history_.pace.lose(Pace::build);
     if (rest == 0) key_.postpone();
     if (rest > 0) {
@@ -180,8 +187,6 @@ class RecordingTurn {
     origin.lineage = &history_.lineage;
     origin.look = look_;
     origin.caller = &caller_.watched();
-    // The null stream and a stream that is not a blocking one have no order to break.
-    origin.blames_null = claimed_ && caller_.watched().is_blocking;
     session_.emplace(cache_->context, cache_->options.record);
     return session_->begin(origin);
   }
@@ -192,8 +197,17 @@ class RecordingTurn {
     stream_unusable_ = claimed_ && captured.error().code() == Errc::stream_unusable;
     broken_ = session_->was_invalidated();
     escape_ = session_->escape();
+    // The null stream and a stream that is not a blocking one have no order to break.
+    if (caller_.watched().is_blocking) blame_null_work();
+    // A look seldom seems to have lost its race when there was no work, and never time after time.
+    if (claimed_ && escape_.own == Sign::unclear && history_.own_doubt.has_recurred() && !escape_.is_certain)
+      escape_ = {Sign::work, escape_.null, true, may_escape()};
     caller_.release();
     return captured;
+  }
+
+  void blame_null_work() noexcept {
+    if (claimed_) report<Runtime>(EscapeWatch<Runtime>::blame_null_work(*cache_->context, escape_));
   }
 
   /// The null stream cannot be captured. On CUDA, work on it breaks the capture of a blocking stream.

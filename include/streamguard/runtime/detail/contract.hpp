@@ -103,11 +103,13 @@ struct RuntimeContract {
   static Status sync_stream(Stream stream) noexcept;
   /// [relaxed] The stream must not be capturing.
   static Status query_stream(Stream stream, bool& done) noexcept;
-  /// Whether the runtime has `look_at_stream`. See Note [Work that escapes].
+  /// Whether the runtime has the next two functions. See Note [Work that escapes].
   static constexpr bool shows_finished_work = false;
-  /// [relaxed] A stream that has had work since it was last found idle is `busy` or `idle_now`, even if that
-  /// work is over. With `follows_null` the null stream's work counts as that of this blocking stream. The
-  /// stream must not be capturing.
+  /// [device] Creates a blocking stream with a hardware queue of its own.
+  static Status create_lone_stream(Stream& stream) noexcept;
+  /// [relaxed] A stream whose work nobody has waited for is busy or gets flushed, even if that work is over.
+  /// With `follows_null` the null stream's work counts as that of this blocking stream. The stream must not
+  /// be capturing.
   static Status look_at_stream(Stream stream, bool follows_null, Activity& activity) noexcept;
   /// Calls `Callback(data)` exactly once, even after a device error. The stream is not capturing.
   template <void (*Callback)(void*)>
