@@ -172,7 +172,8 @@ TEST_CASE_METHOD(CacheBench, "What a hit watches") {
 TEST_CASE_METHOD(CacheBench, "From the first call to a confirmed graph") {
   sg::GraphCacheOptions unchecked;
   unchecked.exclusive_streams = false;
-  unchecked.checks = {false, false, false, false};
+  unchecked.checks = {false, false, false};
+  unchecked.record.accept.escaped_work = true;
   const auto warm = take(sg::GraphRecorder::create(device));  // It keeps what all caches of a device share.
   const auto until_recorded = [&](const sg::GraphCacheOptions& options) {
     const auto cache = take(sg::GraphCache::create(device, options));

@@ -238,7 +238,8 @@ GPU_TEST("A recorder sees escaped work on either side of a pause, and behind a r
       must(body(recording));
       if (when == 1) must(local.get(recording.stream()));
       if (when == 2) must(body.rig.recorder.record(adding(body.rig.cell, 1)));
-      std::this_thread::sleep_for(std::chrono::milliseconds{40});
+      // The work is over before the last look.
+      if (when > 0) std::this_thread::sleep_for(std::chrono::milliseconds{40});
       return Status{};
     });
     CHECK(mentions(graph.error(), "null stream"));

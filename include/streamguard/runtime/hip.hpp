@@ -232,7 +232,7 @@ struct Hip {
       if (follows_null && error == hipSuccess)
         error = hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream);
       const Error answer = hipStreamQuery(stream);
-      if (error == hipSuccess) error = answer;
+      if (error == hipSuccess || (error == hipErrorNotReady && answer != hipSuccess)) error = answer;
       return Clock::now() - start;
     };
     const Clock::duration first = ask();

@@ -199,9 +199,6 @@ class RecordingTurn {
     escape_ = session_->escape();
     // The null stream and a stream that is not a blocking one have no order to break.
     if (caller_.watched().is_blocking) blame_null_work();
-    // A look seldom seems to have lost its race when there was no work, and never time after time.
-    if (claimed_ && escape_.own == Sign::unclear && history_.own_doubt.has_recurred() && !escape_.is_certain)
-      escape_ = {Sign::work, escape_.null, true, may_escape()};
     caller_.release();
     return captured;
   }
