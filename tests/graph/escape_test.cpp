@@ -58,6 +58,26 @@ sg::OwnedStream stream_with(sg::StreamFlags flags) { return must(sg::OwnedStream
 
 }  // namespace
 
+TEST_CASE("A lost race keeps a key from being confirmed, and only a clean look ends a doubt") {
+  using streamguard::detail::Doubt;
+  using streamguard::detail::Sign;
+  Doubt keyed;
+  Doubt unkeyed;
+  for (int call = 0; call < 8; ++call) {
+    CHECK(!keyed.is_grave());
+    keyed.note(call == 0 ? Sign::unclear : Sign::unseen);
+    unkeyed.note_anew(call == 0 ? Sign::unclear : Sign::unseen);
+  }
+  CHECK((keyed.is_grave() && !unkeyed));
+  for (const Sign sign : {Sign::none, Sign::unclear}) {
+    keyed.note(sign);
+    unkeyed.note_anew(sign);
+  }
+  CHECK((!keyed && unkeyed));
+  for (const Sign sign : {Sign::work, Sign::unseen}) unkeyed.note_anew(sign);
+  CHECK(unkeyed.is_grave());
+}
+
 GPU_TEST("A body that uses the null stream in its warm-up gets the eager results, with no error") {
   for (const auto flags : {sg::StreamFlags::blocking, sg::StreamFlags::non_blocking}) {
     if (test::is_cuda && flags == sg::StreamFlags::non_blocking)

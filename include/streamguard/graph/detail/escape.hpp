@@ -41,8 +41,12 @@ class Doubt {
     }
   }
 
-  /// Notes that the key's work has changed, so that an earlier clean look says nothing of it.
-  void look_anew() noexcept { was_clean_ = false; }
+  /// Notes the sign of work that is recorded in every call. Such work may begin to escape in any call, and
+  /// one lost race need not be remembered until the stream can be seen again.
+  void note_anew(Sign sign) noexcept {
+    was_clean_ = false;
+    note(sign == Sign::unseen && !has_recurred() ? Sign::none : sign);
+  }
 
   explicit operator bool() const noexcept { return weight_ > 0; }
   /// Returns whether the doubt is more than one lost race.

@@ -90,16 +90,12 @@ class RecordedCall {
   /// A key whose work may escape rests, and is then looked at again, since the sign may have had another
   /// cause.
   void weigh(const Escape& escape, std::size_t& rest, Status& reason) noexcept {
-    const auto counted = [&](Sign sign) {
-      return sign == Sign::unclear && !checks().confirm_keys ? Sign::unseen : sign;
+    const auto note = [&](Doubt& doubt, Sign sign) {
+      if (!promised_) return doubt.note_anew(sign);
+      doubt.note(sign == Sign::unclear && !checks().confirm_keys ? Sign::unseen : sign);
     };
-    // Work that is recorded in every call may begin to escape in any of them.
-    if (!promised_) {
-      history_.own_doubt.look_anew();
-      history_.null_doubt.look_anew();
-    }
-    history_.own_doubt.note(counted(escape.own));
-    history_.null_doubt.note(counted(escape.null));
+    note(history_.own_doubt, escape.own);
+    note(history_.null_doubt, escape.null);
     if (!history_.own_doubt.is_grave() && !history_.null_doubt.is_grave()) return;
     rest = history_.pace.fail(4);
     reason = escape.shows_work() ? escape.reason : may_escape();
