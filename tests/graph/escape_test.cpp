@@ -105,7 +105,7 @@ GPU_TEST("Work that a capture leaves out is never lost in silence") {
   }
 }
 
-GPU_TEST("Work that begins to escape in a late call with no key is noticed in that call") {
+GPU_TEST("Work that begins to escape in a late call with no key is refused once") {
   for (const auto form : {Leaky::null_stream, Leaky::peer_copy}) {
     CAPTURE(form);
     Leaky leaky{form};
@@ -117,7 +117,8 @@ GPU_TEST("Work that begins to escape in a late call with no key is noticed in th
       must(stream.sync());
     }
     body = std::ref(leaky);
-    CHECK(leaky.refusals_in(6, [&] { return cache.run(stream, body); }) <= 1);
+    const bool escapes = !test::is_cuda && (form == Leaky::null_stream || !hip_before(507));
+    CHECK(leaky.refusals_in(8, [&] { return cache.run(stream, body); }) == (escapes ? 1 : 0));
   }
 }
 
@@ -195,7 +196,7 @@ GPU_TEST("Another thread's waits for the device are not taken for work that has 
   int refusals = 0;
   for (int call = 0; call < 200; ++call) {
     must(GPU(EventRecord)(event.get(), rig.stream.get()));
-    must(GPU(EventSynchronize)(event.get()));
+    std::this_thread::sleep_for(std::chrono::microseconds{500});  // A wait would close the stream's batch.
     const Status status = cache.run(GraphKey{call}, rig.stream, [&](sg::BorrowedStream on) {
       asked = true;
       for (int i = 0; i <= call; ++i) add_on(on, rig.cell, i == 0 ? 1 : 0);
