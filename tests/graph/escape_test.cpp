@@ -185,26 +185,28 @@ GPU_TEST("Another thread's waits for the device are not taken for work that has 
   const Rig rig;
   const auto cache = rig.cache(0, 512);
   auto event = must(sg::Event::create(gpu0));
-  std::atomic<bool> over{false};
-  std::atomic<bool> asked{false};
-  std::thread other{[&] {
-    while (!over) {
-      if (asked.exchange(false)) static_cast<void>(forbidden_call());
-      std::this_thread::yield();
-    }
-  }};
   int refusals = 0;
   for (int call = 0; call < 200; ++call) {
+    void* memory = nullptr;
+    must(GPU(Malloc)(&memory, 8));
+    std::atomic<int> stage{0};
+    std::thread other{[&] {
+      while (stage == 0) std::this_thread::yield();
+      stage = 2;
+      static_cast<void>(GPU(Free)(memory));
+    }};
+    add_on(rig.stream, rig.cell, 0);
     must(GPU(EventRecord)(event.get(), rig.stream.get()));
     std::this_thread::sleep_for(std::chrono::microseconds{500});  // A wait would close the stream's batch.
     const Status status = cache.run(GraphKey{call}, rig.stream, [&](sg::BorrowedStream on) {
-      asked = true;
-      for (int i = 0; i <= call; ++i) add_on(on, rig.cell, i == 0 ? 1 : 0);
+      add_on(on, rig.cell, 1);
+      if (stage == 0) stage = 1;
+      while (stage == 1) std::this_thread::yield();
+      for (int i = 0; i < call % 50; ++i) add_on(on, rig.cell, 0);  // The look comes at various times.
     });
+    other.join();
     refusals += status.ok() ? 0 : 1;
   }
-  over = true;
-  other.join();
   CHECK((refusals == 0 && rig.result() == 200));
 }
 
