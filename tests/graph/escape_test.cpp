@@ -127,6 +127,7 @@ GPU_TEST("Watching the null stream holds up no stream that the null stream waits
   const Rig rig;
   const auto cache = rig.cache(1, 16);
   std::vector<sg::OwnedStream> streams;
+  streams.reserve(8);
   for (int i = 0; i < 8; ++i) streams.push_back(stream_with(sg::StreamFlags::non_blocking));
   const auto finishes = [&](const sg::OwnedStream& stream) {
     return stream.sync_for(std::chrono::milliseconds{500}).ok();
