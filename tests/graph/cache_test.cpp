@@ -494,6 +494,7 @@ GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others
 
   const auto graph = rig.record(body);
   must(graph.launch(rig.stream));
+  must(rig.queue.drain());  // A launch would otherwise ask about what the recordings have left.
   tap::Log log;
   must(graph.launch(rig.stream));
   const std::string of_a_launch = log.names();

@@ -1,5 +1,6 @@
 // What can go wrong while a cache records the caller's own stream.
 #include <atomic>
+#include <optional>
 #include <stdexcept>
 
 #include "helpers.hpp"
@@ -103,8 +104,13 @@ GPU_TEST("A key whose capture was broken once is recorded again later") {
   const Rig rig;
   const auto cache = rig.cache(0);
   {
-    const tap::Fault broken{"StreamEndCapture", 1, tap::error::capture_invalidated};
-    CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == 1);
+    std::optional<tap::Fault> fault;  // Old runtimes never invalidate a capture.
+    if (hip_before(602)) fault.emplace("StreamEndCapture", 1, tap::error::capture_invalidated);
+    const Body broken = doing([&](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      if (!fault && is_captured(on)) static_cast<void>(forbidden_call());
+    });
+    CHECK(rig.run(cache, GraphKey{1}, broken) == 1);
   }
   CHECK(mentions(cache.fallback_reason(GraphKey{1}), "another thread"));
   for (int call = 2; call <= 10; ++call) CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == call);

@@ -213,6 +213,9 @@ struct Hip {
   }
 
   static constexpr bool shows_finished_work = true;
+  static bool captured_allocations_queue_work() noexcept {
+    return quirks().captured_allocations_queue_markers;
+  }
 
   /// A stream with a CU mask shares no hardware queue. The lock is that of `create_stream`.
   static Status create_lone_stream(Stream& stream) noexcept {
@@ -231,8 +234,9 @@ struct Hip {
       const Clock::time_point start = Clock::now();
       if (follows_null && error == hipSuccess)
         error = hipMemcpyAsync(nullptr, nullptr, 0, hipMemcpyDefault, stream);
-      const Error answer = hipStreamQuery(stream);
-      if (error == hipSuccess || (error == hipErrorNotReady && answer != hipSuccess)) error = answer;
+      if (error == hipSuccess || error == hipErrorNotReady) {
+        if (const Error answer = hipStreamQuery(stream); answer != hipSuccess) error = answer;
+      }
       return Clock::now() - start;
     };
     const Clock::duration first = ask();

@@ -216,15 +216,20 @@ class CaptureSession final : Pausable<Runtime> {
   /// What is captured so far has to become a child, which a stream-ordered allocation cannot.
   Result<bool> can_pause(Ref member) override {
     if (phase_ != Phase::capturing || open_.has_outside_parts || !streams_.has(member)) return false;
+    STREAMGUARD_TRY_ASSIGN(const GraphProfile profile, kinds_in(open_.graph));
+    return profile.can_nest();
+  }
+
+  static Result<GraphProfile> kinds_in(typename Runtime::NativeGraph graph) {
     std::vector<typename Runtime::Node> nodes;
-    STREAMGUARD_TRY(Graphs::nodes(open_.graph, nodes));
+    STREAMGUARD_TRY(Graphs::nodes(graph, nodes));
     GraphProfile profile;
     for (const auto node : nodes) {
       NodeKind kind{};
       STREAMGUARD_TRY(Graphs::read_kind(node, kind));
       profile.kinds |= GraphProfile::bit(kind);
     }
-    return profile.can_nest();
+    return profile;
   }
 
   Status pause() noexcept override {
@@ -271,6 +276,12 @@ class CaptureSession final : Pausable<Runtime> {
   Status add_captured_part() {
     GraphHandle<Runtime> graph;
     STREAMGUARD_TRY(end_capture(graph));
+    if constexpr (Runtime::shows_finished_work) {
+      if (graph && Runtime::captured_allocations_queue_work()) {
+        STREAMGUARD_TRY_ASSIGN(const GraphProfile profile, kinds_in(graph.get()));
+        if (profile.has(NodeKind::allocation)) watch_.excuse_streams();
+      }
+    }
     if (!failure_.ok()) return {};
     bool empty = false;
     STREAMGUARD_TRY(Graphs::is_empty(graph.get(), empty));

@@ -45,12 +45,10 @@ class Doubt {
   /// one lost race need not be remembered until the stream can be seen again.
   void note_anew(Sign sign) noexcept {
     was_clean_ = false;
-    note(sign == Sign::unseen && !has_recurred() ? Sign::none : sign);
+    note(sign == Sign::unseen && weight_ <= 1 ? Sign::none : sign);
   }
 
   explicit operator bool() const noexcept { return weight_ > 0; }
-  /// Returns whether the doubt is more than one lost race.
-  [[nodiscard]] bool has_recurred() const noexcept { return weight_ > 1; }
   [[nodiscard]] bool is_grave() const noexcept { return weight_ >= grave; }
 
  private:

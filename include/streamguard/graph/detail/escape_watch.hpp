@@ -114,10 +114,17 @@ class EscapeWatch {
   Status add_private(Ref stream, bool is_blocking) {
     if (!probe_) return {};
     Watched watched{stream, is_blocking};
-    STREAMGUARD_TRY(watched.look(Look::at_once));
-    watched.was_drained = true;
+    Activity activity;
+    STREAMGUARD_TRY(relaxed<Runtime>([&] { return look_at(stream, activity); }));
+    watched.was_idle = !activity.is_busy;  // Some runtimes do not answer during a capture.
+    watched.was_drained = activity.is_known;
     add(watched);
     return {};
+  }
+
+  /// Notes that the runtime itself may have queued work on the recorded streams.
+  void excuse_streams() noexcept {
+    for (Watched& watched : streams_) watched.was_idle = false;
   }
 
   /// Notes what has escaped since `begin` or `resume`. The streams have left the capture.

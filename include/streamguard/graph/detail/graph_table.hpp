@@ -233,7 +233,7 @@ class GraphTable {
     entry->phase = Phase::failed;
   }
 
-  /// Notes what the null stream showed in a warm-up call. While that leaves a doubt, the last warm-up call is
+  /// Notes what the null stream showed in a warm-up call. Once it has shown work, the last warm-up call is
   /// repeated, after longer and longer rests, so that such work is never recorded.
   void note_null_stream(const Key& key, const Escape& escape) noexcept {
     const auto lock = write();
@@ -241,7 +241,7 @@ class GraphTable {
     if (!entry || entry->turn_number != 0 || entry->phase != Phase::warming) return;
     entry->null_doubt.note(escape.null);
     if (!entry->null_doubt) entry->reason = {};
-    if (!entry->null_doubt.has_recurred() || entry->calls < warmups_) return;
+    if (!entry->null_doubt.is_grave() || entry->calls < warmups_) return;
     entry->calls = warmups_ - 1;
     entry->rest = entry->pace.fail(1) - 1;
     if (escape.shows_work() || entry->reason.ok())

@@ -103,8 +103,10 @@ struct RuntimeContract {
   static Status sync_stream(Stream stream) noexcept;
   /// [relaxed] The stream must not be capturing.
   static Status query_stream(Stream stream, bool& done) noexcept;
-  /// Whether the runtime has the next two functions. See Note [Work that escapes].
+  /// Whether the runtime has the next three functions. See Note [Work that escapes].
   static constexpr bool shows_finished_work = false;
+  /// Whether a stream looks busy after it has captured a stream-ordered allocation.
+  static bool captured_allocations_queue_work() noexcept;
   /// [device] Creates a blocking stream with a hardware queue of its own.
   static Status create_lone_stream(Stream& stream) noexcept;
   /// [relaxed] A stream whose work nobody has waited for is busy or gets flushed, even if that work is over.

@@ -99,6 +99,8 @@ struct HipQuirks {
   bool tips_need_replacing = before(6, 0);
   /// The partial graph of an invalidated capture is forgotten. Later versions delete it.
   bool leaks_invalidated_graph = !before(6, 2) && before(6, 4);
+  /// Capturing a stream-ordered allocation or free queues a marker on the stream. This was seen on 5.7.
+  bool captured_allocations_queue_markers = before(6, 0);
   /// A module launch runs at once even on a capturing stream. This was seen on 5.2.
   bool module_launches_escape = before(5, 7);
   /// A captured module launch drops its partial last block, and nothing in the node shows that it had one.
