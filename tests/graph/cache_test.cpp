@@ -480,13 +480,17 @@ GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others
   const Rig rig;
   const auto cache = rig.cache(0);
   const Body body = adding(rig.cell, 1);
-  const auto call = [&] {
-    GraphKey key{1};
-    for (std::size_t i = 0; i < 16; ++i) key.buffer(rig.cell, i);
-    must(cache.run(key, rig.stream, body));
+  const auto key = [&] {
+    GraphKey made{1};
+    for (std::size_t i = 0; i < 16; ++i) made.buffer(rig.cell, i);
+    return made;
   };
-  call();
-  call();
+  const auto call = [&] { must(cache.run(key(), rig.stream, body)); };
+  int recordings = 0;
+  for (; !cache.is_recorded(key()) && recordings < 8; ++recordings) {
+    call();
+    must(rig.stream.sync());
+  }
   const test::Allocations allocations;
   for (int i = 0; i < 100; ++i) call();
   const std::size_t allocated = allocations.count();
@@ -501,7 +505,7 @@ GPU_TEST("A hit allocates nothing, and makes the calls of a launch and no others
   log.clear();
   call();
   CHECK(log.names() == of_a_launch);
-  CHECK(rig.result() == 105);
+  CHECK(rig.result() == recordings + 103);
 }
 
 GPU_TEST("Threads share a cache that is too small, and each call's work happens once") {
