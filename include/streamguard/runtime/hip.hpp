@@ -242,7 +242,7 @@ struct Hip {
     const Clock::duration first = ask();
     const Clock::duration second = ask();
     const bool busy = error == hipErrorNotReady;
-    const std::chrono::nanoseconds least{busy ? 800 : 4000};  // To queue a marker, and to see it done.
+    const std::chrono::nanoseconds least{busy ? 800 : 15000};  // To queue a marker, or to be preempted.
     activity = {busy || error == hipSuccess, busy, first > 2 * second + least};
     return activity.is_known || refused_for_others(error) ? Status{} : check(error, "hipStreamQuery", stream);
   }

@@ -22,7 +22,7 @@ namespace detail {
 // find that out takes time, which is spent only where a call would have to fail.
 
 /// How long to wait for a stream to become idle, so that later work shows.
-enum class Look { never, at_once, closely };
+enum class Look { never, at_once, closely, patiently };
 
 /// Returns `wanted`, unless there is nothing to look for.
 template <class Runtime>
@@ -32,6 +32,7 @@ Look look_for(const RecordOptions& options, Look wanted) noexcept {
 
 /// A stream whose work is over still looks busy at first.
 constexpr Clock::duration patience(Look look) noexcept {
+  if (look == Look::patiently) return std::chrono::milliseconds{20};
   return std::chrono::microseconds{look == Look::closely ? 200 : 0};
 }
 
@@ -54,13 +55,14 @@ struct WatchedStream {
   Status look(Look how) noexcept { return how == Look::never ? Status{} : wait_until_idle(patience(how)); }
 
   /// Drains an idle stream with a mark. The stream counts as busy if that mark is held up.
-  Status drain([[maybe_unused]] Marker<Runtime>& marker) {
+  Status drain([[maybe_unused]] Marker<Runtime>& marker, [[maybe_unused]] Look how) {
     was_drained = false;
     if constexpr (Runtime::shows_finished_work) {
       if (!was_idle || stream.null() || !Runtime::streams_can_count()) return {};
       STREAMGUARD_TRY(marker.prepare(stream));
       STREAMGUARD_TRY(marker.try_mark(stream));
-      STREAMGUARD_TRY(wait_until_idle(std::chrono::milliseconds{5}));
+      STREAMGUARD_TRY(
+          wait_until_idle((std::max<Clock::duration>)(patience(how), std::chrono::milliseconds{5})));
       was_drained = was_idle;
     }
     return {};
@@ -179,7 +181,7 @@ class EscapeWatch {
   Status look_closely(Watched& watched) const {
     Marker<Runtime> marker{context_.queue->tracker};
     STREAMGUARD_TRY(watched.look(Look::closely));
-    return watched.is_shared ? Status{} : watched.drain(marker);
+    return watched.is_shared ? Status{} : watched.drain(marker, Look::closely);
   }
 
   static Status null_work() noexcept {

@@ -154,11 +154,12 @@ class RecordingTurn {
 
   [[nodiscard]] const SharedQueue<Runtime>& queue() const noexcept { return cache_->context->queue; }
 
-  /// A key that is recorded in every call gets only the look that costs no time, once it has had two.
+  /// Only a look at an idle stream ends a doubt. A key that is recorded in every call otherwise gets only the
+  /// look that costs no time, once it has had two.
   [[nodiscard]] Look choose_look() const noexcept {
-    const bool settled = history_.recordings >= 2 && !history_.has_doubt() &&
-                         (history_.varies || KeyForms::always_records(key_.key));
-    return look_for<Runtime>(cache_->options.record, settled ? Look::at_once : Look::closely);
+    const bool settled = history_.recordings >= 2 && (history_.varies || KeyForms::always_records(key_.key));
+    const Look usual = settled ? Look::at_once : Look::closely;
+    return look_for<Runtime>(cache_->options.record, history_.has_doubt() ? Look::patiently : usual);
   }
 
   /// Concludes the key's turn if the stream cannot be had.
