@@ -28,7 +28,7 @@ class CallerStream {
       STREAMGUARD_TRY(earlier_work_.prepare(stream));
       STREAMGUARD_TRY(earlier_work_.try_mark(stream));
     }
-    if (look >= Look::closely) STREAMGUARD_TRY(own_.drain(earlier_work_, look));
+    if (look >= Look::closely) STREAMGUARD_TRY(own_.drain(earlier_work_));
     claim_.offer(&poll_earlier_work, this);
     granted = true;
     return {};

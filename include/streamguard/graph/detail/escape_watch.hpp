@@ -55,14 +55,13 @@ struct WatchedStream {
   Status look(Look how) noexcept { return how == Look::never ? Status{} : wait_until_idle(patience(how)); }
 
   /// Drains an idle stream with a mark. The stream counts as busy if that mark is held up.
-  Status drain([[maybe_unused]] Marker<Runtime>& marker, [[maybe_unused]] Look how) {
+  Status drain([[maybe_unused]] Marker<Runtime>& marker) {
     was_drained = false;
     if constexpr (Runtime::shows_finished_work) {
       if (!was_idle || stream.null() || !Runtime::streams_can_count()) return {};
       STREAMGUARD_TRY(marker.prepare(stream));
       STREAMGUARD_TRY(marker.try_mark(stream));
-      STREAMGUARD_TRY(
-          wait_until_idle((std::max<Clock::duration>)(patience(how), std::chrono::milliseconds{5})));
+      STREAMGUARD_TRY(wait_until_idle(patience(Look::patiently)));
       was_drained = was_idle;
     }
     return {};
@@ -181,7 +180,7 @@ class EscapeWatch {
   Status look_closely(Watched& watched) const {
     Marker<Runtime> marker{context_.queue->tracker};
     STREAMGUARD_TRY(watched.look(Look::closely));
-    return watched.is_shared ? Status{} : watched.drain(marker, Look::closely);
+    return watched.is_shared ? Status{} : watched.drain(marker);
   }
 
   static Status null_work() noexcept {
