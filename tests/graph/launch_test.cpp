@@ -118,10 +118,12 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
   const auto shared = rig.record(diamond(rig.cell));
   constexpr int rounds = 100;
   std::atomic<int> failures{0};
+  sg::RecordOptions options;  // HIP 5.2 has a launch on the per-thread stream marked on the null stream.
+  options.accept.escaped_work = hip_before(507);
   test::in_threads(4, [&](int t) {
     const auto owner = must(sg::OwnedStream::create(gpu0));
     const auto stream = t < 2 ? owner.borrow() : sg::BorrowedStream::per_thread(gpu0);
-    const auto mine = rig.record(adding_safely(rig.cell + 4 + t, t + 1, 4));
+    const auto mine = must(rig.recorder.record(adding_safely(rig.cell + 4 + t, t + 1, 4), options));
     for (int i = 0; i < rounds; ++i) {
       if (!shared.launch(stream).ok() || !mine.launch(stream).ok()) ++failures;
     }
