@@ -12,6 +12,7 @@ streamguard_add_test(virtual_gpu_test NO_TAP
   # Several cases show that streams are independent, which those that share a hardware queue are not.
   ENVIRONMENT GPU_MAX_HW_QUEUES=64)
 target_compile_definitions(virtual_gpu_test PRIVATE "VGPU_TEST_PLUGIN=\"$<TARGET_FILE:virtual_gpu_plugin>\"")
+target_include_directories(virtual_gpu_test SYSTEM PRIVATE "${STREAMGUARD_HSA_INCLUDE_DIR}")
 add_dependencies(virtual_gpu_test virtual_gpu_plugin)
 
 streamguard_add_test(tools_test NO_TAP

@@ -1,11 +1,14 @@
 // What takes a process of its own. Each hidden test case is the body of one such child.
 #include <dlfcn.h>
+#include <hsa/hsa_ext_amd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <thread>
 
 #include "child.hpp"
 #include "helpers.hpp"
@@ -34,7 +37,38 @@ void expect_addition() {
   CHECK(value[0] == 2);
 }
 
+/// Adds a handler that is due at once, but that takes a while before it asks HIP about a GPU.
+void add_slow_handler() {
+  const auto slow = [](hsa_signal_value_t /*value*/, void* /*argument*/) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{100});
+    std::size_t bytes = 0;
+    if (hipDeviceTotalMem(&bytes, 0) == hipSuccess && bytes > 0) std::fputs("HIP answered.\n", stderr);
+    return false;
+  };
+  const auto create =
+      reinterpret_cast<decltype(&hsa_signal_create)>(dlsym(RTLD_DEFAULT, "hsa_signal_create"));
+  const auto add = reinterpret_cast<decltype(&hsa_amd_signal_async_handler)>(
+      dlsym(RTLD_DEFAULT, "hsa_amd_signal_async_handler"));
+  hsa_signal_t signal{};
+  create(0, 0, nullptr, &signal);
+  add(signal, HSA_SIGNAL_CONDITION_EQ, 0, slow, nullptr);
+}
+
+/// Constructed before HIP starts, so it is destroyed after the exit handlers of HIP and of the virtual GPUs.
+struct LateHandler {
+  bool is_wanted = false;
+  ~LateHandler() {
+    if (is_wanted) add_slow_handler();
+  }
+} late_handler;
+
 }  // namespace
+
+TEST_CASE("Child: exit with handlers due", "[.handlers]") {
+  expect_addition();
+  add_slow_handler();
+  late_handler.is_wanted = true;
+}
 
 TEST_CASE("Child: launch a kernel without a twin", "[.orphan]") {
   HIP_OK(test::launch(nullptr, orphan, nullptr));
@@ -161,6 +195,15 @@ TEST_CASE("Streams that share hardware queues keep their order") {
   const auto [succeeded, output] = run_child("[queues]", "VGPU_COUNT=1 GPU_MAX_HW_QUEUES=" + queues);
   INFO(output);
   CHECK(succeeded);
+}
+
+TEST_CASE("Handlers that are due at exit run before HIP goes, also those of a static object's destructor") {
+  const auto [succeeded, output] = run_child("[handlers]", "VGPU_COUNT=1");
+  CHECK(succeeded);
+  const std::string answer = "HIP answered.";
+  const std::size_t first = output.find(answer);
+  REQUIRE(first != std::string::npos);
+  CHECK_THAT(output.substr(first + 1), ContainsSubstring(answer));
 }
 
 TEST_CASE("The parent's GPUs survive a fork with work queued") {

@@ -1,5 +1,7 @@
 #include "signals.hpp"
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 #include <deque>
 #include <future>
@@ -20,11 +22,18 @@ struct Pool {
 
 std::atomic<long> live_signals{0};
 
+// Note [Handlers at exit]
+// HIP's destructors free what a handler that is due still uses. So such handlers are run when the exit
+// begins, and again before each library is finalized, since the program's own destructors may have used HIP.
+std::atomic<bool> exiting{false};
+
 // One thread, as in the real runtime: a handler that blocks stalls all the others.
 struct HandlerThread : Worker {
   HandlerThread() : Worker{"vgpu-handlers"} {
-    // Ahead of HIP's own destructors, which would free what a handler that is due still uses.
-    static_cast<void>(std::atexit(settle_handlers));
+    static_cast<void>(std::atexit([] {
+      exiting = true;
+      settle_handlers();
+    }));
   }
 };
 
@@ -196,6 +205,15 @@ void settle_handlers() {
 }
 
 long count_signals() { return live_signals.load(std::memory_order_relaxed); }
+
+// See Note [Handlers at exit].
+void finalize_module(void* module) VGPU_EXPORT_AS(__cxa_finalize);
+void finalize_module(void* module) {
+  if (exiting) {
+    settle_handlers();
+  }
+  reinterpret_cast<void (*)(void*)>(dlsym(RTLD_NEXT, "__cxa_finalize"))(module);
+}
 
 extern "C" {
 
