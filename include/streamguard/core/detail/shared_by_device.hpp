@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/process.hpp"
+#include "streamguard/core/detail/unlink.hpp"
 #include "streamguard/core/types.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -55,9 +56,7 @@ class SharedList {
 
   void remove(const Entry& entry) noexcept {
     const std::lock_guard<std::mutex> lock{mutex_};
-    Entry** place = &first_;
-    while (*place && *place != &entry) place = &(*place)->next;
-    if (*place) *place = entry.next;
+    unlink_node(first_, entry);
   }
 
   /// Empties the list, so that later objects share nothing with the present objects, whose streams may hang,

@@ -273,15 +273,20 @@ class CaptureSession final : Pausable<Runtime> {
     return status;
   }
 
+  /// Tells the watch if the capture of a stream-ordered allocation has made the streams look busy.
+  Status excuse_allocations([[maybe_unused]] const GraphHandle<Runtime>& graph) {
+    if constexpr (Runtime::shows_finished_work) {
+      if (!graph || !Runtime::captured_allocations_queue_work()) return {};
+      STREAMGUARD_TRY_ASSIGN(const GraphProfile profile, kinds_in(graph.get()));
+      if (profile.has(NodeKind::allocation)) watch_.excuse_streams();
+    }
+    return {};
+  }
+
   Status add_captured_part() {
     GraphHandle<Runtime> graph;
     STREAMGUARD_TRY(end_capture(graph));
-    if constexpr (Runtime::shows_finished_work) {
-      if (graph && Runtime::captured_allocations_queue_work()) {
-        STREAMGUARD_TRY_ASSIGN(const GraphProfile profile, kinds_in(graph.get()));
-        if (profile.has(NodeKind::allocation)) watch_.excuse_streams();
-      }
-    }
+    STREAMGUARD_TRY(excuse_allocations(graph));
     if (!failure_.ok()) return {};
     bool empty = false;
     STREAMGUARD_TRY(Graphs::is_empty(graph.get(), empty));

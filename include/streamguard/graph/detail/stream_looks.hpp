@@ -34,18 +34,15 @@ Status look_at(StreamRef<Runtime> stream, Activity& activity) noexcept {
   return {};
 }
 
-/// Calls `look(activity)` at intervals for as long as the stream `is_busy`, or is not, but at most for
-/// `time`.
+/// Calls `look(activity)` for as long as the stream `is_busy`, or is not, but at most for `time`.
 template <class Look>
 Status look_while(bool is_busy, Clock::duration time, Activity& activity, const Look& look) noexcept {
-  STREAMGUARD_TRY(look(activity));
-  for (const auto end = Clock::now() + time;
-       activity.is_known && activity.is_busy == is_busy && Clock::now() < end;) {
-    static_cast<void>(
-        Deadline{std::chrono::microseconds{50}}.poll("", [](bool& /*done*/) { return Status{}; }));
+  const Deadline deadline{time};
+  return deadline.poll("a look", [&](bool& done) {
     STREAMGUARD_TRY(look(activity));
-  }
-  return {};
+    done = !activity.is_known || activity.is_busy != is_busy || deadline.passed();
+    return Status{};
+  });
 }
 
 /// Shows the work of a device's null stream, whose own query shows that of every blocking stream too. The

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "streamguard/core/detail/hash.hpp"
+#include "streamguard/core/detail/unlink.hpp"
 #include "streamguard/memory/detail/free_blocks.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -125,9 +126,7 @@ class BlockHeap {
   }
 
   void unindex(Block& block) noexcept {
-    Block** link = &bucket(block.address);
-    while (*link != &block) link = &(*link)->next;
-    *link = block.next;
+    unlink_node(bucket(block.address), block);
     --taken_;
   }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "streamguard/core/detail/macros.hpp"
+#include "streamguard/core/detail/unlink.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -55,9 +56,7 @@ class Directory {
       for (Link& link : links_) {
         if (!link.list) continue;
         const std::lock_guard<std::mutex> lock{link.list->mutex};
-        Link** place = &link.list->first;
-        while (*place != &link) place = &(*place)->next;
-        *place = link.next;
+        unlink_node(link.list->first, link);
         --link.list->size;
         link = {};
       }

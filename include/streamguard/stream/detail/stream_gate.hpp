@@ -11,6 +11,7 @@
 #include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/hash.hpp"
 #include "streamguard/core/detail/thread_id.hpp"
+#include "streamguard/core/detail/unlink.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -89,9 +90,7 @@ class StreamGate {
     void end() noexcept {
       if (!table_) return;
       const std::lock_guard<std::mutex> lock{table_->mutex};
-      Claim** place = &table_->first;
-      while (*place != this) place = &(*place)->next_;
-      *place = next_;
+      unlink_node(table_->first, *this, &Claim::next_);
       count(-1);
       table_ = nullptr;
     }
