@@ -16,12 +16,14 @@ struct HipModule {
   std::vector<std::string_view> segments;  // those that hold its constants and code
 };
 
+inline bool is_hip_library(const char* path) { return std::strstr(path, "/libamdhip64") != nullptr; }
+
 /// By the library's name, since a plugin may have loaded it outside the global scope.
 inline HipModule find_hip_module() {
   HipModule hip;
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t /*size*/, void* result) {
-        if (std::strstr(module->dlpi_name, "/libamdhip64") == nullptr) {
+        if (!is_hip_library(module->dlpi_name)) {
           return 0;
         }
         auto& found = *static_cast<HipModule*>(result);

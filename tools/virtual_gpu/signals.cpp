@@ -7,6 +7,7 @@
 #include <future>
 #include <utility>
 
+#include "hip_module.hpp"
 #include "notes.hpp"
 #include "observer.hpp"
 #include "sanitizers.hpp"
@@ -24,16 +25,14 @@ std::atomic<long> live_signals{0};
 
 // Note [Handlers at exit]
 // HIP's destructors free what a handler that is due still uses. So such handlers are run when the exit
-// begins, and again before each library is finalized, since the program's own destructors may have used HIP.
-std::atomic<bool> exiting{false};
+// begins, and again before HIP's library is finalized, since the program's own destructors may have used HIP.
+std::atomic<bool> has_handlers{false};
 
 // One thread, as in the real runtime: a handler that blocks stalls all the others.
 struct HandlerThread : Worker {
   HandlerThread() : Worker{"vgpu-handlers"} {
-    static_cast<void>(std::atexit([] {
-      exiting = true;
-      settle_handlers();
-    }));
+    has_handlers = true;
+    static_cast<void>(std::atexit(settle_handlers));
   }
 };
 
@@ -209,7 +208,8 @@ long count_signals() { return live_signals.load(std::memory_order_relaxed); }
 // See Note [Handlers at exit].
 void finalize_module(void* module) VGPU_EXPORT_AS(__cxa_finalize);
 void finalize_module(void* module) {
-  if (exiting) {
+  Dl_info library{};
+  if (has_handlers && dladdr(module, &library) != 0 && is_hip_library(library.dli_fname)) {
     settle_handlers();
   }
   reinterpret_cast<void (*)(void*)>(dlsym(RTLD_NEXT, "__cxa_finalize"))(module);
