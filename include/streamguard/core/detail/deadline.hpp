@@ -34,6 +34,11 @@ class Deadline {
   [[nodiscard]] bool endless() const noexcept { return seconds_ < 0; }
   [[nodiscard]] bool passed() const noexcept { return !endless() && Clock::now() >= end_; }
 
+  /// Yields until the deadline has passed.
+  void spin() const noexcept {
+    while (!passed()) rest(0);
+  }
+
   /// Calls `look(done)` until a call sets `done` or fails. `what` names the work in the error `timed_out`.
   template <class Look>
   Status poll(const char* what, const Look& look) const {

@@ -34,15 +34,20 @@ Status look_at(StreamRef<Runtime> stream, Activity& activity) noexcept {
   return {};
 }
 
-/// Calls `look(activity)` for as long as the stream `is_busy`, or is not, but at most for `time`.
+/// Calls `look(activity)` for as long as the stream `is_busy`, or is not, but at most for `time` after the
+/// first look. The looks never thin out, as those of `Deadline::poll` do: work may come and go between two of
+/// them.
 template <class Look>
 Status look_while(bool is_busy, Clock::duration time, Activity& activity, const Look& look) noexcept {
+  STREAMGUARD_TRY(look(activity));
+  if (time == Clock::duration::zero()) return {};
   const Deadline deadline{time};
-  return deadline.poll("a look", [&](bool& done) {
+  for (bool last = false; !last && activity.is_known && activity.is_busy == is_busy;) {
+    Deadline{std::chrono::microseconds{50}}.spin();
+    last = deadline.passed();
     STREAMGUARD_TRY(look(activity));
-    done = !activity.is_known || activity.is_busy != is_busy || deadline.passed();
-    return Status{};
-  });
+  }
+  return {};
 }
 
 /// Shows the work of a device's null stream, whose own query shows that of every blocking stream too. The
