@@ -59,7 +59,7 @@ GPU_TEST("Threads that share a stream through the library each get their own wor
   NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto cache = rig.cache(1, 64);
-  test::in_threads(4, [&](int thread) {
+  const auto calls_of = [&](int thread) {
     int* const cell = rig.cell + thread;
     for (int call = 0; call < 200; ++call) {
       const Body body = adding_safely(cell, 1, 2);
@@ -68,9 +68,13 @@ GPU_TEST("Threads that share a stream through the library each get their own wor
       if (thread == 3) must(sg::Kernel{test::add, {}, cell, 2}.launch(rig.stream));
       if (call % 7 == thread) must(rig.stream.sync());
     }
-  });
-  CHECK(rig.result() == 400);
-  CHECK((rig.cells[1] == 400 && rig.cells[2] == 400 && rig.cells[3] == 400));
+  };
+  // On a busy machine the threads may leave the stream no time to be recorded in.
+  for (int round = 1; round <= 10 && cache.counters().hits == 0; ++round) {
+    test::in_threads(4, calls_of);
+    must(rig.stream.sync());
+    CHECK(std::vector<int>(rig.cell, rig.cell + 4) == std::vector<int>(4, 400 * round));
+  }
   CHECK(cache.counters().hits > 0);
 }
 

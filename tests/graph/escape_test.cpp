@@ -7,6 +7,9 @@
 namespace graph_test {
 namespace {
 
+/// The longest time for which escaped work is held, should a call wait for it. No look comes that late.
+constexpr std::chrono::milliseconds longest_hold{200};
+
 /// A body that adds 1 to a cell, and copies `from[0]` to `to[0]` in a way that no capture takes. The copy
 /// takes long enough to be seen.
 struct Leaky {
@@ -26,9 +29,14 @@ struct Leaky {
   }
 
   void prepare(int value) {
-    must(GPU(DeviceSynchronize)());
+    finish();
     from[0] = value;
-    slow.emplace(std::chrono::milliseconds{20});
+    slow.emplace(longest_hold);
+  }
+
+  void finish() const {
+    if (slow) slow->open();
+    must(GPU(DeviceSynchronize)());
   }
 
   /// Makes `calls` calls with a new value in each, and returns how many were refused. No other may be wrong.
@@ -39,7 +47,7 @@ struct Leaky {
       CAPTURE(call);
       prepare(call);
       const Status status = run();
-      must(GPU(DeviceSynchronize)());
+      finish();
       refusals += status.ok() ? 0 : 1;
       CHECK((status.ok() ? to[0] == call : mentions(status, "later calls are eager")));
     }
@@ -234,7 +242,7 @@ GPU_TEST("A recorder refuses a graph that lacks work of its body, unless that is
     Leaky body{form};
     body.prepare(1);
     const auto graph = body.rig.recorder.record(body);
-    must(GPU(DeviceSynchronize)());
+    body.finish();
     const bool has_escaped = body.to[0] == 1;
     CHECK((has_escaped || form != Leaky::null_stream));
     CHECK(mentions(graph.error(), "accept.escaped_work") == has_escaped);
@@ -247,7 +255,7 @@ GPU_TEST("A recorder refuses a graph that lacks work of its body, unless that is
     auto capture = must(body.rig.recorder.begin(body.rig.stream));
     must(body(capture.recording()));
     CHECK(code(capture.end()) == (has_escaped ? Errc::not_replayable : Errc::ok));
-    must(GPU(DeviceSynchronize)());
+    body.finish();
   }
 }
 
@@ -262,12 +270,14 @@ GPU_TEST("A recorder sees escaped work on either side of a pause, and behind a r
       must(body(recording));
       if (when == 1) must(local.get(recording.stream()));
       if (when == 2) must(body.rig.recorder.record(adding(body.rig.cell, 1)));
-      // The work is over before the last look.
-      if (when > 0) std::this_thread::sleep_for(std::chrono::milliseconds{40});
+      if (when > 0) {  // The work is over before the last look.
+        body.slow->open();
+        std::this_thread::sleep_for(std::chrono::milliseconds{20});
+      }
       return Status{};
     });
     CHECK(mentions(graph.error(), "null stream"));
-    must(GPU(DeviceSynchronize)());
+    body.finish();
   }
 }
 
@@ -281,7 +291,7 @@ GPU_TEST("A body whose recording fails is not called again if its work on the nu
   });
   const Status status = leaky.rig.cache(0).run(GraphKey{1}, leaky.rig.stream, body);
   CHECK((calls == "c" && mentions(status, "the rest of this call's work has not run")));
-  must(GPU(DeviceSynchronize)());
+  leaky.finish();
 }
 
 GPU_TEST("Without exclusive streams, work that a handle sends to the caller's stream keeps its key eager") {
@@ -290,12 +300,14 @@ GPU_TEST("Without exclusive streams, work that a handle sends to the caller's st
   options.exclusive_streams = false;
   const auto cache = must(sg::GraphCache::create(gpu0, options));
   for (int call = 1; call <= 10; ++call) {
-    const test::Gate slow{std::chrono::milliseconds{5}};
-    rig.run(cache, GraphKey{1}, doing([&](sg::BorrowedStream on) {
-              add_on(on, rig.cell, 1);
-              slow.hold(rig.stream.get());
-              add_on(rig.stream, rig.cell + 1, 1);
-            }));
+    const test::Gate slow{longest_hold};
+    must(cache.run(GraphKey{1}, rig.stream, [&](sg::BorrowedStream on) {
+      add_on(on, rig.cell, 1);
+      slow.hold(rig.stream.get());
+      add_on(rig.stream, rig.cell + 1, 1);
+    }));
+    slow.open();
+    must(rig.stream.sync());
     CHECK((rig.cells[0] == call && rig.cells[1] == call));
   }
 }
