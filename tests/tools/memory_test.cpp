@@ -262,4 +262,28 @@ TEST_CASE("Stream-ordered allocations hold data, also inside a graph") {
   }
 }
 
+TEST_CASE("Host memory is not taken for the memory behind a graph's allocation") {
+  if (test::runtime_version() < 600) {
+    SKIP("this runtime maps no memory for a graph");
+  }
+  const Stream stream;
+  const test::KnownLeak known;  // HIP 7.2 never releases what the launch allocates
+  const Graph graph{stream, [&] {
+                      void* memory = nullptr;
+                      HIP_OK(hipMallocAsync(&memory, std::size_t{64} << 20, stream));
+                      HIP_OK(hipMemsetAsync(memory, 0, 8, stream));
+                    }};
+  graph.launch(stream);
+  stream.sync();
+  // Small blocks of the heap, some of which lie behind whatever the launch has put there.
+  const std::vector<std::vector<char>> blocks(4096, std::vector<char>(16));
+  const auto is_known = [](const std::vector<char>& block) {
+    hipDeviceptr_t base = nullptr;
+    std::size_t size = 0;
+    return hipMemGetAddressRange(&base, &size, const_cast<char*>(block.data())) == hipSuccess;
+  };
+  CHECK(std::count_if(blocks.begin(), blocks.end(), is_known) == 0);
+  static_cast<void>(hipGetLastError());
+}
+
 }  // namespace vgpu_test

@@ -2,7 +2,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <memory>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "address_space.hpp"
 #include "common.hpp"
@@ -17,6 +19,14 @@ struct Backing {
   int file;
   std::size_t size;
   int device;
+};
+
+/// HIP lists such memory among its allocations, with the handle for an address. So, as in the real runtime,
+/// handles lie where no pointer can, and as far apart as their sizes.
+struct Backings {
+  std::mutex mutex;
+  std::map<std::uint64_t, Backing> by_handle;
+  std::uint64_t next_handle = std::uint64_t{1} << 62;
 };
 
 bool failed(const void* mapping) { return mapping == MAP_FAILED; }
@@ -84,17 +94,26 @@ hsa_status_t create_backing(hsa_amd_memory_pool_t pool, std::size_t size, int /*
     close(file);
     return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
   }
-  *handle = to_handle(new Backing{file, size, device});
+  auto& backings = the<Backings>();
+  const std::lock_guard lock{backings.mutex};
+  *handle = std::exchange(backings.next_handle, backings.next_handle + size);
+  backings.by_handle.emplace(*handle, Backing{file, size, device});
   return ok;
 }
 
 hsa_status_t release_backing(std::uint64_t handle) VGPU_EXPORT_AS(hsa_amd_vmem_handle_release);
 hsa_status_t release_backing(std::uint64_t handle) {
-  const std::unique_ptr<Backing> backing{from_handle<Backing>(handle)};
-  close(backing->file);
-  if (!forked()) {
-    refund(backing->device, backing->size);
+  if (forked()) {
+    return ok;
   }
+  auto& backings = the<Backings>();
+  const std::lock_guard lock{backings.mutex};
+  const auto entry = backings.by_handle.extract(handle);
+  if (!entry) {
+    return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  }
+  close(entry.mapped().file);
+  refund(entry.mapped().device, entry.mapped().size);
   return ok;
 }
 
@@ -102,7 +121,13 @@ hsa_status_t map_backing(void* address, std::size_t size, std::size_t offset, st
                          std::uint64_t flags) VGPU_EXPORT_AS(hsa_amd_vmem_map);
 hsa_status_t map_backing(void* address, std::size_t size, std::size_t offset, std::uint64_t handle,
                          std::uint64_t /*flags*/) {
-  const Backing& backing = *from_handle<Backing>(handle);
+  auto& backings = the<Backings>();
+  const std::lock_guard lock{backings.mutex};
+  const auto found = backings.by_handle.find(handle);
+  if (found == backings.by_handle.end()) {
+    return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  }
+  const Backing& backing = found->second;
   if (offset > backing.size || size > backing.size - offset ||
       failed(mmap(address, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, backing.file,
                   static_cast<off_t>(offset)))) {
