@@ -14,12 +14,4 @@ inline Outcome launch(const std::string& arguments, const std::string& environme
       environment + " '" VGPU_TEST_LAUNCHER "' " + arguments);
 }
 
-inline std::size_t occurrences(const std::string& text, const std::string& part) {
-  std::size_t count = 0;
-  for (std::size_t at = 0; (at = text.find(part, at)) != std::string::npos; at += part.size()) {
-    ++count;
-  }
-  return count;
-}
-
 }  // namespace vgpu_test

@@ -200,10 +200,7 @@ TEST_CASE("Streams that share hardware queues keep their order") {
 TEST_CASE("Handlers that are due at exit run before HIP goes, also those of a static object's destructor") {
   const auto [succeeded, output] = run_child("[handlers]", "VGPU_COUNT=1");
   CHECK(succeeded);
-  const std::string answer = "HIP answered.";
-  const std::size_t first = output.find(answer);
-  REQUIRE(first != std::string::npos);
-  CHECK_THAT(output.substr(first + 1), ContainsSubstring(answer));
+  CHECK(occurrences(output, "HIP answered.") == 2);
 }
 
 TEST_CASE("The parent's GPUs survive a fork with work queued") {

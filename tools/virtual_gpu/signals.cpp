@@ -212,7 +212,7 @@ void finalize_module(void* module) {
   if (has_handlers && dladdr(module, &library) != 0 && is_hip_library(library.dli_fname)) {
     settle_handlers();
   }
-  reinterpret_cast<void (*)(void*)>(dlsym(RTLD_NEXT, "__cxa_finalize"))(module);
+  reinterpret_cast<void (*)(void*)>(find_next("__cxa_finalize"))(module);
 }
 
 extern "C" {
