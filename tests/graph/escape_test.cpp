@@ -86,6 +86,21 @@ TEST_CASE("A lost race keeps a key from being confirmed, and only a clean look e
   CHECK(unkeyed.is_grave());
 }
 
+#if !defined(STREAMGUARD_TEST_CUDA)
+GPU_TEST("Preempted looks put off a key's confirmation, and lose no work") {
+  NEED_VIRTUAL_GPUS();
+  const Rig rig;
+  const auto cache = rig.cache(0);
+  test::Runtime::preempts_looks = true;
+  const streamguard::detail::ScopeExit restore{[] { test::Runtime::preempts_looks = false; }};
+  for (int call = 1; call <= 3; ++call) CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == call);
+  CHECK_FALSE(cache.is_recorded(GraphKey{1}));
+  test::Runtime::preempts_looks = false;
+  CHECK(rig.run(cache, GraphKey{1}, adding(rig.cell, 1)) == 4);
+  CHECK(cache.is_recorded(GraphKey{1}));
+}
+#endif
+
 GPU_TEST("A body that uses the null stream in its warm-up gets the eager results, with no error") {
   for (const auto flags : {sg::StreamFlags::blocking, sg::StreamFlags::non_blocking}) {
     if (test::is_cuda && flags == sg::StreamFlags::non_blocking)

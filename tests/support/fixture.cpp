@@ -38,6 +38,11 @@ bool tap_is_in_front() {
   return log.count("GetDevice") != 0;
 }
 
+/// On HIP 7.2 a destroyed stream keeps its hardware queue until HIP's own thread is done with it. Two new
+/// streams may then get the same queue, and a gate on one would hold the other. A count waits for that
+/// thread.
+void let_earlier_streams_go() { static_cast<void>(vgpu::live_signals()); }
+
 void fail_for(const std::vector<std::string>& problems) {
   for (const std::string& problem : problems) {
     FAIL_CHECK("After the test: " << problem);
@@ -55,6 +60,7 @@ void destroy_closed_events() {
 Fixture::Fixture() {
   const tap::Pause pause;
   destroy_closed_events();
+  let_earlier_streams_go();
   device_ = current_device();
   mode_ = exchange_mode(GPU(StreamCaptureModeGlobal));
   exchange_mode(mode_);

@@ -13,6 +13,7 @@
 #include <streamguard/stream/detail/lasting_event.hpp>
 
 #include "support/fixture.hpp"
+#include "virtual_gpu/virtual_gpu.hpp"
 
 namespace test {
 
@@ -47,6 +48,22 @@ inline std::vector<streamguard::Status> take_reports() {
 }
 
 struct Runtime : VendorRuntime {
+#if !defined(STREAMGUARD_TEST_CUDA)
+  /// While this is set, every look at a stream seems to have been preempted.
+  static inline thread_local bool preempts_looks = false;
+
+  /// The library takes a slow look for one that may have queued a marker, and then records once more. Virtual
+  /// GPUs know whether it has queued one, so on them a test's counts do not depend on the machine's load.
+  static streamguard::Status look_at_stream(Stream stream, bool follows_null,
+                                            streamguard::detail::Activity& activity) noexcept {
+    const long before = vgpu::queued_packets();
+    streamguard::Status status = VendorRuntime::look_at_stream(stream, follows_null, activity);
+    if (vgpu::active() && vgpu::queued_packets() == before) activity.has_flushed = false;
+    if (preempts_looks) activity.has_flushed = true;
+    return status;
+  }
+#endif
+
   static void report(const streamguard::Status& status) noexcept {
     detail::set_report_source([] {
       std::vector<std::string> messages;

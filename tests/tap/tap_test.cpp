@@ -2,6 +2,8 @@
 #include "tap/tap.hpp"
 
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <future>
 #include <memory>
 #include <thread>
@@ -425,6 +427,26 @@ GPU_TEST("The fixture names what a test leaves behind, and clears it away", "[ta
     OK(GPU(StreamSynchronize)(stream));  // Would fail if the capture were still open.
     OK(GPU(StreamDestroy)(stream));
   }
+}
+
+GPU_TEST("A test begins only when HIP's own thread has finished what is due", "[tap][fixture]") {
+  NEED_VIRTUAL_GPUS();
+  struct Handler {
+    std::promise<void> began;
+    std::atomic<bool> ended{false};
+  } handler;
+  const auto linger = [](Stream, GPU(Error_t), void* data) {
+    auto& self = *static_cast<Handler*>(data);
+    self.began.set_value();
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});  // Time for a fixture that would not wait.
+    self.ended = true;
+  };
+  auto began = handler.began.get_future();
+  OK(GPU(StreamAddCallback)(nullptr, linger, &handler, 0));
+  began.wait();
+  const test::Fixture fixture;
+  CHECK(handler.ended);
+  OK(GPU(DeviceSynchronize)());
 }
 
 GPU_TEST("Allocations counts this thread's own, and not the runtime's", "[tap][allocations]") {

@@ -266,6 +266,20 @@ TEST_CASE("Threads keep their streams' order through kernels, callbacks and ever
   }
 }
 
+TEST_CASE("Each thread's packets are counted") {
+  test::preload_kernels();
+  const auto launch_two = [] {
+    for (int i = 0; i < 2; ++i) HIP_OK(test::launch(nullptr, test::noop));
+  };
+  launch_two();
+  const long before = vgpu::queued_packets();
+  test::on_new_thread(launch_two);
+  CHECK(vgpu::queued_packets() == before);
+  launch_two();
+  CHECK(vgpu::queued_packets() >= before + 2);
+  HIP_OK(hipDeviceSynchronize());
+}
+
 TEST_CASE("Signals, queues and bytes are counted and stay level as streams come and go") {
   const auto counts = [] {
     return std::array{vgpu::live_signals(), vgpu::live_queues(), vgpu::allocated_bytes()};

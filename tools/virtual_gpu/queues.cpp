@@ -22,6 +22,7 @@ namespace {
 
 std::atomic<long> live_queues{0};
 std::atomic<unsigned> queues_made{0};
+thread_local long own_packets = 0;
 
 /// All kinds have the header first and the completion signal last.
 union Packet {
@@ -106,6 +107,7 @@ class Queue final : Doorbell {
       lock.lock();
     }
     const std::uint64_t first = write_index_.fetch_add(count);
+    own_packets += static_cast<long>(count);
     if (observer != nullptr) {
       unobserved_.push_back({first, first + count, pthread_self()});
     }
@@ -277,6 +279,7 @@ class Queue final : Doorbell {
 }  // namespace
 
 long count_queues() { return live_queues.load(std::memory_order_relaxed); }
+long count_own_packets() { return own_packets; }
 
 extern "C" {
 

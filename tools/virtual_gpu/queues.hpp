@@ -4,5 +4,6 @@
 namespace vgpu {
 
 long count_queues();
+long count_own_packets();
 
 }  // namespace vgpu

@@ -57,12 +57,13 @@ hsa_status_t register_event_handler() { return ok; }
 extern "C" {
 
 extern const detail::Api vgpu_api_3;
-const detail::Api vgpu_api_3{device_holding, once_settled<count_signals>,
-                             count_queues,   once_settled<count_bytes>,
-                             count_runs,     add_twin,
-                             remove_twin,    forget_notes,
-                             count_notes,    note_follows,
-                             add_stand_in,   count_unreleased};
+const detail::Api vgpu_api_3{device_holding,   once_settled<count_signals>,
+                             count_queues,     once_settled<count_bytes>,
+                             count_runs,       add_twin,
+                             remove_twin,      forget_notes,
+                             count_notes,      note_follows,
+                             add_stand_in,     count_unreleased,
+                             count_own_packets};
 
 const Inspection* vgpu_observe(Observer* new_observer) {
   static constexpr Inspection inspection{device_holding, open_to_peers, gpu_at};

@@ -65,6 +65,7 @@ struct Api {
   bool (*follows)(unsigned later, unsigned earlier);
   void (*add_stand_in)(const StandIn*);
   long (*unreleased_kernels)(int device);
+  long (*queued_packets)();
 };
 
 /// Null on real GPUs. Not cached, because a static here would keep a plugin from unloading. The symbol's

@@ -28,6 +28,12 @@ inline long live_queues() {
   return api != nullptr ? api->live_queues() : 0;
 }
 
+/// Packets that the calling thread's calls have put on hardware queues; 0 on real GPUs.
+inline long queued_packets() {
+  const auto* api = detail::api();
+  return api != nullptr ? api->queued_packets() : 0;
+}
+
 /// Device and pinned memory, the runtime's own included; 0 on real GPUs.
 inline long allocated_bytes() {
   const auto* api = detail::api();
