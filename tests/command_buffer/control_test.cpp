@@ -209,7 +209,7 @@ GPU_TEST("A decision waits for no stream or device, and in steady state creates 
   NEED_FULL_SPEED_GPU();
   for (const auto& way : each_way()) {
     Rig rig{way};
-    const auto unrelated = must(sg::OwnedStream::create(gpu0));
+    const auto unrelated = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
     add_loop(rig.buffer, rig, 4, chain_of({adding(rig.x, 1)}));
     rig.run();
     rig.run();
