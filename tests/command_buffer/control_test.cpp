@@ -209,7 +209,10 @@ GPU_TEST("A decision waits for no stream or device, and in steady state creates 
   NEED_FULL_SPEED_GPU();
   for (const auto& way : each_way()) {
     Rig rig{way};
-    const auto unrelated = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
+    // Its priority is not that of the rig's stream, and so neither is its hardware queue.
+    const auto priority =
+        apart_from_graphs().priority == sg::Priority::high ? sg::Priority::normal : sg::Priority::high;
+    const auto unrelated = must(sg::OwnedStream::create(gpu0, {{}, priority}));
     add_loop(rig.buffer, rig, 4, chain_of({adding(rig.x, 1)}));
     rig.run();
     rig.run();

@@ -39,7 +39,7 @@ bool tap_is_in_front() {
 }
 
 /// On HIP 7.2 a destroyed stream keeps its hardware queue until HIP's own thread is done with it. Two new
-/// streams may then get the same queue, and a gate on one would hold the other. A count waits for that
+/// streams may then get the same queue, and a gate on one would hold the other. `live_signals` waits for that
 /// thread.
 void let_earlier_streams_go() { static_cast<void>(vgpu::live_signals()); }
 

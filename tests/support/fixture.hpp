@@ -13,7 +13,8 @@ namespace test {
 /// Notes the state of the calling thread, and later says how it and the process differ from a clean one.
 class Fixture {
  public:
-  /// Disregards whatever was left behind before.
+  /// Disregards whatever was left behind before. On virtual GPUs it waits for a host callback that is
+  /// running.
   Fixture();
 
   /// A sentence for each thing left behind. Puts it all right, so that the next test starts clean.

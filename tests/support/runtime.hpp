@@ -52,13 +52,16 @@ struct Runtime : VendorRuntime {
   /// While this is set, every look at a stream seems to have been preempted.
   static inline thread_local bool preempts_looks = false;
 
-  /// The library takes a slow look for one that may have queued a marker, and then records once more. Virtual
-  /// GPUs know whether it has queued one, so on them a test's counts do not depend on the machine's load.
+  /// The library takes a slow look at an idle stream for one that may have queued a marker, and then records
+  /// once more. Virtual GPUs know whether it has queued one, so on them a test's counts do not depend on the
+  /// machine's load.
   static streamguard::Status look_at_stream(Stream stream, bool follows_null,
                                             streamguard::detail::Activity& activity) noexcept {
     const long before = vgpu::queued_packets();
     streamguard::Status status = VendorRuntime::look_at_stream(stream, follows_null, activity);
-    if (vgpu::active() && vgpu::queued_packets() == before) activity.has_flushed = false;
+    // Without direct dispatch, which counts need too, the marker would be queued by a thread of HIP's.
+    const bool queued_nothing = vgpu::active() && streams_can_count() && vgpu::queued_packets() == before;
+    if (queued_nothing && !activity.is_busy) activity.has_flushed = false;
     if (preempts_looks) activity.has_flushed = true;
     return status;
   }

@@ -56,8 +56,8 @@ hsa_status_t register_event_handler() { return ok; }
 
 extern "C" {
 
-extern const detail::Api vgpu_api_3;
-const detail::Api vgpu_api_3{device_holding,   once_settled<count_signals>,
+extern const detail::Api vgpu_api_4;
+const detail::Api vgpu_api_4{device_holding,   once_settled<count_signals>,
                              count_queues,     once_settled<count_bytes>,
                              count_runs,       add_twin,
                              remove_twin,      forget_notes,

@@ -70,7 +70,7 @@ struct Api {
 
 /// Null on real GPUs. Not cached, because a static here would keep a plugin from unloading. The symbol's
 /// number changes with the layout of the structs above.
-inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api_3")); }
+inline const Api* api() { return static_cast<const Api*>(dlsym(RTLD_DEFAULT, "vgpu_api_4")); }
 
 }  // namespace detail
 }  // namespace vgpu
