@@ -1,8 +1,8 @@
 // The operations of XLA's stream_executor::CommandBuffer, over streamguard and with no vendor call.
 //
-// The class follows openxla/xla at 183fa00cb5d8 (August 2026). It lacks what newer revisions add: copies to
-// and from the host with their updates, CreateHost, and a stream for the callback of Trace. Its launches have
-// no cluster dimensions and no priority.
+// The class follows openxla/xla at 183fa00cb5d8 (22 August 2026). It also has what the XLA of jaxlib 0.11.2
+// adds: CreateHost, and the copies to and from the host with their updates. Those five signatures come from a
+// backend for that release, dfm/metal-pjrt-plugin, and were not compared with XLA's own header.
 //
 // This has not been built inside XLA. It keeps XLA's names, but takes plain pointers for DeviceAddress and
 // returns streamguard's Status and Result for absl's. `Runtime` is streamguard::Hip or streamguard::Cuda.
@@ -14,6 +14,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -30,6 +31,7 @@ class CommandBuffer {
  public:
   using Mode = streamguard::CommandBufferMode;
   using State = streamguard::CommandBufferState;
+  using Priority = streamguard::Priority;
 
   /// XLA names a command by its address. One that was recorded through callbacks owns their buffers.
   struct Command {
@@ -50,13 +52,35 @@ class CommandBuffer {
     return std::unique_ptr<CommandBuffer>{new CommandBuffer{std::move(buffer)}};
   }
 
-  Created CreateEmptyCmd(const Commands& after) { return keep(buffer_.add_empty(handles(after))); }
+  /// An empty command has no use for a priority, in XLA's own class either.
+  Created CreateEmptyCmd(const Commands& after, Priority /*priority*/ = Priority::normal) {
+    return keep(buffer_.add_empty(handles(after)));
+  }
 
-  Created CreateLaunch(const Launch& launch, const Commands& after) {
-    return keep(buffer_.add_kernel(launch.kernel<Runtime>(), handles(after)));
+  /// With the normal priority, the launch takes the buffer's.
+  Created CreateLaunch(const Launch& launch, const Commands& after, Priority priority = Priority::normal) {
+    STREAMGUARD_TRY(require_no_clusters(launch.cluster));
+    STREAMGUARD_TRY_ASSIGN(const auto added, buffer_.add_kernel(launch.kernel<Runtime>(), handles(after)));
+    if (priority != Priority::normal) STREAMGUARD_TRY(buffer_.set_priority(added, priority));
+    return keep(added);
   }
   Status UpdateLaunch(const Command* command, const Launch& launch) {
+    STREAMGUARD_TRY(cancel_on_error([&] { return require_no_clusters(launch.cluster); }));
     return buffer_.update_kernel(handle(command), launch.kernel<Runtime>());
+  }
+
+  /// The address of a `__global__` function stands for XLA's TypedKernel.
+  template <class... Parameters, class... Arguments>
+  Created CreateLaunch(void (*function)(Parameters...), Dim3 threads, Dim3 blocks,
+                       const std::optional<Dim3>& cluster, const Commands& after, Arguments... arguments) {
+    STREAMGUARD_TRY(require_no_clusters(cluster));
+    return keep(buffer_.add_kernel({function, {blocks, threads}, arguments...}, handles(after)));
+  }
+  template <class... Parameters, class... Arguments>
+  Status UpdateLaunch(const Command* command, void (*function)(Parameters...), Dim3 threads, Dim3 blocks,
+                      const std::optional<Dim3>& cluster, Arguments... arguments) {
+    STREAMGUARD_TRY(cancel_on_error([&] { return require_no_clusters(cluster); }));
+    return buffer_.update_kernel(handle(command), {function, {blocks, threads}, arguments...});
   }
 
   Created CreateMemcpyD2D(void* to, const void* from, std::size_t bytes, const Commands& after) {
@@ -66,6 +90,31 @@ class CommandBuffer {
     return buffer_.update_copy(handle(command), to, from, bytes);
   }
 
+  /// Every launch uses the host's memory anew. Unless that memory is pinned, Submit may block.
+  Created CreateMemcpyD2H(void* to, const void* from, std::size_t bytes, const Commands& after) {
+    return CreateMemcpyD2D(to, from, bytes, after);
+  }
+  Status UpdateMemcpyD2H(const Command* command, void* to, const void* from, std::size_t bytes) {
+    return UpdateMemcpyD2D(command, to, from, bytes);
+  }
+  Created CreateMemcpyH2D(void* to, const void* from, std::size_t bytes, const Commands& after) {
+    return CreateMemcpyD2D(to, from, bytes, after);
+  }
+  Status UpdateMemcpyH2D(const Command* command, void* to, const void* from, std::size_t bytes) {
+    return UpdateMemcpyD2D(command, to, from, bytes);
+  }
+
+  /// Calls `callback()` in each launch, on a thread of the runtime. The callback must not throw or call the
+  /// runtime. It may be move-only, and lives until the last launch of any buffer that holds this command.
+  template <class Callback>
+  Created CreateHost(Callback callback, const Commands& after) {
+    auto kept = std::make_unique<Callback>(std::move(callback));
+    void* const data = kept.get();
+    STREAMGUARD_TRY(buffer_.attach(std::move(kept)));
+    const auto call = [](void* stored) { (*static_cast<Callback*>(stored))(); };
+    return keep(buffer_.add_host_callback(call, data, handles(after)));
+  }
+
   template <class BitPattern>
   Created CreateMemset(void* to, BitPattern pattern, std::size_t count, const Commands& after) {
     return keep(buffer_.add_memset(to, pattern, count, handles(after)));
@@ -73,6 +122,19 @@ class CommandBuffer {
   template <class BitPattern>
   Status UpdateMemset(const Command* command, void* to, BitPattern pattern, std::size_t count) {
     return buffer_.update_memset(handle(command), to, pattern, count);
+  }
+
+  /// These two are refused, as in XLA's ROCm class, since a DNN graph wants to fill a raw graph itself.
+  template <class DnnGraph>
+  Created CreateDnnGraphCommand(DnnGraph& /*graph*/, Stream<Runtime>& /*stream*/,
+                                const std::vector<void*>& /*operands*/, const Commands& /*after*/) {
+    return Status{streamguard::Errc::unsupported, "CreateDnnGraphCommand: trace the graph's Execute instead"};
+  }
+  template <class DnnGraph>
+  Status UpdateDnnGraphCommand(const Command* /*command*/, DnnGraph& /*graph*/, Stream<Runtime>& /*stream*/,
+                               const std::vector<void*>& /*operands*/) {
+    static_cast<void>(buffer_.cancel_update());
+    return {streamguard::Errc::unsupported, "UpdateDnnGraphCommand: trace the graph's Execute instead"};
   }
 
   /// A cloned child.
@@ -125,15 +187,16 @@ class CommandBuffer {
     });
   }
 
-  /// Records what `function` queues on XLA's own stream, which may be nothing.
-  Status Trace(Stream<Runtime>* stream, const std::function<Status()>& function) {
-    const auto body = [&](streamguard::BorrowedStream<Runtime>) { return function(); };
+  /// Records what `function` queues, which may be nothing. The stream that it gets is XLA's own, as on ROCm.
+  Status Trace(Stream<Runtime>* stream, const std::function<Status(Stream<Runtime>*)>& function) {
+    const auto body = [&](streamguard::BorrowedStream<Runtime>) { return function(stream); };
     const streamguard::RecordOptions options{streamguard::CaptureMode::this_thread, true};
     STREAMGUARD_TRY(buffer_.add_trace_on(stream->borrow(), std::nullopt, body, {}, options));
     return {};
   }
 
-  Status SetPriority(streamguard::Priority priority) { return buffer_.set_priority(priority); }
+  /// A launch that has a priority of its own keeps it.
+  Status SetPriority(Priority priority) { return buffer_.set_priority(priority); }
   Status Finalize() { return buffer_.finalize(); }
   Status Update() { return buffer_.begin_update(); }
   Status Submit(Stream<Runtime>* stream) { return buffer_.submit(stream->borrow()); }
@@ -142,7 +205,11 @@ class CommandBuffer {
   [[nodiscard]] State state() const { return buffer_.state(); }
   [[nodiscard]] std::string ToString() const { return buffer_.to_dot(); }
 
-  /// One object of each type, which lives until the buffer's last launch is done.
+  /// The library's buffer, for what XLA has no name for, such as `check_replay` and `priority`.
+  [[nodiscard]] const Buffer& buffer() const { return buffer_; }
+
+  /// One object of each type, which lives until the buffer's last launch is done. These three take no lock.
+  /// Inside XLA the base class supplies them, with one.
   template <class Resource>
   [[nodiscard]] Resource* GetOrNullResource() const {
     for (const auto& [type, resource] : resources_) {
@@ -158,6 +225,11 @@ class CommandBuffer {
     if (!buffer_.attach(std::move(made)).ok()) return nullptr;
     resources_.emplace_back(&type_id<Resource>, resource);
     return resource;
+  }
+  template <class Resource, class... Arguments>
+  Resource* GetOrConstructResource(Arguments&&... arguments) {
+    return GetOrCreateResource<Resource>(
+        [&] { return std::make_unique<Resource>(std::forward<Arguments>(arguments)...); });
   }
 
  private:

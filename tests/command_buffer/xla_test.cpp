@@ -111,6 +111,130 @@ GPU_TEST("XLA: a launch, a copy and a memset run and are updated") {
   CHECK(x.run({x.c, x.d, x.index, x.more}) == Ints{0, 5, 43, 43});
 }
 
+GPU_TEST("XLA: a typed launch runs and is updated") {
+  Executor x;
+  const Command launch = must(x.buffer->CreateLaunch(add_arrays, length, 1, std::nullopt, {}, x.a, x.b, x.c));
+  CHECK(x.run({x.c, x.d}) == Ints{5, 0});
+  must(x.buffer->Update());
+  must(x.buffer->UpdateLaunch(launch, multiply_arrays, length, 1, std::nullopt, x.a, x.b, x.d));
+  CHECK(x.run({x.c, x.d}) == Ints{5, 6});
+}
+
+GPU_TEST("XLA: a launch has a priority of its own where the runtime has any") {
+  Executor x;
+  const Command empty = must(x.buffer->CreateEmptyCmd({}, sg::Priority::high));
+  const Command urgent =
+      must(x.buffer->CreateLaunch(Binary{add_arrays, x.a, x.b, x.c}, {empty}, sg::Priority::high));
+  const Command plain = must(x.buffer->CreateLaunch(Binary{add_arrays, x.a, x.c, x.d}, {urgent}));
+  CHECK(x.buffer->buffer().priority(urgent->handle).has_value() == sg::CommandBuffer::supports_priority());
+  CHECK_FALSE(x.buffer->buffer().priority(plain->handle).has_value());
+  CHECK(x.run({x.c, x.d}) == Ints{5, 7});
+}
+
+GPU_TEST("XLA: clusters of several blocks and DNN graphs are refused by name, which undoes an update") {
+  Executor x;
+  const Binary sum{add_arrays, x.a, x.b, x.c};
+  const Binary product{multiply_arrays, x.a, x.b, x.c};
+  xla_backend::Launch launch = sum;
+  launch.cluster = xla_backend::Dim3{1, 1, 1};
+  const Command command = must(x.buffer->CreateLaunch(launch, {}));
+  const auto refuses = [](const auto& outcome, const char* name) {
+    return naming(status_of(outcome), name) == Errc::unsupported;
+  };
+  for (const xla_backend::Dim3 cluster : {xla_backend::Dim3{2}, {1, 2}, {1, 1, 2}, {0}}) {
+    launch.cluster = cluster;
+    CHECK(refuses(x.stream.LaunchKernel(launch), "cluster"));
+    CHECK(refuses(x.buffer->CreateLaunch(launch, {}), "cluster"));
+    CHECK(refuses(x.buffer->CreateLaunch(add, 1, 1, cluster, {}, x.c, 1), "cluster"));
+  }
+  struct {
+  } graph;
+  CHECK(refuses(x.buffer->CreateDnnGraphCommand(graph, x.stream, {x.a}, {}), "CreateDnnGraphCommand"));
+  CHECK(x.buffer->buffer().size() == 1);
+  CHECK(x.run({x.c}) == Ints{5});
+
+  const std::pair<const char*, std::function<sg::Status()>> updates[] = {
+      {"cluster", [&] { return x.buffer->UpdateLaunch(command, launch); }},
+      {"cluster", [&] { return x.buffer->UpdateLaunch(command, add, 1, 1, launch.cluster, x.c, 1); }},
+      {"UpdateDnnGraphCommand",
+       [&] { return x.buffer->UpdateDnnGraphCommand(command, graph, x.stream, {x.a}); }},
+  };
+  for (const auto& [name, update] : updates) {
+    must(x.buffer->Update());
+    must(x.buffer->UpdateLaunch(command, product));
+    CHECK(refuses(update(), name));
+    CHECK(x.run({x.c}) == Ints{5});
+  }
+}
+
+GPU_TEST("XLA: each launch copies from the host, computes, copies back and calls the host, in that order") {
+  for (const bool pinned : {true, false}) {
+    constexpr std::size_t count = std::size_t{4} * length;
+    Ints pageable(count);
+    void* memory = nullptr;
+    must(pinned_alloc(&memory, count * sizeof(int)));
+    const std::shared_ptr<void> owner{memory, [](void* block) { static_cast<void>(pinned_free(block)); }};
+    int* const in = pinned ? static_cast<int*>(memory) : pageable.data();
+    int* const other_in = in + length;
+    int* const out = other_in + length;
+    int* const other_out = out + length;
+    std::fill_n(in, count, 0);
+    constexpr std::size_t bytes = length * sizeof(int);
+    Ints seen;
+    Executor x;
+    const Command up = must(x.buffer->CreateMemcpyH2D(x.a, in, bytes, {}));
+    const Command sum = must(x.buffer->CreateLaunch(Binary{add_arrays, x.a, x.b, x.c}, {up}));
+    const Command down = must(x.buffer->CreateMemcpyD2H(out, x.c, bytes, {sum}));
+    must(x.buffer->CreateHost(
+        [&] {
+          seen.insert(seen.end(), {out[length - 1], other_out[length - 1]});
+        },
+        {down}));
+    for (const int value : {10, 20}) {
+      std::fill_n(in, length, value);
+      x.run({x.c});
+    }
+    std::fill_n(other_in, length, 30);
+    must(x.buffer->Update());
+    must(x.buffer->UpdateMemcpyH2D(up, x.a, other_in, bytes));
+    must(x.buffer->UpdateMemcpyD2H(down, other_out, x.c, bytes));
+    x.run({x.c});
+    CHECK(seen == Ints{13, 0, 23, 0, 23, 33});
+  }
+}
+
+GPU_TEST("XLA: a move-only host callback outlives its child and its buffer until the last launch is done") {
+  NEED_PLAIN_DRIVER();
+  int total = 0;
+  std::weak_ptr<int> last_amount;
+  {
+    Executor x;
+    auto held = must(Stream::Create(gpu0, apart_from_graphs()));
+    const auto child_that_adds = [&](int amount) {
+      auto owner = std::make_unique<std::shared_ptr<int>>(std::make_shared<int>(amount));
+      last_amount = *owner;
+      auto child = x.nested();
+      must(child->CreateHost([&total, owner = std::move(owner)] { total += **owner; }, {}));
+      return child;
+    };
+    const Command command = must(x.buffer->CreateChildCommand(*child_that_adds(1), {}));
+    REQUIRE_FALSE(last_amount.expired());
+    x.run({x.c});
+    must(x.buffer->Update());
+    must(x.buffer->UpdateChildCommand(command, *child_that_adds(10)));
+    must(x.buffer->Finalize());
+    const Gate gate;
+    gate.hold(held.borrow().get());
+    must(x.buffer->Submit(&held));
+    x.buffer.reset();
+    CHECK((total == 1 && !last_amount.expired()));
+    gate.open();
+    must(held.BlockHostUntilDone());
+    CHECK((total == 11 && !gate.expired()));
+  }
+  CHECK(last_amount.expired());
+}
+
 GPU_TEST("XLA: an update changes a launch's dynamic shared memory, beyond the default limit too") {
   // [UpdateKernelDynamicSharedMemory]
   Executor x;
@@ -131,14 +255,14 @@ GPU_TEST("XLA: a trace on its own stream is a primary buffer or a child, and may
   Executor x;
   const Arrays arrays{x.a, x.b, x.c};
   const xla_backend::Launch launch{reinterpret_cast<const void*>(add_in_struct), 1, length, {&arrays}};
-  const std::function<sg::Status()> function = [&] { return x.stream.LaunchKernel(launch); };
+  const auto function = [&](Stream* stream) { return stream->LaunchKernel(launch); };
   must(x.buffer->Trace(&x.stream, function));
   CHECK(x.read(x.c, 1) == Ints{0});
   CHECK(x.run({x.c}) == Ints{5});
 
   const auto empty = x.nested();
   const auto full = x.nested();
-  must(empty->Trace(&x.stream, [] { return sg::Status{}; }));
+  must(empty->Trace(&x.stream, [](Stream* /*stream*/) { return sg::Status{}; }));
   must(full->Trace(&x.stream, function));
   x.buffer = must(Xla::Create(x.queue, {}));
   const Command child = must(x.buffer->CreateChildCommand(*empty, {}));
@@ -356,6 +480,8 @@ GPU_TEST("XLA: a buffer has one resource of each type") {
   CHECK((*made == 42 && buffer->GetOrNullResource<int>() == made &&
          buffer->GetOrCreateResource<int>({}) == made));
   CHECK((buffer->GetOrNullResource<char>() == nullptr && buffer->mode() == Xla::Mode::nested));
+  const Ints* const constructed = buffer->GetOrConstructResource<Ints>(std::size_t{2}, 7);
+  CHECK((*constructed == Ints{7, 7} && buffer->GetOrConstructResource<Ints>() == constructed));
   CHECK_OK(buffer->SetPriority(sg::Priority::high));
 }
 
@@ -365,7 +491,7 @@ GPU_TEST("XLA: an event orders streams and outlives its own, and a timer measure
   Executor x;
   auto event = must(Event::Create(x.queue));
   std::optional<Stream> producer{must(Stream::Create(gpu0))};
-  const auto timer = must(x.stream.CreateEventBasedTimer());
+  auto timer = must(x.stream.CreateEventBasedTimer());
   must(x.stream.BlockHostUntilDone());
   bool called = false;
   const Gate gate;
@@ -377,9 +503,41 @@ GPU_TEST("XLA: an event orders streams and outlives its own, and a timer measure
   CHECK(event.PollForStatus() == Event::State::kPending);
   gate.open();
   CHECK(must(timer.GetElapsedDuration()).count() > 0);
+  CHECK(code(timer.GetElapsedDuration()) == Errc::invalid_state);
   producer.reset();
   must(event.Synchronize());
   CHECK((x.read(x.c, 1) == Ints{7} && called && event.PollForStatus() == Event::State::kComplete));
+}
+
+GPU_TEST("XLA: a stream follows another, and an external stream an event, without a wait on the host") {
+  NEED_FULL_SPEED_GPU();
+  for (const bool external : {false, true}) {
+    Executor x;
+    auto event = must(xla_backend::Event<Runtime>::Create(x.queue));
+    auto producer = must(Stream::Create(gpu0, {{}, sg::Priority::high}));
+    CHECK(must(producer.priority()) != must(x.stream.priority()));
+    must(x.stream.BlockHostUntilDone());
+    const Gate gate;
+    gate.hold(producer.borrow().get());
+    must(producer.Memset32(x.c, 7, 4));
+    must(producer.RecordEvent(&event));
+    const auto handle = reinterpret_cast<std::intptr_t>(x.stream.platform_specific_handle());
+    must(external ? event.WaitForEventOnExternalStream(handle) : x.stream.WaitFor(&producer));
+    CHECK_FALSE(must(x.stream.borrow().query()));
+    must(x.stream.Memcpy(x.d, x.c, 4));
+    gate.open();
+    CHECK((x.read(x.d, 1) == Ints{7} && !gate.expired()));
+  }
+}
+
+GPU_TEST("XLA: the error of a stream's host callback is reported") {
+  Executor x;
+  must(x.stream.DoHostCallbackWithStatus([] { return sg::Status{}; }));
+  must(x.stream.DoHostCallbackWithStatus([] { return sg::Status{Errc::not_found, "no such token"}; }));
+  must(x.stream.BlockHostUntilDone());
+  const auto reports = take_reports();
+  REQUIRE(reports.size() == 1);
+  CHECK(naming(reports[0], "no such token") == Errc::not_found);
 }
 
 }  // namespace test::commands::xla
