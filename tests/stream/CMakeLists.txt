@@ -21,6 +21,8 @@ streamguard_add_test(stream_test SOURCES
 
 streamguard_add_run(stream_fresh_process COMMAND stream_test "[fresh]")
 if(STREAMGUARD_RUNTIME STREQUAL hip)
+  target_sources(stream_test PRIVATE in_tree_test.cpp)
+  target_include_directories(stream_test PRIVATE "${PROJECT_SOURCE_DIR}/examples")
   foreach(count 1 2)
     streamguard_add_run(stream_queues_${count} COMMAND stream_test "[queues]" ENVIRONMENT GPU_MAX_HW_QUEUES=${count})
   endforeach()
