@@ -1,10 +1,8 @@
 // A plugin execution provider for ONNX Runtime that runs Relu, Neg, Add and Mul on a GPU. Everything about
 // streams, devices and memory comes from ort::Provider.
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <memory>
-#include <new>
 #include <streamguard/hosts/onnxruntime.hpp>
 #include <vector>
 
@@ -31,73 +29,34 @@ using Shape = std::vector<std::int64_t>;
 class ElementwiseProvider : public ort::Provider<sg::Runtime> {
  public:
   sg::Status setup(const sg::OptionMap& /*options*/) {
-    GetCapability = [](OrtEp* base, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
-      const auto& self = *static_cast<ElementwiseProvider*>(base);
-      return ort::to_ort(self.api(), self.claim_nodes(graph, support));
-    };
-    for (Operator& each : operators_) STREAMGUARD_TRY(add_kernel(each));
-    return {};
+    STREAMGUARD_TRY(add_operator("Relu", Operation::relu, 1));
+    STREAMGUARD_TRY(add_operator("Neg", Operation::neg, 1));
+    STREAMGUARD_TRY(add_operator("Add", Operation::add, 2));
+    return add_operator("Mul", Operation::mul, 2);
   }
 
  private:
-  struct Operator {
-    const ElementwiseProvider* provider;
-    const char* name;
-    Operation operation;
-    std::size_t inputs;
-  };
-
-  struct Kernel : OrtKernelImpl {
-    explicit Kernel(const Operator& of) : OrtKernelImpl{}, op(of) {
-      ort_version_supported = ORT_API_VERSION;
-      Release = [](OrtKernelImpl* base) noexcept { delete static_cast<Kernel*>(base); };
-      Compute = [](OrtKernelImpl* base, OrtKernelContext* context) noexcept {
-        const Operator& what = static_cast<Kernel*>(base)->op;
-        return what.provider->compute(
-            context, [&](sg::BorrowedStream stream) { return what.provider->run(what, context, stream); });
-      };
-    }
-    const Operator& op;
-  };
-
   // The range is of the operators' own versions. None has changed since operator set 14.
-  sg::Status add_kernel(Operator& op) const {
+  sg::Status add_operator(const char* name, Operation operation, std::size_t inputs) {
     const OrtEpApi& ep = *api().GetEpApi();
     const OrtDataType* type = nullptr;
     TRY(ep.GetTensorDataType(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &type));
     OrtKernelDefBuilder* builder = nullptr;
     TRY(ep.CreateKernelDefBuilder(&builder));
     const Held<OrtKernelDefBuilder> held_builder{builder, ep.ReleaseKernelDefBuilder};
-    TRY(ep.KernelDefBuilder_SetOperatorType(builder, op.name));
+    TRY(ep.KernelDefBuilder_SetOperatorType(builder, name));
     TRY(ep.KernelDefBuilder_SetDomain(builder, ""));
-    TRY(ep.KernelDefBuilder_SetSinceVersion(builder, op.inputs == 1 ? 6 : 7, 14));
+    TRY(ep.KernelDefBuilder_SetSinceVersion(builder, inputs == 1 ? 6 : 7, 14));
     TRY(ep.KernelDefBuilder_SetExecutionProvider(builder, GetName(this)));
     TRY(ep.KernelDefBuilder_AddTypeConstraint(builder, "T", &type, 1));
     OrtKernelDef* definition = nullptr;
     TRY(ep.KernelDefBuilder_Build(builder, &definition));
     const Held<OrtKernelDef> held_definition{definition, ep.ReleaseKernelDef};
-    const auto create = [](void* state, const OrtKernelInfo*, OrtKernelImpl** made) noexcept -> OrtStatus* {
-      const auto& of = *static_cast<Operator*>(state);
-      *made = new (std::nothrow) Kernel{of};
-      return *made ? nullptr : of.provider->api().CreateStatus(ORT_FAIL, "out of memory");
+    const KernelFunction kernel = [this, operation, inputs](OrtKernelContext* context,
+                                                            sg::BorrowedStream stream) {
+      return run(operation, inputs, context, stream);
     };
-    TRY(ep.KernelRegistry_AddKernel(kernels(), definition, create, &op));
-    return {};
-  }
-
-  sg::Status claim_nodes(const OrtGraph* graph, OrtEpGraphSupportInfo* support) const {
-    const OrtEpApi& ep = *api().GetEpApi();
-    std::size_t count = 0;
-    TRY(api().Graph_GetNumNodes(graph, &count));
-    std::vector<const OrtNode*> nodes(count);
-    TRY(api().Graph_GetNodes(graph, nodes.data(), count));
-    for (const OrtNode* node : nodes) {
-      const OrtKernelDef* kernel = nullptr;
-      TRY(ep.EpGraphSupportInfo_LookUpKernel(support, node, &kernel));
-      if (!kernel) continue;
-      TRY(ep.EpGraphSupportInfo_AddSingleNode(support, node));
-    }
-    return {};
+    return add_kernel(definition, [kernel](const OrtKernelInfo* /*node*/) { return kernel; });
   }
 
   sg::Status read_input(OrtKernelContext* context, std::size_t index, const float*& data,
@@ -143,14 +102,15 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
     return {};
   }
 
-  sg::Status run(const Operator& op, OrtKernelContext* context, sg::BorrowedStream stream) const {
+  sg::Status run(Operation operation, std::size_t inputs, OrtKernelContext* context,
+                 sg::BorrowedStream stream) const {
     Elementwise job{};
-    job.operation = op.operation;
+    job.operation = operation;
     Shape a;
     Shape b;
     Shape out;
     STREAMGUARD_TRY(read_input(context, 0, job.a.data, a));
-    STREAMGUARD_TRY(read_input(context, op.inputs - 1, job.b.data, b));
+    STREAMGUARD_TRY(read_input(context, inputs - 1, job.b.data, b));
     STREAMGUARD_TRY(broadcast(a, b, job, out));
 
     OrtValue* output = nullptr;
@@ -163,19 +123,8 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
     launch(job, stream.get());
     return {};
   }
-
-  std::array<Operator, 4> operators_{{{this, "Relu", Operation::relu, 1},
-                                      {this, "Neg", Operation::neg, 1},
-                                      {this, "Add", Operation::add, 2},
-                                      {this, "Mul", Operation::mul, 2}}};
 };
-
-ort::PluginInfo describe_plugin() {
-  ort::PluginInfo info{"Elementwise", "streamguard", "1.0.0"};
-  info.config.graphs.warmups = 0;  // These kernels prepare nothing, so a first run can be recorded.
-  return info;
-}
 
 }  // namespace
 
-STREAMGUARD_ORT_PLUGIN(ElementwiseProvider, describe_plugin())
+STREAMGUARD_ORT_PLUGIN(ElementwiseProvider, ort::PluginInfo{"Elementwise", "streamguard", "1.0.0"})

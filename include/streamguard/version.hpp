@@ -4,7 +4,7 @@
 #define STREAMGUARD_VERSION_MAJOR 2
 /// The second number of the release, which rises when something is added.
 #define STREAMGUARD_VERSION_MINOR 0
-/// The third number of the release, which rises when something is with_host_fills.
+/// The third number of the release, which rises when something is mended.
 #define STREAMGUARD_VERSION_PATCH 0
 
 /// One number for comparisons: 1.2.3 is 10203.

@@ -13,6 +13,15 @@ class Model {
  public:
   using Shape = std::vector<std::size_t>;
 
+  /// In the shape of an input, an extent that each run chooses.
+  static constexpr std::size_t batch = SIZE_MAX;
+
+  /// Replaces set 14.
+  Model& operator_set(std::uint64_t version) {
+    operator_set_ = version;
+    return *this;
+  }
+
   /// A vector of `length` elements, or of any shape if that is 0.
   Model& input(const std::string& name, std::size_t length = 0) {
     return shaped_input(name, length == 0 ? Shape{} : Shape{length});
@@ -41,6 +50,26 @@ class Model {
     return *this;
   }
 
+  /// The attributes of a node are a sum of these.
+  static std::string integer(const std::string& name, std::int64_t value) {
+    return attribute(name, 2, number(3, static_cast<std::uint64_t>(value)));
+  }
+  static std::string integers(const std::string& name, const Shape& values) {
+    std::string fields;
+    for (const std::size_t value : values) fields += number(8, value);
+    return attribute(name, 7, fields);
+  }
+  static std::string real(const std::string& name, float value) {
+    return attribute(
+        name, 1, varint(2U << 3U | 5U) + std::string{reinterpret_cast<const char*>(&value), sizeof value});
+  }
+  static std::string word(const std::string& name, const std::string& value) {
+    return attribute(name, 3, text(4, value));
+  }
+  [[nodiscard]] std::string as_attribute(const std::string& name, const std::string& output) const {
+    return attribute(name, graph_attribute, text(6, graph(output)));
+  }
+
   /// An If whose branches both negate `operand`. The condition is a scalar.
   Model& branch(const std::string& output, const std::string& condition, const std::string& operand) {
     std::string attributes;
@@ -59,7 +88,7 @@ class Model {
   }
 
   [[nodiscard]] std::string bytes() const {
-    return number(1, 8) + text(7, graph("y")) + text(8, number(2, 14));
+    return number(1, 8) + text(7, graph("y")) + text(8, number(2, operator_set_));
   }
 
  private:
@@ -81,13 +110,18 @@ class Model {
   static std::string text(unsigned field, const std::string& value) {
     return varint(field << 3U | 2U) + varint(value.size()) + value;
   }
+  static std::string attribute(const std::string& name, std::uint64_t type, const std::string& value) {
+    return text(5, text(1, name) + value + number(20, type));
+  }
   static std::string tensor(const std::string& name, const Shape& shape) {
     std::string lengths;
-    for (const std::size_t length : shape) lengths += text(1, number(1, length));
+    for (const std::size_t length : shape)
+      lengths += text(1, length == batch ? text(2, "batch") : number(1, length));
     return text(1, name) + text(2, text(1, number(1, float_type) + (shape.empty() ? "" : text(2, lengths))));
   }
 
   std::string graph_;
+  std::uint64_t operator_set_ = 14;
 };
 
 }  // namespace test

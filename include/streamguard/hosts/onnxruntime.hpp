@@ -3,6 +3,8 @@
 // The streams, memory and run hooks of a plugin execution provider for ONNX Runtime 1.24 or later. This
 // header needs the folder of <onnxruntime_c_api.h> on the include path, and links nothing of ONNX Runtime.
 
+#include "streamguard/hosts/onnxruntime/compiling_provider.hpp"
 #include "streamguard/hosts/onnxruntime/factory.hpp"
 #include "streamguard/hosts/onnxruntime/provider.hpp"
 #include "streamguard/hosts/onnxruntime/status.hpp"
+#include "streamguard/hosts/onnxruntime/stay_loaded.hpp"

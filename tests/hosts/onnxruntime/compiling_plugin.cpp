@@ -1,34 +1,14 @@
-// A provider that compiles each Relu(x) and Add(x, x) of a vector, and computes it in two kernels with
-// scratch memory between them. The second is always a Relu. Its option "scratch" says where that memory comes
-// from: "context" (the default), "allocator", "pool" or "local".
-#include <algorithm>
+// A provider on the C hooks. It compiles each Relu(x) and Add(x, x) of a vector, and computes it in two
+// kernels with scratch memory between them. The second is always a Relu. Its option "scratch" says where that
+// memory comes from: "context" (the default), "allocator", "pool" or "local".
 #include <cstdint>
 #include <optional>
-#include <streamguard/hip.hpp>
-#include <streamguard/hosts/onnxruntime.hpp>
 #include <string>
 
-// After the library's header, which includes the C API that this wraps.
-#define ORT_API_MANUAL_INIT
-#include <onnxruntime_cxx_api.h>
-
-#include "kernels.hpp"
-#include "probe.hpp"
-
-namespace sg = streamguard;
-namespace ort = streamguard::ort;
+#include "probed.hpp"
 
 namespace {
 
-test::Probe* probe = nullptr;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
-
-struct Probed : sg::Hip {
-  static void report(const sg::Status& status) noexcept {
-    probe ? probe->reports.push_back(status.message()) : sg::Hip::report(status);
-  }
-};
-
-using Stream = sg::BorrowedStream<Probed>;
 using Workspace = sg::PoolBuffer<Probed>;
 constexpr std::size_t workspace_bytes = 4096;
 
@@ -36,27 +16,35 @@ class CompilingProvider : public ort::Provider<Probed> {
  public:
   sg::Status setup(const sg::OptionMap& options) {
     Ort::InitApi(&api());
-    if (session_options().count("test.probe") != 0) {
-      probe = reinterpret_cast<test::Probe*>(std::stoull(session_options().at("test.probe")));
-      probe->provider = this;
-    }
+    probe->provider = this;
     if (options.count("scratch") != 0) scratch_ = options.at("scratch");
     if (scratch_ == "local") {
       const auto make = [this](Stream stream) { return pool().make_buffer(stream, workspace_bytes); };
       STREAMGUARD_TRY_ASSIGN(workspaces_, make_stream_local<Workspace>(make));
     }
     GetCapability = [](OrtEp* base, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+      reach("GetCapability");
       return static_cast<CompilingProvider*>(base)->claim(graph, support);
     };
     Compile = [](OrtEp* base, const OrtGraph** graphs, const OrtNode**, std::size_t count,
                  OrtNodeComputeInfo** made, OrtNode**) noexcept -> OrtStatus* {
+      reach("Compile");
       auto& self = *static_cast<CompilingProvider*>(base);
       for (std::size_t i = 0; i < count; ++i)
         made[i] =
             Ort::ConstGraph{graphs[i]}.GetNodes().at(0).GetOperatorType() == "Add" ? &self.add_ : &self.relu_;
       return nullptr;
     };
-    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, std::size_t) noexcept {};
+    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo**, std::size_t) noexcept {
+      reach("ReleaseNodeComputeInfos");
+    };
+    GetPreferredDataLayout = [](OrtEp* base, OrtEpDataLayout* layout) noexcept {
+      *layout = OrtEpDataLayout_NCHW;
+      return static_cast<CompilingProvider*>(base)->guarded([] {
+        reach("guarded");
+        return sg::Status{};
+      });
+    };
 
     const auto greeting = session_options().find("test.greeting");
     if (greeting == session_options().end()) return {};
@@ -70,12 +58,14 @@ class CompilingProvider : public ort::Provider<Probed> {
     Node(const CompilingProvider& of, Operation first)
         : OrtNodeComputeInfo{}, provider(of), operation(first) {
       ort_version_supported = ORT_API_VERSION;
-      CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
-        *state = nullptr;
+      CreateState = [](OrtNodeComputeInfo* base, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+        reach("CreateState");
+        *state = base;  // The host releases no null state.
         return nullptr;
       };
-      ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+      ReleaseState = [](OrtNodeComputeInfo*, void*) { reach("ReleaseState"); };
       Compute = [](OrtNodeComputeInfo* base, void*, OrtKernelContext* context) {
+        reach("Compute");
         const Node& node = *static_cast<Node*>(base);
         return node.provider.compute(
             context, [&](Stream stream) { return node.provider.run(node.operation, context, stream); });
@@ -106,7 +96,7 @@ class CompilingProvider : public ort::Provider<Probed> {
       const auto* in = x.GetTensorData<float>();
       auto* scratch = static_cast<float*>(memory);
       launch({first, {in, {1}}, {in, {1}}, scratch, count, 1, {count}}, stream.get());
-      if (probe && probe->in_kernel) probe->in_kernel(scratch);
+      if (probe->in_kernel) probe->in_kernel(scratch);
       launch({Operation::relu,
               {scratch, {1}},
               {scratch, {1}},
@@ -149,9 +139,10 @@ class CompilingProvider : public ort::Provider<Probed> {
 
 // The entry points, written by hand.
 #pragma GCC visibility push(default)
-extern "C" OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* host,
+extern "C" OrtStatus* CreateEpFactories(const char* registered_name, const OrtApiBase* host,
                                         const OrtLogger* /*logger*/, OrtEpFactory** factories,
                                         std::size_t capacity, std::size_t* count) {
+  find_probe(registered_name);
   ort::PluginInfo info{"Compiling", "streamguard"};
   info.vendor_id = 0x1234;
   info.null_stream = sg::NullStreamPolicy::borrow;

@@ -6,27 +6,27 @@
 
 namespace test {
 
-inline Options with_graphs(Options options = {}) {
-  options["enable_graph_capture"] = "1";
-  return options;
-}
-
 #if ORT_API_VERSION < 26
 
-GPU_TEST("Graph capture is refused by a plugin built for a host without it") {
-  Host host;
-  CHECK_FAILS("needs a plugin built for ONNX Runtime 1.26", host.session(gpu_model(), with_graphs()));
+GPU_TEST("A host that cannot replay a whole run runs it eagerly, and the log says so") {
+  for (const char* plugin : {ELEMENTWISE_PLUGIN, COMPILING_PLUGIN}) {
+    Host host{plugin};
+    Ort::Session session = host.session(relu_model(), with_graphs());
+    CHECK_THAT(host.take_log(), ContainsSubstring("need ONNX Runtime 1.26"));
+    for (int i = 0; i < 6; ++i)
+      CHECK(run(session, {ramp(i)}).values == host.expected(relu_model(), {ramp(i)}).values);
+  }
 }
 
 #else
 
-inline Ort::RunOptions graph_id(const char* id) {
-  Ort::RunOptions options;
-  options.AddConfigEntry("gpu_graph_id", id);
-  return options;
+/// Makes the eager runs that come before a recording.
+inline void warm_up(Bound& io, const Ort::RunOptions& options = {}) {
+  for (int i = 0; i < 2; ++i) io.run(options);
+  io.clear();
 }
 
-GPU_TEST("The first two runs of an id are recorded, and later ones replay it") {
+GPU_TEST("After its warm-ups two runs of an id are recorded, and later ones replay it") {
   Host host;
   const UserStream stream;
   const int device = device_count() - 1;
@@ -34,6 +34,7 @@ GPU_TEST("The first two runs of an id are recorded, and later ones replay it") {
        {std::pair{with_graphs(), device}, std::pair{with_graphs(stream.options()), 0}}) {
     Ort::Session session = host.session(gpu_model(), options, ordinal);
     Bound io{host, session, ramp(1), ordinal};
+    warm_up(io);
     for (int i = 0; i < 2; ++i) io.run();
     CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
     const Floats later = ramp(2);
@@ -67,8 +68,10 @@ GPU_TEST("Each id has its graph, and a replay harms no tensor of an eager run") 
   Ort::Session session = host.session(gpu_model(), with_graphs());
   Bound first{host, session, ramp(1)};
   Bound second{host, session, ramp(2)};
-  first.run(graph_id("1"));
-  second.run(graph_id("2"));
+  for (int i = 0; i < 4; ++i) {
+    first.run(graph_id("1"));
+    second.run(graph_id("2"));
+  }
 
   const std::int64_t count = length;
   const auto input = Ort::Value::CreateTensor(host.memory(0), second.x.data(), length, &count, 1);
@@ -106,71 +109,98 @@ GPU_TEST("A graph run with host tensors or on another stream is refused") {
   CHECK_FAILS("needs gpu_graph_id -1", io.run(options));
 }
 
-GPU_TEST("A capture that fails says why, keeps no graph, and is tried again") {
+GPU_TEST("A run whose capture fails is right, is made once, and logs why it was eager") {
   Host host;
-  for (const char* call : {"StreamBeginCapture", "StreamEndCapture", "GraphInstantiate"}) {
-    Ort::Session session = host.session(gpu_model(), with_graphs());
-    Bound io{host, session, ramp(1)};
-    {
-      const tap::Fault fault{call};
-      CHECK_FAILS(call, io.run());
+  const UserStream stream;
+  for (const char* call : {"StreamBeginCapture", "StreamEndCapture", "GraphInstantiate", "LaunchKernel"}) {
+    for (const Options& options : {with_graphs(), with_graphs(stream.options())}) {
+      CAPTURE(call, options.size());
+      Ort::Session session = host.session(doubling_model(), options);
+      Bound io{host, session, Floats(length, 1)};
+      io.bind_in_place(host);
+      for (int runs = 1; runs <= 8; ++runs) {
+        const tap::Fault fault{call, runs == 3 ? 1 : 0};
+        io.run();
+        CHECK(fault.fired() == (runs == 3));
+        CHECK(io.x[0] == static_cast<float>(1 << runs));
+        CHECK(tap::live().captures == 0);
+      }
+      CHECK_THAT(host.take_log(),
+                 ContainsSubstring("runs eagerly") &&
+                     ContainsSubstring(std::string{call} == "LaunchKernel" ? "launch_failed" : call));
     }
-    CHECK(tap::live().captures == 0);
-    CHECK(tap::live().execs == 0);
-    io.run();
-    io.clear();
-    io.run();
-    CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
-    CHECK(tap::live().execs == 1);
   }
 }
 
-GPU_TEST("A kernel that fails while it is recorded leaves no capture and no graph") {
-  Host host;
+GPU_TEST("A model that can never be captured answers every request, and logs why") {
+  Host host{COMPILING_PLUGIN};
   const UserStream stream;
-  Ort::Session session = host.session(gpu_model(), with_graphs(stream.options()));
-  Bound io{host, session, ramp(1)};
-  {
-    const tap::Log log;
-    const tap::Fault fault{"Malloc"};
-    CHECK_FAILS("allocating 1280 bytes", io.run());
-    CHECK(log.count("StreamBeginCapture") == 1);
+  Ort::Session session = host.session(doubling_model(), with_graphs(stream.options()));
+  Bound io{host, session, Floats(length, 1)};
+  io.bind_in_place(host);
+  host.probe.in_kernel = [&](void*) {
+    GPU(StreamCaptureStatus) status{};
+    must(GPU(StreamIsCapturing)(stream.handle, &status));
+    if (status != GPU(StreamCaptureStatusNone)) throw std::runtime_error{"this kernel cannot be captured"};
+  };
+  const tap::Log log;
+  for (int runs = 1; runs <= 20; ++runs) {
+    io.run();
+    CHECK(io.x[0] == static_cast<float>(1 << runs));
   }
+  CHECK(log.count("GraphLaunch") == 0);
+  CHECK(log.count("StreamBeginCapture") <= 3);
+  CHECK_THAT(host.take_log(),
+             ContainsSubstring("runs eagerly") && ContainsSubstring("this kernel cannot be captured"));
+}
+
+GPU_TEST("A request that fails eagerly too gets its error, and the model still gets its graph") {
+  Host host{COMPILING_PLUGIN};
+  Ort::Session session = host.session(relu_model(), with_graphs());
+  Bound io{host, session, ramp(1)};
+  warm_up(io);
+  host.probe.in_kernel = [](void*) { throw std::runtime_error{"a bad request"}; };
+  for (int i = 0; i < 4; ++i) CHECK_FAILS("a bad request", io.run());
   CHECK(tap::live().captures == 0);
   CHECK(tap::live().execs == 0);
-  io.run();
+  host.probe.in_kernel = nullptr;
+  for (int i = 0; i < 4; ++i) io.run();
   io.clear();
-  io.run();
-  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  CHECK(host.scratch_of([&] { io.run(); }) == nullptr);
+  CHECK(io.result() == host.expected(relu_model(), {ramp(1)}).values);
+  CHECK(host.take_log().empty());
 }
 
 GPU_TEST("A session whose stream a failed capture has ruined goes on with another") {
   Host host;
   Ort::Session session = host.session(gpu_model(), with_graphs());
   Bound io{host, session, ramp(1)};
+  warm_up(io);
   {
     const tap::StuckCaptures stuck;
     const tap::Fault fault{"StreamEndCapture", 1, tap::error::capture_invalidated};
-    CHECK_FAILS("stream_unusable", io.run());
+    io.run();
+    CHECK(fault.fired());
+    CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
   }
-  for (const char* id : {"-1", "0", "0"}) {
+  for (const char* id : {"-1", "0", "0", "1", "1", "1", "1"}) {
     io.clear();
     io.run(graph_id(id));
     io.binding.SynchronizeOutputs();
     CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
   }
-  CHECK(tap::live().execs == 1);
+  CHECK(tap::live().execs >= 1);
 }
 
 GPU_TEST("Each Run advances state that is updated in place once, whether it warms up, records or replays") {
-  for (const auto& [plugin, warmups] : {std::pair{ELEMENTWISE_PLUGIN, 0}, std::pair{COMPILING_PLUGIN, 2}}) {
+  constexpr int warmups = 2;
+  for (const char* plugin : {ELEMENTWISE_PLUGIN, COMPILING_PLUGIN}) {
     Host host{plugin};
     Ort::Session session = host.session(doubling_model(), with_graphs());
     Bound io{host, session, Floats(length, 1)};
-    const std::int64_t count = length;
-    io.binding.BindOutput("y", Ort::Value::CreateTensor(host.memory(0), io.x.data(), length, &count, 1));
+    io.bind_in_place(host);
     for (int runs = 1; runs <= 5; ++runs) {
-      CAPTURE(warmups, runs);
+      CAPTURE(plugin, runs);
       const tap::Log log;
       io.run();
       CHECK(io.x[0] == static_cast<float>(1 << runs));
@@ -247,7 +277,7 @@ GPU_TEST("A run follows the stream in its options, although a replay is not told
   Ort::Session ignoring = host.session(gpu_model(), with_graphs({{"graph_ignores_run_streams", "1"}}));
   Bound io{host, session, ramp(1)};
   Bound ignoring_io{host, ignoring, ramp(2)};
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < 4; ++i) {
     io.run();
     ignoring_io.run();
   }
@@ -278,6 +308,7 @@ GPU_TEST("A copy that the host gives no stream follows the graph that made the t
   const UserStream stream;
   Ort::Session session = host.session(gpu_model(), with_graphs(stream.options()));
   Bound io{host, session, ramp(1)};
+  warm_up(io);
   io.binding.BindOutput("y", host.memory(0));
   io.run(no_wait());
   const std::int64_t count = length;
@@ -297,6 +328,7 @@ GPU_TEST("A model with nodes on the CPU is recorded only if the options allow th
 
 /// Leaves the capture of id 2 open. `elsewhere` is a stream of another device.
 inline void abandon_a_capture(Bound& io, Ort::SyncStream& elsewhere) {
+  warm_up(io, graph_id("2"));
   // The host refuses this stream after OnRunStart, and then calls no OnRunEnd.
   Ort::RunOptions refused = graph_id("2");
   refused.SetSyncStream(elsewhere);
@@ -310,7 +342,7 @@ GPU_TEST("A capture that the host abandons harms neither another session nor the
   Ort::SyncStream elsewhere = host.device(1).CreateSyncStream();
   Ort::Session session = host.session(gpu_model(), with_graphs());
   Bound io{host, session, ramp(1)};
-  for (int i = 0; i < 2; ++i) io.run(graph_id("1"));
+  for (int i = 0; i < 4; ++i) io.run(graph_id("1"));
   abandon_a_capture(io, elsewhere);
   CHECK_FAILS("no error", host.session(constant_model()));
   {

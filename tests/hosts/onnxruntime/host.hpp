@@ -8,6 +8,10 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -21,6 +25,7 @@
 
 namespace test {
 
+using Catch::Matchers::ContainsSubstring;
 using Floats = std::vector<float>;
 using Options = std::unordered_map<std::string, std::string>;
 
@@ -67,6 +72,17 @@ inline Ort::RunOptions no_wait() {
   return options;
 }
 
+inline Options with_graphs(Options options = {}) {
+  options["enable_graph_capture"] = "1";
+  return options;
+}
+
+inline Ort::RunOptions graph_id(const char* id) {
+  Ort::RunOptions options;
+  options.AddConfigEntry("gpu_graph_id", id);
+  return options;
+}
+
 /// The message of what `action` throws, or "no error".
 inline std::string error_of(const std::function<void()>& action) {
   try {
@@ -87,13 +103,13 @@ inline std::string error_of(const std::function<void()>& action) {
 /// Unloads the plugin at its end, after which the fixture must find nothing left.
 class Host {
  public:
-  explicit Host(const char* plugin = ELEMENTWISE_PLUGIN) {
-    env.RegisterExecutionProviderLibrary("plugin", plugin);
+  explicit Host(const char* plugin = ELEMENTWISE_PLUGIN, Probe initial = {}) : probe{std::move(initial)} {
+    env.RegisterExecutionProviderLibrary(name_.c_str(), plugin);
   }
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host() {
-    const Ort::Status ignored{Ort::GetApi().UnregisterExecutionProviderLibrary(env, "plugin")};
+    const Ort::Status ignored{Ort::GetApi().UnregisterExecutionProviderLibrary(env, name_.c_str())};
     for (const std::string& report : probe.reports) FAIL_CHECK("nobody expected the report: " << report);
   }
 
@@ -122,9 +138,8 @@ class Host {
   Ort::Session session(const Model& model, const Options& options = {}, int ordinal = 0,
                        ExecutionMode mode = ORT_SEQUENTIAL) {
     Ort::SessionOptions settings;
-    settings.AddConfigEntry("test.probe", std::to_string(reinterpret_cast<std::uintptr_t>(&probe)).c_str());
     if (options.count("shared") != 0) settings.AddConfigEntry("session.use_env_allocators", "1");
-    settings.SetExecutionMode(mode).SetInterOpNumThreads(2);
+    settings.SetExecutionMode(mode).SetInterOpNumThreads(2).SetLogSeverityLevel(ORT_LOGGING_LEVEL_INFO);
     settings.AppendExecutionProvider_V2(env, {device(ordinal)}, options);
     return open(model, settings);
   }
@@ -170,8 +185,41 @@ class Host {
     return last;
   }
 
+  /// Takes the library's lines of this level from the sessions' and the environment's logs.
+  std::string take_log(OrtLoggingLevel level = ORT_LOGGING_LEVEL_WARNING) {
+    const std::lock_guard lock{mutex_};
+    return std::exchange(lines_[level], {});
+  }
+
   Probe probe;
-  Ort::Env env{ORT_LOGGING_LEVEL_FATAL, "test"};
+
+ private:
+  static void note(void* self, OrtLoggingLevel level, const char* /*category*/, const char* /*id*/,
+                   const char* place, const char* text) {
+    Host& host = *static_cast<Host*>(self);
+    const std::lock_guard lock{host.mutex_};
+    if (std::string{place}.rfind("streamguard", 0) == 0) host.lines_[level] += std::string{text} + "\n";
+  }
+
+  const std::string name_ = std::to_string(reinterpret_cast<std::uintptr_t>(&probe));
+  std::mutex mutex_;
+  std::map<OrtLoggingLevel, std::string> lines_;
+
+ public:
+  Ort::Env env{ORT_LOGGING_LEVEL_WARNING, "test", note, this};
+};
+
+/// Counts how often the host enters each place of the provider.
+class Visits {
+ public:
+  explicit Visits(Host& host) {
+    host.probe.reached = [places = places_](const std::string& place) { places->insert(place); };
+  }
+
+  [[nodiscard]] int count(const std::string& place) const { return static_cast<int>(places_->count(place)); }
+
+ private:
+  std::shared_ptr<std::multiset<std::string>> places_ = std::make_shared<std::multiset<std::string>>();
 };
 
 /// An application's non-blocking stream.
@@ -207,6 +255,12 @@ struct Bound {
     const auto count = static_cast<std::int64_t>(input.size());
     binding.BindInput("x", Ort::Value::CreateTensor(host.memory(device), x.data(), x.size(), &count, 1));
     binding.BindOutput("y", Ort::Value::CreateTensor(host.memory(device), y.data(), y.size(), &count, 1));
+  }
+
+  /// Binds "y" to the memory of "x".
+  void bind_in_place(const Host& host) {
+    const auto count = static_cast<std::int64_t>(x.size());
+    binding.BindOutput("y", Ort::Value::CreateTensor(host.memory(0), x.data(), x.size(), &count, 1));
   }
 
   void run(const Ort::RunOptions& options = {}) { session.Run(options, binding); }

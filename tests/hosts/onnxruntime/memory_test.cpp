@@ -153,7 +153,7 @@ GPU_TEST("A bad option of the arena is refused, and one without effect gets a wa
   host.session(relu_model(), {{"arena.max_mem", "-1"}});
   for (const std::string key : {"arena.extend_strategy", "arena_max_mem", "enableGraphCapture"}) {
     host.session(relu_model(), {{key, "1"}});
-    CHECK(std::exchange(host.probe.reports, {}).at(0).find('"' + key + '"') != std::string::npos);
+    CHECK_THAT(host.take_log(), ContainsSubstring('"' + key + '"'));
   }
 }
 

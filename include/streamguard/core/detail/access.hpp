@@ -18,6 +18,12 @@ struct Access {
   static auto& state(T& object) noexcept {
     return object.state_;
   }
+
+  /// Returns the RunState of a RunStream that has not been moved from.
+  template <class T>
+  static auto& run(T& stream) noexcept {
+    return *stream.state();
+  }
 };
 
 /// An argument that users cannot name, for constructors that std::optional has to call.

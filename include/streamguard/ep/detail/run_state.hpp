@@ -128,6 +128,9 @@ class RunState {
 
   [[nodiscard]] bool is_recording() const noexcept { return recording_ != nullptr; }
 
+  /// Returns, once, whether the latest recording has ended with none of its work done.
+  [[nodiscard]] bool take_repeatable() noexcept { return std::exchange(repeatable_, false); }
+
   /// Whether ending the run without a wait has nothing to do.
   [[nodiscard]] STREAMGUARD_INLINE bool is_done() noexcept {
     note_last_error();
@@ -217,6 +220,7 @@ class RunState {
       return status;
     }
     stream.known_identity = identity_;
+    repeatable_ = !stays_open && recording->is_repeatable();
     // A capture that stays open now stays open permanently, since only another thread could end it.
     if (owns_stream && (stays_open || recording->left_stream_unusable()))
       report<Runtime>(replace_stream(*recording));
@@ -242,6 +246,7 @@ class RunState {
   /// compiles no code for graphs.
   Status (RunState::*end_graph_)(Attempt) noexcept = nullptr;
   unsigned pins_ = 0;
+  bool repeatable_ = false;
   /// The slot's own lease, if that was given back while the slot was pinned.
   void* deferred_lease_ = nullptr;
 };

@@ -132,22 +132,24 @@ class RecordingTurn {
   Status end(const Status& failure) noexcept {
     Result<CapturedWork<Runtime>> captured = end_session(failure);
     if (session_->is_open()) return captured.error();
-    bool ran = false;
     Status status = without_throwing([&] {
       STREAMGUARD_TRY(captured);
       StreamEntry<Runtime> entry;
       STREAMGUARD_TRY(entry.enter(stream_, {"launch a graph on"}));
       RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
       STREAMGUARD_TRY(call.prepare(!complete_ || escape_.is_certain));
-      ran = true;
+      ran_ = true;
       return launch(call);
     });
-    if (!ran && complete_) note_failure(status);
+    if (!ran_ && complete_) note_failure(status);
     key_.postpone();
-    if (ran) return status;
+    if (ran_) return status;
     if (status.code() == Errc::capture_empty) return failure;
     return annotate(status, "this run's work was being recorded, and has not run");
   }
+
+  /// Returns whether `end` has left all of the work undone, so that the holder can queue it again.
+  [[nodiscard]] bool is_repeatable() const noexcept { return !ran_ && !escape_.is_certain; }
 
  private:
   using Origin = typename CaptureSession<Runtime>::Origin;
@@ -325,6 +327,7 @@ class RecordingTurn {
   bool has_body_ = true;
   bool claimed_ = false;
   bool complete_ = true;
+  bool ran_ = false;
   bool body_failed_ = false;
   bool broken_ = false;  ///< Whether a call has invalidated the capture.
   bool stream_unusable_ = false;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "streamguard/ep/provider_config.hpp"
 #include "streamguard/ep/provider_options.hpp"
+#include "streamguard/memory/memory_pool_options.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {
@@ -17,6 +19,11 @@ struct PluginInfo {
   std::uint32_t vendor_id = 0;    ///< The PCI id that marks the GPUs' memory. 0 means the runtime's vendor.
   NullStreamPolicy null_stream = NullStreamPolicy::own_streams;  ///< What a user's stream of 0 means.
   ProviderConfig config{};  ///< The settings of each session's streams and graphs.
+  OptionMap aliases{};      ///< Other keys for provider options, each with the key that it stands for.
+  /// Returns further metadata for a GPU's OrtEpDevice, such as its architecture. No device is selected.
+  std::function<OptionMap(DeviceId)> metadata{};
+  /// The source of all device memory, which by default is the runtime. A session's options may name another.
+  MemorySource memory{};
 };
 
 }  // namespace ort

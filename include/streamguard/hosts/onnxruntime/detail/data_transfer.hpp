@@ -96,7 +96,7 @@ class DataTransfer : public OrtDataTransferImpl {
     report_pending_error<Runtime>("a copy");
     const auto stream = plugin_->find_stream(given, gpu->device());
     auto earlier = plugin_->runs.admit_copy(stream, on_host(to), on_host(from));
-    if (!earlier) return earlier.error();
+    if (!earlier || earlier->is_skipped) return earlier.error();
     if (!stream) {
       if (earlier->stream_unknown && plugin_->gpu_of(from)) add_application_streams(*gpu, earlier->streams);
       return copy_and_wait(*gpu, job, std::move(earlier->streams));

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,13 +16,45 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
 
+/// Returns the minor version, such as the 24 of "1.24.2". That of a later major version exceeds them all.
+inline int minor_version(std::string_view version) noexcept {
+  if (parse_int(version.substr(0, version.find('.'))) > 1) return INT32_MAX;
+  version.remove_prefix(version.find('.') + 1);
+  return parse_int(version.substr(0, version.find('.'))).value_or(0);
+}
+
 /// An OrtEpFactory that offers one OrtEpDevice for each GPU.
-template <class Derived>
+template <class Runtime>
 class Factory : public OrtEpFactory {
  public:
-  using Runtime = typename Derived::Runtime;
+  using Provider = ort::Provider<Runtime>;
 
-  explicit Factory(SharedPlugin<Runtime> plugin) : OrtEpFactory{}, plugin_(std::move(plugin)) {
+  static OrtStatus* open(const ProviderClass<Runtime>& provided, ort::PluginInfo info, const OrtApiBase& host,
+                         const OrtLogger* logger, OrtEpFactory** made, std::size_t capacity,
+                         std::size_t& count) {
+    constexpr int oldest = 24;
+    count = 0;
+    const int version = minor_version(host.GetVersionString());
+    const auto known = static_cast<std::uint32_t>((std::min)(version, ORT_API_VERSION));
+    const OrtApi* api = version >= oldest ? host.GetApi(known) : nullptr;
+    if (!api) {
+      return to_ort(*host.GetApi(1), error(Errc::unsupported, "%s needs ONNX Runtime 1.%d or later, not %s",
+                                           info.name.c_str(), oldest, host.GetVersionString()));
+    }
+    if (info.vendor_id == 0) info.vendor_id = Runtime::pci_vendor_id;
+    return answer(*api, [&]() -> Status {
+      if (capacity == 0) return {Errc::invalid_argument, "there is no room for a factory"};
+      if (info.name.empty()) return {Errc::invalid_argument, "a plugin needs a name"};
+      auto plugin = share<Plugin<Runtime>>(*api, version, std::move(info), logger);
+      STREAMGUARD_TRY(plugin->find_gpus());
+      STREAMGUARD_TRY(hand_over<Factory>(made, provided, std::move(plugin)));
+      count = 1;
+      return {};
+    });
+  }
+
+  Factory(const ProviderClass<Runtime>& provided, SharedPlugin<Runtime> plugin)
+      : OrtEpFactory{}, provided_(provided), plugin_(std::move(plugin)) {
     ort_version_supported = ORT_API_VERSION;
     GetName = [](const Base* base) noexcept { return shared(base)->info.name.c_str(); };
     GetVendor = [](const Base* base) noexcept { return shared(base)->info.vendor.c_str(); };
@@ -43,9 +77,8 @@ class Factory : public OrtEpFactory {
         return static_cast<Factory*>(base)->create(metadata, count, options, logger, *made);
       });
     };
-    ReleaseEp = [](Base*, OrtEp* provider) noexcept {
-      if (provider) report<Runtime>(static_cast<ort::Provider<Runtime>*>(provider)->session_->finish_work());
-      delete static_cast<Derived*>(provider);
+    ReleaseEp = [](Base* base, OrtEp* provider) noexcept {
+      if (provider) static_cast<Factory*>(base)->destroy(*static_cast<Provider*>(provider));
     };
     set_resource_hooks();
   }
@@ -92,9 +125,10 @@ class Factory : public OrtEpFactory {
     Warnings warnings;
     const auto options = ArenaOptions::parse(read_pairs(plugin->api, given), warnings);
     if (!options) return options.error();
-    report_warnings<Runtime>(warnings);
+    plugin->log.warn_of(warnings);
     const MemoryKind kind = plugin->kind_of(memory);
-    auto pool = plugin->pools.create(gpu->streams.release_queue(), kind, *options, nullptr);
+    const MemorySource source = kind == MemoryKind::device ? plugin->info.memory : MemorySource{};
+    auto pool = plugin->pools.create(gpu->streams.release_queue(), kind, *options, source, nullptr);
     if (!pool) return pool.error();
     return hand_over<TensorAllocator<Runtime>>(made, plugin, *std::move(pool), kind);
   }
@@ -108,11 +142,19 @@ class Factory : public OrtEpFactory {
       auto hardware = describe_hardware(*plugin_, gpu.device(), known);
       if (!hardware) return hardware.error();
       hardware_.push_back(*std::move(hardware));
-      const auto pairs = make_pairs(api);
-      api.AddKeyValuePair(pairs.get(), device_key, decimal(used).c_str());
+      const auto metadata = make_pairs(api);
+      const auto options = make_pairs(api);
+      STREAMGUARD_TRY(catching([&] {
+        for (const auto& [key, value] :
+             plugin_->info.metadata ? plugin_->info.metadata(gpu.device()) : OptionMap{})
+          api.AddKeyValuePair(metadata.get(), key.c_str(), value.c_str());
+        return Status{};
+      }));
+      for (const auto* pairs : {&metadata, &options})
+        api.AddKeyValuePair(pairs->get(), device_key, decimal(used).c_str());
       OrtEpDevice* device = nullptr;
       STREAMGUARD_TRY(from_ort(
-          api, ep_api.CreateEpDevice(this, hardware_.back().get(), pairs.get(), pairs.get(), &device)));
+          api, ep_api.CreateEpDevice(this, hardware_.back().get(), metadata.get(), options.get(), &device)));
       Held<OrtEpDevice> held_device{device, ep_api.ReleaseEpDevice};
       for (const MemoryKind kind : {MemoryKind::device, MemoryKind::pinned})
         STREAMGUARD_TRY(from_ort(api, ep_api.EpDevice_AddAllocatorInfo(device, gpu.memory(kind))));
@@ -133,16 +175,34 @@ class Factory : public OrtEpFactory {
     const Held<OrtKeyValuePairs> held_pairs{pairs, api.ReleaseKeyValuePairs};
     OptionMap all = read_pairs(api, pairs);
     OptionMap options = without_prefix(all, "ep." + normalized(plugin_->info.name) + ".");
+    const Log<Runtime> log{api, logger};
+    Warnings warnings;
+    STREAMGUARD_TRY(resolve_aliases(plugin_->info.aliases, options, warnings));
+    log.warn_of(warnings);
     options.emplace(device_key, id);
 
-    auto session = Session<Runtime>::open(plugin_, DeviceId{*selected}, options);
-    if (!session) return session.error();
-    auto provider = std::make_unique<Derived>();
-    STREAMGUARD_TRY(
-        static_cast<ort::Provider<Runtime>&>(*provider).attach(*std::move(session), logger, std::move(all)));
-    STREAMGUARD_TRY(provider->setup(options));
-    made = provider.release();
-    return {};
+    const DeviceId device{*selected};
+    STREAMGUARD_TRY_ASSIGN(auto session,
+                           Session<Runtime>::open(plugin_, log, device, options, provided_.compiles));
+    Provider* provider = nullptr;
+    Status status = call_on<Runtime>(device, [&] {
+      const std::shared_lock<std::shared_mutex> no_recording{plugin_->recording};
+      provider = provided_.make();
+      return provider->open(std::move(session), std::move(all),
+                            [&] { return provided_.setup(*provider, options); });
+    });
+    if (status.ok()) made = provider;
+    if (!status.ok() && provider) destroy(*provider);
+    return status;
+  }
+
+  void destroy(Provider& provider) const noexcept {
+    const Session<Runtime>& session = *provider.session_;
+    report<Runtime>(session.finish_work());
+    call_regardless<Runtime>(session.streams.device(), [&] {
+      provider.kernels_.reset();  // The author's functions in it may use the provider's members.
+      provided_.destroy(&provider);
+    });
   }
 
   static OptionMap without_prefix(const OptionMap& all, const std::string& prefix) {
@@ -153,16 +213,23 @@ class Factory : public OrtEpFactory {
     return ours;
   }
 
+  const ProviderClass<Runtime> provided_;
   const SharedPlugin<Runtime> plugin_;
   std::vector<Held<OrtHardwareDevice>> hardware_;
 };
 
-/// Returns the minor version, such as the 24 of "1.24.2".
-inline int minor_version(std::string_view version) noexcept {
-  version.remove_prefix(version.find('.') + 1);
-  return parse_int(version.substr(0, version.find('.'))).value_or(0);
+}  // namespace detail::plugin
+
+template <class R>
+OrtStatus* ort::Provider<R>::open_factory(const detail::plugin::ProviderClass<R>& provided, PluginInfo& info,
+                                          const OrtApiBase& host, const OrtLogger* logger,
+                                          OrtEpFactory** made, std::size_t capacity, std::size_t& count) {
+  return detail::plugin::Factory<R>::open(provided, std::move(info), host, logger, made, capacity, count);
 }
 
-}  // namespace detail::plugin
+template <class R>
+void ort::Provider<R>::close_factory(OrtEpFactory* factory) noexcept {
+  delete static_cast<detail::plugin::Factory<R>*>(factory);
+}
 
 STREAMGUARD_END_NAMESPACE

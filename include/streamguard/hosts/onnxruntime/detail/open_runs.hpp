@@ -39,16 +39,26 @@ struct OpenRun {
   const Session<Runtime>* session = nullptr;
   std::optional<Stream> user{};  ///< The session's user stream, which may hold inputs.
 
-  // These members are for a run that warms up or records a graph.
-  int graph = RunOptions::no_graph;
+  int graph = RunOptions::no_graph;  ///< The run's `gpu_graph_id`, if the session has graphs.
+
+  // These members are for a run that warms up or records a graph of the whole run.
   std::optional<Stream> graph_stream{};
   std::shared_ptr<RunStream<Runtime>> recording{};  ///< The recording, or null in a warm-up.
+  bool is_refused = false;                          ///< Whether the failure is no fault of the recording's.
+  Status repeats{};  ///< Why the host is repeating this run. See Note [Repeating a run].
 
   ThreadId thread = this_thread();
   std::vector<ThreadId> workers{};    ///< The threads that serve the run.
   std::vector<Stream> streams{};      ///< The streams that may have the run's work.
   std::optional<Stream> capturing{};  ///< The stream of the run's latest kernel, if that stream is capturing.
   Status failure{};
+
+  [[nodiscard]] bool will_repeat() const noexcept { return recording && !failure.ok() && !is_refused; }
+
+  void refuse(const char* why) noexcept {
+    keep_first(failure, {Errc::invalid_argument, why});
+    is_refused = true;
+  }
 };
 
 /// Where the runs that a thread serves may have used a tensor that it frees.
@@ -124,15 +134,24 @@ class OpenRuns {
     if (!charged) report<Runtime>(error);
   }
 
-  /// Returns the error that a failed kernel is to return. The host ends the run itself, but the run's
-  /// recording must not be kept.
+  /// Whether no candidate has the `gpu_graph_id` that asks for an eager run.
+  bool allow_graphs(SessionId session) noexcept {
+    return !any_candidate(session, [](const Entry& run) { return run.graph == RunOptions::no_graph; });
+  }
+
+  /// See Note [Repeating a run].
+  bool will_repeat(SessionId session) noexcept {
+    return any_candidate(session, [](const Entry& run) { return run.will_repeat(); });
+  }
+
+  /// Returns the cause of a kernel's failure. The host ends the run itself, but a graph's run has to know.
   Status fail_kernel(SessionId session, const Status& error) noexcept {
     Status cause;  // An earlier error, such as a failed allocation, is the likelier cause.
     const Lock lock{mutex_};
     for_served([&](const Entry& run) { keep_first(cause, run.failure); });
     keep_first(cause, error);
     for_candidates(session, [&](Entry& run) {
-      if (run.recording) keep_first(run.failure, cause);
+      if (run.graph_stream || !run.repeats.ok()) keep_first(run.failure, cause);
     });
     return cause;
   }
@@ -146,8 +165,7 @@ class OpenRuns {
     const Lock lock{mutex_};
     for_candidates(session, [&](Entry& run) {
       if (run.graph_stream && *run.graph_stream != stream)
-        keep_first(run.failure,
-                   {Errc::invalid_argument, "a run on a stream of its own needs gpu_graph_id -1"});
+        run.refuse("a run on a stream of its own needs gpu_graph_id -1");
       add_once(run.streams, stream);
       add_once(run.workers, this_thread());
       run.capturing = capturing ? std::optional{stream} : std::nullopt;
@@ -161,17 +179,16 @@ class OpenRuns {
   struct Earlier {
     std::vector<Stream> streams{};
     bool stream_unknown = false;  ///< The run has not shown yet whether its options name a stream.
+    bool is_skipped = false;      ///< The host will repeat the run, so the copy is not to be made.
   };
 
   Result<Earlier> admit_copy(std::optional<Stream> stream, bool to_host, bool from_host) {
     const Lock lock{mutex_};
     Entry* run = own(nullptr);
     if (!run) return Earlier{};
-    if (run->graph_stream && (to_host || from_host || !stream)) {
-      keep_first(run->failure,
-                 {Errc::invalid_argument,
-                  "a graph cannot repeat this copy; bind inputs and outputs to the GPU's memory"});
-    }
+    if (run->graph_stream && (to_host || from_host || !stream))
+      run->refuse("a graph cannot repeat this copy; bind inputs and outputs to the GPU's memory");
+    if (run->will_repeat()) return Earlier{{}, false, true};
     // A copy that may not be the run's goes ahead. If the copy was the run's, the run fails at its next step.
     if (contains(run->workers, run->thread)) STREAMGUARD_TRY(run->failure);
     if (stream) add_once(run->streams, *stream);
@@ -245,6 +262,14 @@ class OpenRuns {
     for (Entry& run : runs_) {
       if (run.session == session) visit(run);
     }
+  }
+
+  template <class Matches>
+  bool any_candidate(SessionId session, const Matches& matches) noexcept {
+    bool found = false;
+    const Lock lock{mutex_};
+    for_candidates(session, [&](const Entry& run) { found = found || matches(run); });
+    return found;
   }
 
   template <class Visit>

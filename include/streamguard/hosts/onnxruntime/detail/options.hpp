@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -19,13 +20,34 @@ namespace detail::plugin {
 
 using Warnings = std::vector<std::string>;
 
-template <class Runtime>
-void report_warnings(const Warnings& warnings) {
-  for (const std::string& warning : warnings) Runtime::report({Errc::invalid_option, "warning: " + warning});
+/// Whether two texts are one flag or one number, or else the same.
+inline bool is_same_value(const std::string& a, const std::string& b) {
+  const auto number = [](const std::string& text) {
+    const auto flag = parse_bool(normalized(text));
+    return flag ? std::optional<std::uint64_t>{*flag} : parse_unsigned(normalized(text), UINT64_MAX);
+  };
+  return a == b || (number(a) && number(a) == number(b));
+}
+
+/// Gives each option that has an alias for its key the key itself.
+inline Status resolve_aliases(const OptionMap& aliases, OptionMap& text, Warnings& warnings) {
+  for (const auto& [alias, key] : aliases) {
+    const Option given{text, {}, alias};
+    given.warn_if_misspelt(text, warnings);
+    if (!given || alias == key) continue;
+    const Option other{text, {}, key};
+    if (other && !is_same_value(given.text(), other.text()))
+      return {Errc::invalid_option,
+              given.describe() + ", but " + other.describe() + ", and they are one option"};
+    text.insert({key, given.text()});
+    text.erase(alias);
+  }
+  return {};
 }
 
 struct GraphOptions {
   bool enabled = false;
+  // These promises are for a host that replays whole runs.
   bool allow_cpu_nodes = false;
   bool ignore_run_streams = false;
 

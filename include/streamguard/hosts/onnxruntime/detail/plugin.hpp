@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "streamguard/ep/provider_streams.hpp"
 #include "streamguard/hosts/onnxruntime/detail/hooks.hpp"
 #include "streamguard/hosts/onnxruntime/detail/host_streams.hpp"
+#include "streamguard/hosts/onnxruntime/detail/log.hpp"
 #include "streamguard/hosts/onnxruntime/detail/tensor_pool.hpp"
 #include "streamguard/hosts/onnxruntime/plugin_info.hpp"
 #include "streamguard/stream/detail/device_wait.hpp"
@@ -46,18 +48,27 @@ class Plugin {
  public:
   using Stream = BorrowedStream<Runtime>;
 
-  Plugin(const OrtApi& host, int minor_version, ort::PluginInfo chosen)
-      : api(host), ep_api(*host.GetEpApi()), host_version(minor_version), info(std::move(chosen)) {}
+  Plugin(const OrtApi& host, int minor_version, ort::PluginInfo chosen, const OrtLogger* logger)
+      : api(host),
+        ep_api(*host.GetEpApi()),
+        host_version(minor_version),
+        info(std::move(chosen)),
+        log{host, logger} {}
 
   const OrtApi& api;
   const OrtEpApi& ep_api;
-  /// The host's minor version, such as the 24 of 1.24.2. It may be later than the version of the headers.
+  /// The host's minor version, such as the 24 of 1.24.2. The headers may be older or newer.
   const int host_version;
   const ort::PluginInfo info;
+  const Log<Runtime> log;          ///< The environment's log.
   std::vector<Gpu<Runtime>> gpus;  ///< The GPUs, indexed by ordinal.
   HostStreams<Runtime> streams;
   TensorPools<Runtime> pools;
   OpenRuns<Runtime> runs;
+  /// While any stream is recorded, HIP refuses every thread's blocking copies, which a compiler or a
+  /// library's first call makes. So a program is recorded with this lock, and other calls of the author's
+  /// code share it.
+  std::shared_mutex recording;
 
   /// Fills `gpus` and creates nothing in the runtime. On a machine with no driver or no GPU the list stays
   /// empty, which is not an error.

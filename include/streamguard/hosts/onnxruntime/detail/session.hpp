@@ -1,10 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
+#include "streamguard/hosts/onnxruntime/detail/external_allocator.hpp"
 #include "streamguard/hosts/onnxruntime/detail/session_graphs.hpp"
 #include "streamguard/hosts/onnxruntime/detail/stream_sharing.hpp"
 
@@ -18,36 +21,49 @@ class Session {
   using Stream = BorrowedStream<Runtime>;
   using Entry = OpenRun<Runtime>;
 
+  using Body = std::function<Status(Stream)>;
+
   /// `selected` is the GPU of the OrtEpDevice that the application chose.
-  static Result<std::shared_ptr<Session>> open(const SharedPlugin<Runtime>& plugin, DeviceId selected,
-                                               const OptionMap& text) {
-    const auto options = ProviderOptions::parse(text, {{}, plugin->info.null_stream});
-    if (!options) return options.error();
-    if (options->device() != selected) {
+  static Result<std::shared_ptr<Session>> open(const SharedPlugin<Runtime>& plugin, const Log<Runtime>& log,
+                                               DeviceId selected, const OptionMap& text, bool compiles) {
+    STREAMGUARD_TRY_ASSIGN(const auto options, ProviderOptions::parse(text, {{}, plugin->info.null_stream}));
+    if (options.device() != selected) {
       return error(Errc::wrong_device, "device_id is %d, but the selected OrtEpDevice is device %d",
-                   options->device().value(), selected.value());
+                   options.device().value(), selected.value());
     }
-    auto streams = ProviderStreams<Runtime>::create(*options, plugin->info.config);
-    if (!streams) return streams.error();
-    auto session = share<Session>(plugin, *std::move(streams));
-    Warnings warnings;
+    Warnings warnings = options.warnings();
+    const auto* user_stream = reinterpret_cast<const void*>(options.user_compute_stream());
+    // These options are equal, but have no warnings for `Runtime::report`.
+    const auto quiet = options.has_user_compute_stream() ? ProviderOptions{selected, user_stream}
+                                                         : ProviderOptions{selected};
+    STREAMGUARD_TRY_ASSIGN(auto streams, ProviderStreams<Runtime>::create(quiet, plugin->info.config));
+    auto session = share<Session>(plugin, log, std::move(streams));
     STREAMGUARD_TRY(session->create_pools(text, warnings));
-    STREAMGUARD_TRY(session->create_graphs(text, warnings));
-    report_warnings<Runtime>(warnings);
+    STREAMGUARD_TRY(session->create_graphs(text, warnings, compiles));
+    log.warn_of(warnings);
+    log.inform("options: device_id=" + signed_decimal(selected.value()) +
+               " has_user_compute_stream=" + (options.has_user_compute_stream() ? "1" : "0") +
+               " user_compute_stream=" + decimal(options.user_compute_stream()));
     return session;
   }
 
-  Session(SharedPlugin<Runtime> owner, ProviderStreams<Runtime> made)
-      : plugin(std::move(owner)), streams(std::move(made)) {}
+  Session(SharedPlugin<Runtime> owner, const Log<Runtime>& own_log, ProviderStreams<Runtime> made)
+      : plugin(std::move(owner)), log(own_log), streams(std::move(made)) {}
 
   const SharedPlugin<Runtime> plugin;
+  const Log<Runtime> log;
   ProviderStreams<Runtime> streams;
   SharedPool<Runtime> device_memory;
   SharedPool<Runtime> pinned_memory;
-  std::optional<SessionGraphs<Runtime>> graphs;
+  std::optional<SessionGraphs<Runtime>> graphs;  ///< The graphs of whole runs, which the host replays.
   std::atomic<bool> has_stream_locals{false};
 
   [[nodiscard]] bool has_user_stream() const noexcept { return streams.options().has_user_compute_stream(); }
+
+  /// Whether this thread's kernel, which is a fused node, is to use a graph of its own.
+  [[nodiscard]] bool wants_node_graphs() noexcept {
+    return has_node_graphs_ && plugin->runs.allow_graphs(this);
+  }
 
   Result<RunStream<Runtime>> acquire() {
     return graphs ? streams.acquire(graphs->stream()) : sharing_.acquire(streams);
@@ -62,7 +78,8 @@ class Session {
       if (!user) return user.error();
       run.user = user->stream();
     }
-    if (graphs) STREAMGUARD_TRY(graphs->begin(run, options));
+    if (graphs || has_node_graphs_) STREAMGUARD_TRY(read_graph_id(options, run.graph));
+    if (graphs) STREAMGUARD_TRY(graphs->begin(run));
     ScopeExit on_exception{[&] { discard(run); }};
     plugin->runs.add(run);
     on_exception.dismiss();
@@ -75,7 +92,7 @@ class Session {
     auto own = plugin->runs.take_own(this);
     if (own.empty()) return {Errc::invalid_state, "OnRunEnd came without an OnRunStart on this thread"};
     Entry& run = own.front();
-    if (run.recording) keep_first(run.failure, graphs->end(run));
+    if (graphs) run.failure = graphs->end(run);
     if (sync == Sync::yes) {
       for (const Stream& stream : run.streams) keep_first(run.failure, stream.sync());
     }
@@ -84,16 +101,22 @@ class Session {
     return run.failure;
   }
 
-  template <class Body>
-  Status compute(const OrtKernelContext* context, Body& body) {
+  /// `body` takes a stream or a Recording, and returns a Status.
+  template <class AnyBody>
+  Status compute(const OrtKernelContext* context, const AnyBody& body) {
     report_pending_error<Runtime>("a kernel");
+    if (graphs && plugin->runs.will_repeat(this)) return {};
+    using Argument = std::conditional_t<std::is_same_v<AnyBody, Body>, Stream, Recording<Runtime>&>;
     const Status status = without_throwing([&] {
       auto stream = begin_kernel(context);
       if (!stream) return stream.error();
-      static_cast<void>(stream->launch(body));
+      static_cast<void>(
+          stream->launch([&](Argument given) { return catching([&] { return body(given); }); }));
       return stream->end_run(Sync::no);
     });
-    return status.ok() ? Status{} : plugin->runs.fail_kernel(this, status);
+    if (status.ok()) return {};
+    Status cause = plugin->runs.fail_kernel(this, status);
+    return plugin->runs.will_repeat(this) ? Status{} : cause;
   }
 
   Status replay(int id) {
@@ -139,27 +162,41 @@ class Session {
   Status create_pools(const OptionMap& text, Warnings& warnings) {
     const auto options = ArenaOptions::parse(text, warnings);
     if (!options) return options.error();
-    auto device = plugin->pools.create(streams.release_queue(), MemoryKind::device, *options, this);
+    MemorySource source = plugin->info.memory;
+    STREAMGUARD_TRY(read_external_allocator<Runtime>(text, streams.device(), warnings, source));
+    auto device = plugin->pools.create(streams.release_queue(), MemoryKind::device, *options, source, this);
     if (!device) return device.error();
-    auto pinned = plugin->pools.create(streams.release_queue(), MemoryKind::pinned, {}, this);
+    auto pinned = plugin->pools.create(streams.release_queue(), MemoryKind::pinned, {}, {}, this);
     if (!pinned) return pinned.error();
     device_memory = *std::move(device);
     pinned_memory = *std::move(pinned);
     return {};
   }
 
-  Status create_graphs(const OptionMap& text, Warnings& warnings) {
+  Status create_graphs(const OptionMap& text, Warnings& warnings, bool compiles) {
     const auto options = GraphOptions::parse(text, warnings);
     if (!options || !options->enabled) return options.error();
-    if constexpr (ORT_API_VERSION < 26) {
-      return {Errc::unsupported, "enable_graph_capture needs a plugin built for ONNX Runtime 1.26 or later"};
-    } else {
-      auto stream = streams.acquire();
-      if (!stream) return stream.error();
-      Access::state(streams)->host_spreads_runs = true;
-      graphs.emplace(*plugin, streams, *std::move(stream), *options);
+    has_node_graphs_ = compiles;
+    if (compiles) return {};
+    if (ORT_API_VERSION < 26 || plugin->host_version < 26) {
+      warnings.emplace_back(
+          "the model runs eagerly: graphs of whole runs need ONNX Runtime 1.26 or later, "
+          "and a plugin that was built for it");
       return {};
     }
+    STREAMGUARD_TRY_ASSIGN(auto stream, streams.acquire());
+    Access::state(streams)->host_spreads_runs = true;
+    graphs.emplace(*plugin, log, streams, std::move(stream), *options);
+    return {};
+  }
+
+  Status read_graph_id(const OrtRunOptions* options, int& id) const {
+    const char* text = options ? plugin->api.GetRunConfigEntry(options, RunOptions::graph_key) : nullptr;
+    id = 0;
+    if (!text || *text == '\0') return {};
+    STREAMGUARD_TRY_ASSIGN(const auto parsed, RunOptions::parse({{RunOptions::graph_key, text}}));
+    id = parsed.graph_id;
+    return {};
   }
 
   Result<RunStream<Runtime>> begin_kernel(const OrtKernelContext* context) {
@@ -207,12 +244,14 @@ class Session {
   void discard(Entry& run) noexcept {
     if (!run.recording) return;
     keep_first(run.failure, {Errc::invalid_state, "the host abandoned this run"});
+    run.is_refused = true;
     // The host has given the caller its own error.
     static_cast<void>(without_throwing([&] { return graphs->end(run); }));
   }
 
   StreamSharing<Runtime> sharing_;
   std::atomic<bool> captured_{false};
+  bool has_node_graphs_ = false;
 };
 
 template <class Runtime>

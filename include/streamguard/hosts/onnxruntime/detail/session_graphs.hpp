@@ -22,7 +22,13 @@ namespace detail::plugin {
 // The call of IsGraphCaptureEnabled is also the only sign that a run was complete: OnRunEnd is not told of a
 // termination, or of another provider's failure. So a new graph is not replayed until that call has come.
 
-/// The graphs of a session with `enable_graph_capture`. A replay names no stream, so all the graphs use one
+// Note [Repeating a run]
+// If a recording fails, none of the run's work has been done, and only the host can queue it again. So the
+// run's remaining kernels are skipped, every hook reports success, and this once IsGraphCaptureEnabled
+// returns true. The host then repeats the run, which is eager. An error that was not the capture's comes
+// again there.
+
+/// The graphs of whole runs, which the host replays. A replay names no stream, so all the graphs use one
 /// stream. The host never has two of the session's runs open. Newer hosts hold the session's mutex during a
 /// replay too, but older ones replay on any thread at any time.
 template <class Runtime>
@@ -31,10 +37,11 @@ class SessionGraphs {
   using Stream = BorrowedStream<Runtime>;
   using Entry = OpenRun<Runtime>;
 
-  SessionGraphs(Plugin<Runtime>& plugin, const ProviderStreams<Runtime>& streams, RunStream<Runtime> lease,
-                const GraphOptions& chosen)
+  SessionGraphs(Plugin<Runtime>& plugin, const Log<Runtime>& log, const ProviderStreams<Runtime>& streams,
+                RunStream<Runtime> lease, const GraphOptions& chosen)
       : options(chosen),
         plugin_(plugin),
+        log_(log),
         streams_(streams),
         lease_(share<RunStream<Runtime>>(std::move(lease))),
         stream_(lease_->stream()) {}
@@ -61,55 +68,45 @@ class SessionGraphs {
     const Lock lock{mutex_};
     erase_if(new_graphs_, [](const NewGraph& graph) { return graph.thread == this_thread(); });
     erase_if(replayers_, [](ThreadId thread) { return thread == this_thread(); });
-    return !has_run_;
+    return !has_run_ || find_repeat() != repeats_.end();
   }
 
-  Status begin(Entry& run, const OrtRunOptions* run_options) {
+  Status begin(Entry& run) {
     {
       const Lock lock{mutex_};
       has_run_ = true;
+      if (const auto repeat = find_repeat(); repeat != repeats_.end()) {
+        run.repeats = std::move(repeat->cause);
+        repeats_.erase(repeat);
+      }
     }
     // A graph is released once its thread has had time to confirm it, since that thread may never call again.
     release_if([](NewGraph& graph) { return graph.runs_left-- == 0; });
-    const auto id = read_id(run_options);
-    if (!id) return id.error();
-    auto probe = streams_.acquire(stream());
-    if (!probe) return probe.error();
-    STREAMGUARD_TRY(probe->start_run());
-    const GraphKey key{*id};
-    if (*id == RunOptions::no_graph || streams_.has_graph(key)) return {};
+    STREAMGUARD_TRY_ASSIGN(auto probe, streams_.acquire(stream()));
+    STREAMGUARD_TRY(probe.start_run());
+    const GraphKey key{run.graph};
+    if (run.graph == RunOptions::no_graph || !run.repeats.ok()) return {};
+    if (streams_.has_graph(key) || !failure_of(key).ok()) return {};
+    run.streams.push_back(run.graph_stream.emplace(stream()));
 
     // Only the lease can replace a stream of the provider's that a failed capture has left unusable.
-    auto recording = owns_stream() ? lease_ : share<RunStream<Runtime>>(*std::move(probe));
-    run.graph = *id;
-    run.streams.push_back(run.graph_stream.emplace(stream()));
-    keep_first(run.failure, recording->begin_graph(key));
-    keep_first(run.failure, failure_of(key));
-    run.recording = std::move(recording);
-    if (run.failure.ok() && value_or(stream().is_capturing(), true)) return {};
-    Status status = end(run);
-    const Lock lock{mutex_};  // Nothing was recorded.
-    erase_if(new_graphs_, [](const NewGraph& graph) { return graph.thread == this_thread(); });
-    return status;
+    auto recording = owns_stream() ? lease_ : share<RunStream<Runtime>>(std::move(probe));
+    const Status begun = recording->begin_graph(key);
+    if (begun.ok() && Access::run(*recording).is_recording()) {
+      run.recording = std::move(recording);
+      return {};
+    }
+    warn_of(run.graph, failure_of(key));
+    return recording->end_run(Sync::no);
   }
 
-  /// Ends the run's recording, and launches the recorded work unless the run has failed.
+  /// Returns what OnRunEnd is to return for the run. See Note [Repeating a run].
   Status end(Entry& run) {
-    const GraphKey key{run.graph};
-    const auto recording = std::move(run.recording);
-    recording->fail(run.failure);
-    // The graph is listed as new before the cache has it, or else another thread could replay the graph in
-    // between.
-    recording->fail(without_throwing([&] {
-      const Lock lock{mutex_};
-      new_graphs_.push_back({run.graph});
-      return Status{};
-    }));
-    Status status = recording->end_run(Sync::no);
-    // Eager runs in place of the graph that was asked for would only hide the cause.
-    keep_first(status, failure_of(key));
-    if (recording == lease_) keep_first(status, follow_replaced_stream(run));
-    if (!status.ok()) release(run.graph);
+    const bool is_complete = run.failure.ok();
+    Status status = run.recording ? end_recording(run) : run.failure;
+    if (status.ok()) warn_of(run.graph, run.repeats);
+    // A request that fails eagerly too says nothing about the model.
+    if (!is_complete && !status.ok() && (run.is_refused || !run.repeats.ok())) release(run.graph);
     return status;
   }
 
@@ -147,6 +144,46 @@ class SessionGraphs {
     int runs_left = 8;  ///< The number of later runs of the session for which the graph may stay unconfirmed.
   };
 
+  /// A run that the host is about to repeat.
+  struct Repeat {
+    Status cause;
+    ThreadId thread = this_thread();
+  };
+
+  /// The caller holds the lock.
+  auto find_repeat() noexcept {
+    return std::find_if(repeats_.begin(), repeats_.end(),
+                        [](const Repeat& repeat) { return repeat.thread == this_thread(); });
+  }
+
+  void warn_of(int id, const Status& reason) const {
+    if (!reason.ok())
+      log_.warn("the model runs eagerly for gpu_graph_id " + signed_decimal(id) + ": " + reason.message());
+  }
+
+  /// Ends the run's recording, and launches the recorded work unless the run has failed.
+  Status end_recording(Entry& run) {
+    const auto recording = std::move(run.recording);
+    recording->fail(run.failure);
+    // The graph is listed as new before the cache has it, or else another thread could replay the graph in
+    // between.
+    recording->fail(without_throwing([&] {
+      const Lock lock{mutex_};
+      new_graphs_.push_back({run.graph});
+      return Status{};
+    }));
+    Status status = recording->end_run(Sync::no);
+    const bool repeats = !status.ok() && !run.is_refused && Access::run(*recording).take_repeatable();
+    if (recording == lease_) STREAMGUARD_TRY(follow_replaced_stream(run));
+    if (!repeats) {
+      if (!run.is_refused) warn_of(run.graph, failure_of(GraphKey{run.graph}));
+      return status;
+    }
+    const Lock lock{mutex_};
+    repeats_.push_back({std::move(status)});
+    return {};
+  }
+
   template <class T, class Matches>
   static bool erase_if(std::vector<T>& values, const Matches& matches) noexcept {
     const auto size = values.size();
@@ -174,7 +211,7 @@ class SessionGraphs {
 
   bool has_confirmed_graph(int id) {
     const Lock lock{mutex_};
-    return streams_.has_graph(GraphKey{id}) &&
+    return find_repeat() == repeats_.end() && streams_.has_graph(GraphKey{id}) &&
            std::none_of(new_graphs_.begin(), new_graphs_.end(),
                         [&](const NewGraph& graph) { return graph.id == id; });
   }
@@ -186,16 +223,6 @@ class SessionGraphs {
     std::vector<Stream> others = plugin_.streams.of_application(streams_.device());
     erase_if(others, [own = stream()](Stream other) { return other == own; });
     return others;
-  }
-
-  Result<int> read_id(const OrtRunOptions* run_options) const {
-    OptionMap text;
-    const char* id =
-        run_options ? plugin_.api.GetRunConfigEntry(run_options, RunOptions::graph_key) : nullptr;
-    if (id && *id != '\0') text.emplace(RunOptions::graph_key, id);
-    const auto parsed = RunOptions::parse(text);
-    if (!parsed) return parsed.error();
-    return parsed->graph_id;
   }
 
   Status follow_replaced_stream(Entry& run) {
@@ -212,6 +239,7 @@ class SessionGraphs {
   }
 
   Plugin<Runtime>& plugin_;
+  const Log<Runtime>& log_;
   const ProviderStreams<Runtime>& streams_;
   const std::shared_ptr<RunStream<Runtime>> lease_;
 
@@ -219,6 +247,7 @@ class SessionGraphs {
   Stream stream_;
   bool has_run_ = false;
   std::vector<NewGraph> new_graphs_;
+  std::vector<Repeat> repeats_;
   std::vector<ThreadId> replayers_;  ///< The threads between ReplayGraph and the end of that Run.
 };
 

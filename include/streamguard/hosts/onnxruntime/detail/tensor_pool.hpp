@@ -109,9 +109,10 @@ class TensorPools {
  public:
   /// Creates a pool that follows the recordings of `queue`.
   Result<SharedPool<Runtime>> create(const ReleaseQueue<Runtime>& queue, MemoryKind kind,
-                                     const ArenaOptions& options, const Session<Runtime>* session) {
-    auto pool =
-        MemoryPool<Runtime>::create(queue.device(), {kind, options.limit, options.release_threshold}, queue);
+                                     const ArenaOptions& options, const MemorySource& source,
+                                     const Session<Runtime>* session) {
+    auto pool = MemoryPool<Runtime>::create(
+        queue.device(), {kind, options.limit, options.release_threshold, false, source}, queue);
     if (!pool) return pool.error();
     auto made = share<TensorPool<Runtime>>(*std::move(pool), options, session);
     const std::lock_guard<std::mutex> lock{mutex_};

@@ -1,0 +1,6 @@
+// The layer, compiled once for both plugins.
+#include "probed.hpp"
+
+test::Probe* probe = nullptr;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+
+template class ort::Provider<Probed>;
