@@ -27,4 +27,5 @@ foreach(file IN LISTS files)
 endforeach()
 
 add_subdirectory(onnxruntime)
+add_subdirectory(migraphx)
 add_subdirectory(xla)

@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <chrono>
-#include <future>
 #include <vector>
 
+#include "hold.hpp"
 #include "migraphx_program.hpp"
 #include "replays.hpp"
 #include "support/onnx_model.hpp"
@@ -32,37 +31,6 @@ MigraphxProgram compile_perceptron(std::size_t batch) {
                              .node("d", "MatMul", {"c", "w2"})
                              .node("y", "Tanh", {"d"})
                              .bytes()};
-}
-
-/// Holds a stream until it is opened. A host that waits for the stream gets it back after a deadline.
-/// test::Gate would not do, since it is a kernel, and kernels only enter the list of launches here.
-class Hold {
- public:
-  explicit Hold(const Rig& rig) {
-    must(hipStreamWaitValue32(rig.stream.get(), word_.data(), 1, hipStreamWaitValueEq, ~0U));
-    opener_ = std::async(std::launch::async, [this, asked = ask_.get_future()] {
-      const bool in_time = asked.wait_for(std::chrono::seconds{20}) == std::future_status::ready;
-      __atomic_store_n(word_.data(), 1U, __ATOMIC_RELEASE);
-      return in_time;
-    });
-  }
-
-  /// Whether the stream was still held.
-  bool open() {
-    ask_.set_value();
-    return opener_.get();
-  }
-
- private:
-  Buffer<unsigned> word_{gpu.value()};
-  std::promise<void> ask_;
-  std::future<bool> opener_;
-};
-
-int current_device() {
-  int device = -1;
-  must(hipGetDevice(&device));
-  return device;
 }
 
 /// An application with a model on its own stream of GPU 1.
@@ -118,7 +86,7 @@ TEST_CASE("MIGraphX runs through a provider on its user's stream of GPU 1, from 
   }
   for (int round = 0; round < 3; ++round) {
     INFO("Without it, the run ends while the stream is held, and its work keeps its place on the stream");
-    Hold hold{application.rig};
+    Hold hold{application.rig.stream.get(), gpu.value()};
     application.run(provider, sg::Sync::no);
     CHECK(take_launches().empty());
     CHECK(hold.open());
