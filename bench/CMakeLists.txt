@@ -1,6 +1,7 @@
 # Not part of `all`: scripts/bench builds and runs it.
 set(STREAMGUARD_CCCL_ROOT "" CACHE PATH "A prefix with CCCL 3.2, as a peer in the CUDA benchmarks")
 set(STREAMGUARD_TORCH_ROOT "" CACHE PATH "PyTorch's package folder, as a peer in the CUDA benchmarks")
+set(STREAMGUARD_BENCH_HOST_ROOT "" CACHE PATH "A prefix with conda-forge's ONNX Runtime, for the benchmark of a plugin")
 
 file(GLOB sources CONFIGURE_DEPENDS *_bench.cpp)
 add_executable(bench EXCLUDE_FROM_ALL harness.cpp ${sources})
@@ -17,6 +18,29 @@ if(TARGET virtual_gpu)
   set_source_files_properties(check_cost.cpp PROPERTIES COMPILE_DEFINITIONS
     "VGPU_TEST_LAUNCHER=\"$<TARGET_FILE:streamguard::run>\";VGPU_TEST_WORKLOAD=\"$<TARGET_FILE:check_workload>\"")
   add_dependencies(bench virtual_gpu check_workload)
+endif()
+
+if(STREAMGUARD_BENCH_HOST_ROOT)
+  set(example "${PROJECT_SOURCE_DIR}/examples/onnxruntime")
+  set(tests "${PROJECT_SOURCE_DIR}/tests")
+  set(headers "${STREAMGUARD_BENCH_HOST_ROOT}/include/onnxruntime/core/session")
+  add_library(bench_ep MODULE EXCLUDE_FROM_ALL
+    "${tests}/hosts/onnxruntime/probed.cpp" "${tests}/hosts/onnxruntime/fusing_plugin.cpp")
+  streamguard_target_kernels(bench_ep "${example}/kernels.hip")
+  target_compile_options(bench_ep PRIVATE -O2)
+  target_include_directories(bench_ep PRIVATE "${example}" "${tests}")
+  target_include_directories(bench_ep SYSTEM PRIVATE "${headers}")
+  target_link_libraries(bench_ep PRIVATE streamguard::${STREAMGUARD_RUNTIME})
+  set_target_properties(bench_ep PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  if(STREAMGUARD_RUNTIME STREQUAL "cuda")
+    target_compile_definitions(bench_ep PRIVATE STREAMGUARD_TEST_CUDA ELEMENTWISE_CUDA)
+  endif()
+
+  target_sources(bench PRIVATE onnxruntime_cost.cpp)
+  target_compile_definitions(bench PRIVATE "FUSING_PLUGIN=\"$<TARGET_FILE:bench_ep>\"")
+  target_include_directories(bench SYSTEM PRIVATE "${headers}")
+  target_link_libraries(bench PRIVATE "${STREAMGUARD_BENCH_HOST_ROOT}/lib/libonnxruntime.so.1")
+  add_dependencies(bench bench_ep)
 endif()
 
 if(STREAMGUARD_RUNTIME STREQUAL "cuda" AND STREAMGUARD_CCCL_ROOT)
