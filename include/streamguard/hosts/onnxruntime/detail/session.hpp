@@ -79,7 +79,7 @@ class Session {
       run.user = user->stream();
     }
     if (graphs || has_node_graphs_) STREAMGUARD_TRY(read_graph_id(options, run.graph));
-    if (graphs) STREAMGUARD_TRY(graphs->begin(run));
+    if (has_graph_hooks && graphs) STREAMGUARD_TRY(graphs->begin(run));
     ScopeExit on_exception{[&] { discard(run); }};
     plugin->runs.add(run);
     on_exception.dismiss();
@@ -92,7 +92,7 @@ class Session {
     auto own = plugin->runs.take_own(this);
     if (own.empty()) return {Errc::invalid_state, "OnRunEnd came without an OnRunStart on this thread"};
     Entry& run = own.front();
-    if (graphs) run.failure = graphs->end(run);
+    if (has_graph_hooks && graphs) run.failure = graphs->end(run);
     if (sync == Sync::yes) {
       for (const Stream& stream : run.streams) keep_first(run.failure, stream.sync());
     }
@@ -157,6 +157,9 @@ class Session {
   }
 
  private:
+  /// Without them the code that records a run is left out, which is half of a plugin's.
+  static constexpr bool has_graph_hooks = ORT_API_VERSION >= 26;
+
   [[nodiscard]] const Gpu<Runtime>& gpu() const noexcept { return plugin->gpu(streams.device()); }
 
   Status create_pools(const OptionMap& text, Warnings& warnings) {
@@ -178,7 +181,7 @@ class Session {
     if (!options || !options->enabled) return options.error();
     has_node_graphs_ = compiles;
     if (compiles) return {};
-    if (ORT_API_VERSION < 26 || plugin->host_version < 26) {
+    if (!has_graph_hooks || plugin->host_version < 26) {
       warnings.emplace_back(
           "the model runs eagerly: graphs of whole runs need ONNX Runtime 1.26 or later, "
           "and a plugin that was built for it");
@@ -242,7 +245,7 @@ class Session {
   }
 
   void discard(Entry& run) noexcept {
-    if (!run.recording) return;
+    if (!has_graph_hooks || !run.recording) return;
     keep_first(run.failure, {Errc::invalid_state, "the host abandoned this run"});
     run.is_refused = true;
     // The host has given the caller its own error.
