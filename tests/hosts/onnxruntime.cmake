@@ -6,7 +6,10 @@ if(STREAMGUARD_RUNTIME STREQUAL "cuda")
   # The GPU may be on a machine that has ONNX Runtime only as a Python package.
   streamguard_add_run(onnxruntime_pytorch LABELS hosts
     COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/onnxruntime_pytorch.py" "$<TARGET_FILE:elementwise_ep>")
-  return()
+  if(NOT EXISTS "${STREAMGUARD_ONNXRUNTIME_ROOT}/lib")
+    return()
+  endif()
+  add_compile_definitions(STREAMGUARD_TEST_CUDA ELEMENTWISE_CUDA)
 endif()
 
 set(example "${PROJECT_SOURCE_DIR}/examples/onnxruntime")
@@ -18,7 +21,7 @@ set_target_properties(elementwise_kernels PROPERTIES CXX_VISIBILITY_PRESET hidde
 # add_test_plugin(<name> <source> <library>...)
 function(add_test_plugin name source)
   add_library(${name} MODULE "${source}")
-  target_link_libraries(${name} PRIVATE elementwise_kernels streamguard::hip ${ARGN})
+  target_link_libraries(${name} PRIVATE elementwise_kernels streamguard::${STREAMGUARD_RUNTIME} ${ARGN})
   set_target_properties(${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
@@ -34,7 +37,7 @@ endif()
 # These plugins are built once, against the newest headers, and every host loads them.
 add_library(probed_layer OBJECT onnxruntime/probed.cpp)
 target_include_directories(probed_layer PUBLIC "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(probed_layer PUBLIC elementwise_kernels streamguard::hip ${newest_headers})
+target_link_libraries(probed_layer PUBLIC elementwise_kernels streamguard::${STREAMGUARD_RUNTIME} ${newest_headers})
 set_target_properties(probed_layer PROPERTIES
   POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 add_test_plugin(compiling_ep onnxruntime/compiling_plugin.cpp probed_layer)

@@ -18,10 +18,12 @@ namespace test {
 inline constexpr bool is_cuda = true;
 using Function = CUfunction;
 using KernelNodeParams = cudaKernelNodeParams;
+using DeviceProperties = cudaDeviceProp;
 #else
 inline constexpr bool is_cuda = false;
 using Function = hipFunction_t;
 using KernelNodeParams = hipKernelNodeParams;
+using DeviceProperties = hipDeviceProp_t;
 #endif
 
 /// The streams that a device's recordings share to watch the null stream.

@@ -191,7 +191,7 @@ STREAMGUARD_ORT_EXPORT OrtStatus* CreateEpFactories(const char* registered_name,
   find_probe(registered_name);
   if (probe->stays_loaded && !ort::stay_loaded()) probe->reports.emplace_back("it cannot stay loaded");
   ort::PluginInfo info{"Fusing", "streamguard"};
-  info.config.graphs.capacity = 4;
+  info.max_programs = 4;
   info.aliases = {{"hip_graph_enable", "enable_graph_capture"}, {"branch", "fork"}};
   info.metadata = [](sg::DeviceId device) {
     return sg::OptionMap{{"name", "GPU " + std::to_string(device.value())}, {"device_id", "9"}};

@@ -97,6 +97,58 @@ GPU_TEST("The least recently used program goes, but only once its work is done")
     CHECK(io.result() == host.expected(gpu_model(), {ramp(1, io.x.size())}).values);
 }
 
+GPU_TEST("When a compiler runs out of memory, one program gives way, and a refused shape costs none") {
+  Host host{FUSING_PLUGIN};
+  int programs = 0;
+  host.probe.reached = [&](const std::string& place) {
+    if (place == "~program") --programs;
+    if (place == "compiler" && programs == 2) throw std::runtime_error{"the GPU is full"};
+    if (place == "compiler") ++programs;
+  };
+  Ort::Session session = host.session(gpu_model());
+  for (const std::size_t count : {1U, 2U, 3U, 4U, 1U})
+    CHECK(run(session, {ramp(1, count)}).values == host.expected(gpu_model(), {ramp(1, count)}).values);
+  CHECK(programs == 2);
+  const Visits visits{host};
+  CHECK_FAILS("only vectors", run(session, {{ramp(1, 6), {2, 3}}}));
+  CHECK(visits.count("~program") == 0);
+}
+
+GPU_TEST("A program in the application's graph takes none of the room, and goes once that is released") {
+  Host host{FUSING_PLUGIN};
+  const Visits visits{host};
+  const UserStream stream;
+  Ort::Session session = host.session(gpu_model(), stream.options());
+  for (std::size_t count = 1; count <= 6; ++count) {
+    Bound io{host, session, ramp(1, count)};
+    io.run();
+    capture_run(io, stream).run(stream.handle);
+  }
+  for (std::size_t i = 0; i < 8; ++i) run(session, {ramp(1, 100 + i % 4)});
+  CHECK(visits.count("compiler") == 10);
+  CHECK(visits.count("~program") == 0);
+  const char* const key = "ep.dynamic.release_captures";
+  const char* const value = "1";
+  session.SetEpDynamicOptions(&key, &value, 1);
+  for (int i = 0; i < 2; ++i) run(session, {ramp(1, 100)});
+  CHECK(visits.count("~program") == 6);
+}
+
+GPU_TEST("A model file with a function that the host inlines opens, and is right") {
+  Host host{FUSING_PLUGIN};
+  const Model model = Model{}.input("x", length).node("n", "Neg", {"x"}).node("y", "HardSwish", {"n"});
+  const auto path =
+      std::filesystem::temp_directory_path() / ("function" + std::to_string(getpid()) + ".onnx");
+  std::ofstream{path, std::ios::binary} << model.bytes();
+  Ort::SessionOptions settings;
+  settings.AppendExecutionProvider_V2(host.env, {host.device(0)}, Options{});
+  const Visits visits{host};
+  Ort::Session session{host.env, path.c_str(), settings};
+  std::filesystem::remove(path);
+  CHECK(visits.count("compile") == (ORT_API_VERSION < 25 ? 1 : 2));
+  CHECK(run(session, {ramp(1)}).values == host.expected(model, {ramp(1)}).values);
+}
+
 GPU_TEST("A shape that does not compile, and a malformed Compiler or Program, are named in the error") {
   Host host{FUSING_PLUGIN};
   Ort::Session session = host.session(relu_model());

@@ -11,7 +11,8 @@ GPU_TEST("Each fused node has one graph for each shape, also around a node on th
   for (const Options& options : {with_graphs(), with_graphs(stream.options({{"fork", "1"}}))}) {
     Ort::Session session = host.session(split_model(), options);
     std::list<Bound> requests;
-    for (const std::size_t count : {5U, 300U, 1000U}) requests.emplace_back(host, session, ramp(0, count));
+    for (const std::size_t count : {0U, 5U, 300U, 1000U})
+      requests.emplace_back(host, session, ramp(0, count));
     tap::Log log;
     for (int round = 0; round < 60; ++round) {
       if (round == 55) log.clear();

@@ -110,6 +110,67 @@ GPU_TEST("While a program is in the application's capture, no other run is swall
   CHECK(visits.count("compiler") == 8);
 }
 
+GPU_TEST("A program that has never run is refused in the application's capture, which goes on") {
+  Host host{FUSING_PLUGIN};
+  const UserStream stream;
+  for (const Model& model : {gpu_model(), gpu_model(length)}) {
+    Ort::Session session = host.session(model, stream.options());
+    Bound io{host, session, ramp(1)};
+    const Visits visits{host};
+    RawCapture capture{stream.handle};
+    CHECK_FAILS("has to run once before the application captures it", io.run(no_wait()));
+    capture.end();
+    CHECK(visits.count("compiler") + visits.count("program") == 0);
+    io.run();
+    io.clear();
+    capture_run(io, stream).run(stream.handle);
+    CHECK(io.result() == host.expected(model, {ramp(1)}).values);
+  }
+}
+
+GPU_TEST("A recording leaves alone what another thread queues on the user's stream") {
+  Host host{FUSING_PLUGIN};
+  const UserStream stream;
+  const Buffer<float> other{0, length};
+  Ort::Session session = host.session(gpu_model(), with_graphs(stream.options()));
+  Bound io{host, session, ramp(1)};
+  const auto feed = [&](auto) {
+    on_new_thread([&] { must(GPU(MemsetAsync)(other.data(), 0, other.bytes(), stream.handle)); });
+  };
+  const tap::Log log;
+  for (int i = 0; i < 200; ++i) {
+    const bool feeds = i < 4;
+    host.probe.in_program = feed;
+    if (!feeds) host.probe.in_program = nullptr;
+    other[0] = 1;
+    io.clear();
+    io.run();
+    REQUIRE(other[0] == (feeds ? 0 : 1));
+    REQUIRE(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  }
+  CHECK(log.count("GraphLaunch") > 100);
+  host.take_log();
+}
+
+GPU_TEST("No program is recorded while another session makes a kernel") {
+  Host host{FUSING_PLUGIN};
+  Ort::Session session = host.session(gpu_model(), with_graphs());
+  Bound io{host, session, ramp(1)};
+  const tap::Log log;
+  host.probe.reached = [&](const std::string& place) {
+    if (place != "kernel's maker") return;
+    on_new_thread([&] {
+      for (int i = 0; i < 6; ++i) io.run();
+    });
+  };
+  host.session(gpu_model(), {{"kernel", "1"}});
+  CHECK(log.count("StreamBeginCapture") == 0);
+  CHECK(io.result() == host.expected(gpu_model(), {ramp(1)}).values);
+  io.run();
+  CHECK(log.count("StreamBeginCapture") == 1);
+  host.probe.reached = nullptr;
+}
+
 GPU_TEST("One session compiles while another records") {
   Host host{FUSING_PLUGIN};
   Ort::Session recording = host.session(gpu_model(), with_graphs());

@@ -60,12 +60,12 @@ GPU_TEST("The plugin offers each GPU, and loading it creates nothing") {
 
     // The host's policies rank the GPUs by these.
     std::string address(32, '\0');
-    int integrated = -1;
-    REQUIRE(hipDeviceGetPCIBusId(address.data(), static_cast<int>(address.size()), i) == hipSuccess);
-    REQUIRE(hipDeviceGetAttribute(&integrated, hipDeviceAttributeIntegrated, i) == hipSuccess);
+    DeviceProperties properties{};
+    REQUIRE(GPU(DeviceGetPCIBusId)(address.data(), static_cast<int>(address.size()), i) == GPU(Success));
+    REQUIRE(GPU(GetDeviceProperties)(&properties, i) == GPU(Success));
     auto hardware = host.device(i).Device().Metadata().GetKeyValuePairs();
     CHECK(hardware["pci_bus_id"] == address.substr(0, address.find('\0')));
-    CHECK(hardware["Discrete"] == (integrated != 0 ? "0" : "1"));
+    CHECK(hardware["Discrete"] == (properties.integrated != 0 ? "0" : "1"));
   }
   CHECK(log.creations() == 0);
 }

@@ -23,7 +23,7 @@ class CompilingProvider : public Provider<R> {
   virtual bool claims(const OrtNode* node) = 0;
 
   /// Returns the Compiler of a subgraph, whose constants are not among its inputs. `subgraph` is valid only
-  /// during this call. The Compiler is called once for each set of input shapes: at once if the model fixes
+  /// during this call. The Compiler is called for each new set of input shapes: at once if the model fixes
   /// them, and otherwise in the first run that has them.
   virtual Result<Compiler> compile(const OrtGraph* subgraph) = 0;
 

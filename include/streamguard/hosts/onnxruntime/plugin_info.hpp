@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -24,6 +25,8 @@ struct PluginInfo {
   std::function<OptionMap(DeviceId)> metadata{};
   /// The source of all device memory, which by default is the runtime. A session's options may name another.
   MemorySource memory{};
+  /// The most Programs that a fused node keeps, beside those in the application's graphs. It is at least 1.
+  std::size_t max_programs = 16;
 };
 
 }  // namespace ort

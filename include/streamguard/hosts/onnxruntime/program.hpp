@@ -21,8 +21,9 @@ using Addresses = std::vector<void*>;
 template <class Runtime>
 struct Program {
   Shapes outputs{};  ///< The shapes that the outputs have with these inputs.
-  /// Queues the work on the stream, and writes all of each output. Once two recordings of it were equal, a
-  /// graph may take its place, so from then on the work has to depend on the arguments alone.
+  /// Queues the work on the stream, which may be another in each call, and writes all of each output. Once
+  /// two recordings of it were equal, a graph may take its place, so from then on the work has to depend on
+  /// the arguments alone.
   std::function<Status(BorrowedStream<Runtime> stream, const Addresses& inputs, const Addresses& outputs)>
       run{};
   Hazards accept{};  ///< The hazards that are no reason to keep this program eager.

@@ -1,21 +1,17 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <iterator>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "streamguard/hosts/onnxruntime/detail/model.hpp"
+#include "streamguard/hosts/onnxruntime/detail/program_cache.hpp"
 #include "streamguard/hosts/onnxruntime/detail/program_order.hpp"
-#include "streamguard/hosts/onnxruntime/detail/program_runner.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail::plugin {
@@ -31,8 +27,6 @@ struct Programs {
   std::mutex mutex;
   ProgramOrder<Runtime> order;
   PoolBuffer<Runtime> staging;
-  /// The evicted programs. The release queue has a share of each until its work is done.
-  std::vector<std::shared_ptr<const void>> retired;
 };
 
 /// An OrtNodeComputeInfo that keeps a Program for each set of input shapes.
@@ -77,30 +71,31 @@ class FusedNode : public OrtNodeComputeInfo {
  private:
   using Stream = BorrowedStream<Runtime>;
 
-  struct Compiled {
-    ort::Shapes inputs;
-    ProgramRunner<Runtime> runner;
-    bool in_applications_graph = false;
-  };
-
   Status run(OrtKernelContext* context, Stream stream) {
     STREAMGUARD_TRY(read_inputs(context));
-    const auto known = std::find_if(compiled_.begin(), compiled_.end(),
-                                    [&](const Compiled& each) { return each.inputs == shapes_; });
-    if (known == compiled_.end()) {
-      STREAMGUARD_TRY(compile());
-    } else {
-      compiled_.splice(compiled_.begin(), compiled_, known);
+    auto* entry = cache_.find(shapes_);
+    if (!entry || !entry->has_run) STREAMGUARD_TRY(refuse_capture(stream));
+    if (!entry) {
+      STREAMGUARD_TRY(compile_making_room());
+      entry = cache_.find(shapes_);
     }
-    Compiled& compiled = compiled_.front();
-    STREAMGUARD_TRY(allocate_outputs(context, compiled.runner.program()->outputs));
+    STREAMGUARD_TRY(allocate_outputs(context, entry->runner.program()->outputs));
     return programs_.order.run(ref(stream), [&](bool capturing) {
-      compiled.in_applications_graph = compiled.in_applications_graph || capturing;
-      if (!capturing) STREAMGUARD_TRY(evict(stream));
-      return !capturing && session_.wants_node_graphs()
-                 ? compiled.runner.run(stream, tensors_, programs_.staging)
-                 : compiled.runner.run_eagerly(stream, tensors_);
+      if (capturing) entry->captured_in = session_.capture_era.load();
+      if (!capturing) STREAMGUARD_TRY(cache_.evict(stream));
+      STREAMGUARD_TRY(!capturing && session_.wants_node_graphs()
+                          ? entry->runner.run(stream, tensors_, programs_.staging)
+                          : entry->runner.run_eagerly(stream, tensors_));
+      entry->has_run = true;
+      return Status{};
     });
+  }
+
+  /// A compiler, and a library's first call, break a capture, and may leave that library broken too.
+  STREAMGUARD_COLD Status refuse_capture(Stream stream) const {
+    STREAMGUARD_TRY_ASSIGN(const bool capturing, stream.is_capturing());
+    if (!capturing) return {};
+    return {Errc::stream_capturing, describe() + " has to run once before the application captures it"};
   }
 
   Status read_inputs(OrtKernelContext* context) {
@@ -131,7 +126,16 @@ class FusedNode : public OrtNodeComputeInfo {
     return address || tensor.bytes == 0 ? Status{} : Status{Errc::out_of_memory, "a tensor has no memory"};
   }
 
-  /// Puts a new Program for `shapes_` at the front.
+  /// Nothing but its text tells a library's lack of memory from its other errors. So after either one another
+  /// program makes room, and the compiler gets a second try.
+  STREAMGUARD_COLD Status compile_making_room() {
+    Status status = compile();
+    if (status.code() != Errc::out_of_memory && status.code() != Errc::runtime_error) return status;
+    STREAMGUARD_TRY_ASSIGN(const bool gave_way, cache_.give_way());
+    return gave_way ? compile() : status;
+  }
+
+  /// Adds a Program for `shapes_` to the cache.
   STREAMGUARD_COLD Status compile() {
     const std::string name = describe();
     const std::shared_lock<std::shared_mutex> no_recording{session_.plugin->recording};
@@ -144,7 +148,7 @@ class FusedNode : public OrtNodeComputeInfo {
     keep_first(status, Runtime::take_last_error());
     if (status.ok()) status = wait_for_uploads();
     if (!status.ok()) return {status.code(), "compiling " + name + ": " + status.text(), status.native()};
-    compiled_.push_front({shapes_, {session_, name, std::move(program)}});
+    cache_.add(shapes_, name, std::move(program));
     return {};
   }
 
@@ -174,35 +178,14 @@ class FusedNode : public OrtNodeComputeInfo {
     return text;
   }
 
-  /// Drops the least recently used Program beyond the capacity. The stream follows all of that one's work.
-  Status evict(Stream stream) {
-    auto& retired = programs_.retired;
-    const auto is_done = [](const auto& program) { return program.use_count() == 1; };
-    if (!retired.empty()) {
-      STREAMGUARD_TRY(relaxed<Runtime>([&] {
-        retired.erase(std::remove_if(retired.begin(), retired.end(), is_done), retired.end());
-        return Status{};
-      }));
-    }
-    if (compiled_.size() <= session_.plugin->info.config.graphs.capacity) return {};
-    auto oldest = std::prev(compiled_.end());
-    while (oldest != compiled_.begin() && oldest->in_applications_graph) --oldest;
-    if (oldest == compiled_.begin()) return {};
-    make_room(retired);
-    STREAMGUARD_TRY(session_.streams.release_queue().release_after(stream, oldest->runner.program()));
-    retired.push_back(oldest->runner.program());
-    compiled_.erase(oldest);
-    return {};
-  }
-
   Programs<Runtime>& programs_;
   Session<Runtime>& session_ = programs_.session;
   const OrtApi& api_ = session_.plugin->api;
   const ort::Compiler<Runtime> compiler_;
   std::string name_;
   std::size_t output_count_ = 0;
-  std::list<Compiled> compiled_;  ///< The most recently used comes first.
-  ort::Shapes shapes_;            ///< The input shapes of the latest run.
+  ProgramCache<Runtime> cache_{session_};
+  ort::Shapes shapes_;  ///< The input shapes of the latest run.
   Tensors tensors_;
 };
 

@@ -42,6 +42,7 @@ class Fusion {
   Status compile(const OrtGraph* const* graphs, const OrtNode* const* fused, std::size_t count,
                  OrtNodeComputeInfo** made) noexcept {
     STREAMGUARD_TRY(failure_);
+    has_compiled_ = true;
     return call_on<Runtime>(device(), [&] {
       for (std::size_t i = 0; i < count; ++i) {
         std::shared_lock<std::shared_mutex> no_recording{plugin().recording};
@@ -60,9 +61,11 @@ class Fusion {
   void release(OrtNodeComputeInfo* const* nodes, std::size_t count) noexcept {
     report<Runtime>(plugin().gpu(device()).wait_for_all_work());
     report<Runtime>(clean_up_on<Runtime>(device(), [&] {
+      const auto& queue = programs_.session.streams.release_queue();
+      Status status = queue.drain();  // An evicted Program goes before its Compiler.
       for (std::size_t i = 0; i < count; ++i) delete static_cast<FusedNode<Runtime>*>(nodes[i]);
-      programs_.retired.clear();
-      return programs_.session.streams.release_queue().drain();
+      keep_first(status, queue.drain());
+      return status;
     }));
   }
 
@@ -70,22 +73,25 @@ class Fusion {
   [[nodiscard]] Plugin<Runtime>& plugin() const noexcept { return *programs_.session.plugin; }
   [[nodiscard]] DeviceId device() const noexcept { return programs_.session.streams.device(); }
 
-  /// Before 1.25 the host gives the same names to the fused nodes of all of a model's graphs, and then
-  /// refuses the model.
+  /// Before 1.25 the host numbers the fused nodes anew in each GetCapability, and then refuses the model for
+  /// their equal names. It asks for each nested graph, and again once it has inlined a function's nodes.
   Result<bool> can_fuse_in(const OrtGraph* graph) {
     if (plugin().host_version >= 25) return true;
     const OrtNode* parent = nullptr;
     STREAMGUARD_TRY(from_ort(plugin().api, plugin().api.Graph_GetParentNode(graph, &parent)));
-    if (parent && !std::exchange(has_warned_, true))
+    if (!parent && !has_compiled_) return true;
+    if (!std::exchange(has_warned_, true)) {
       programs_.session.log.warn(
-          "nodes inside an If, a Loop or a Scan are compiled only from ONNX Runtime 1.25 on");
-    return !parent;
+          "nodes inside an If, a Loop, a Scan or a function are compiled only from ONNX Runtime 1.25 on");
+    }
+    return false;
   }
 
   Programs<Runtime> programs_;
   const Partition::Claims claims_;
   const Compile compile_;
   Status failure_;
+  bool has_compiled_ = false;
   bool has_warned_ = false;
 };
 

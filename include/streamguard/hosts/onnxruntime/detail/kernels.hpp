@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <shared_mutex>
 #include <utility>
 
 #include "streamguard/hosts/onnxruntime/detail/data_transfer.hpp"
@@ -72,6 +73,7 @@ class Kernels {
                                         OrtKernelImpl** made) noexcept {
     const Maker& maker = *static_cast<const Maker*>(state);
     std::unique_ptr<Kernel> kernel;
+    const std::shared_lock<std::shared_mutex> no_recording{maker.session.plugin->recording};
     const Status status = call_on<Runtime>(maker.session.streams.device(), [&] {
       STREAMGUARD_TRY_ASSIGN(Function function, maker.make(info));
       kernel = std::make_unique<Kernel>(maker.session, std::move(function));

@@ -66,8 +66,8 @@ class Plugin {
   TensorPools<Runtime> pools;
   OpenRuns<Runtime> runs;
   /// While any stream is recorded, HIP refuses every thread's blocking copies, which a compiler or a
-  /// library's first call makes. So a program is recorded with this lock, and other calls of the author's
-  /// code share it.
+  /// library's first call makes. So a program is recorded with this lock. `setup`, compiling, making a
+  /// kernel and a program's eager run share it.
   std::shared_mutex recording;
 
   /// Fills `gpus` and creates nothing in the runtime. On a machine with no driver or no GPU the list stays

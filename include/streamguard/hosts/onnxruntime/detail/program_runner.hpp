@@ -43,6 +43,10 @@ class ProgramRunner {
 
   /// Launches the graph, or else takes the next step towards one. See Note [Staging].
   Status run(Stream stream, const Tensors& tensors, PoolBuffer<Runtime>& staging) {
+    const auto is_empty = [](const Tensor& tensor) { return tensor.bytes == 0; };
+    if (std::all_of(tensors.all.begin() + static_cast<std::ptrdiff_t>(tensors.inputs), tensors.all.end(),
+                    is_empty))
+      return run_eagerly(stream, tensors);  // There is no work to record.
     if (!gave_up_) plan_.note(tensors.all);
     if (gave_up_ || plan_.is_slower() || rest_ > 0) {
       rest_ -= rest_ > 0 ? 1 : 0;
@@ -108,11 +112,9 @@ class ProgramRunner {
   }
 
   STREAMGUARD_COLD Status create_cache() {
-    const ProviderConfig& config = session_.plugin->info.config;
-    GraphCacheOptions options = config.graphs;
+    GraphCacheOptions options = session_.plugin->info.config.graphs;
     // A library that prepares itself inside a capture may stay broken.
     options.warmups = (std::max)(options.warmups, std::size_t{1});
-    options.exclusive_streams = options.exclusive_streams && config.exclusive_streams;
     options.checks.order_memory = false;  // The ProgramOrder does that.
     for (bool Hazards::*hazard : {&Hazards::pageable_memory, &Hazards::partial_blocks, &Hazards::allocations,
                                   &Hazards::other_devices, &Hazards::unknown_copies, &Hazards::escaped_work})
@@ -152,7 +154,8 @@ class ProgramRunner {
     if (!alone) return eager(stream);  // The next run takes another turn.
     replayed = false;
     const auto recorded = [&](Stream on) { return call(on, placed_); };
-    return turn->run(BodyRef<Runtime>{recorded}, cache_->options.exclusive_streams);
+    // The application's other threads may be using the run's stream, so a private one is recorded.
+    return turn->run(BodyRef<Runtime>{recorded}, false);
   }
 
   /// A run that fails may have been given bad input, so only the cache's last word counts then.

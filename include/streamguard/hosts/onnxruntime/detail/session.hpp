@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -57,6 +58,7 @@ class Session {
   SharedPool<Runtime> pinned_memory;
   std::optional<SessionGraphs<Runtime>> graphs;  ///< The graphs of whole runs, which the host replays.
   std::atomic<bool> has_stream_locals{false};
+  std::atomic<std::size_t> capture_era{0};  ///< It rises when the application releases its captures.
 
   [[nodiscard]] bool has_user_stream() const noexcept { return streams.options().has_user_compute_stream(); }
 
@@ -222,6 +224,7 @@ class Session {
   /// not be launched again, but may still be running.
   Status release_captures() {
     STREAMGUARD_TRY(gpu().wait_for_all_work());
+    ++capture_era;
     return plugin->pools.for_each([&](TensorPool<Runtime>& memory) {
       memory.release_captures(this);
       return Status{};
