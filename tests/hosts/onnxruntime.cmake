@@ -6,7 +6,7 @@ if(STREAMGUARD_RUNTIME STREQUAL "cuda")
   # The GPU may be on a machine that has ONNX Runtime only as a Python package.
   streamguard_add_run(onnxruntime_pytorch LABELS hosts
     COMMAND python3 "${CMAKE_CURRENT_SOURCE_DIR}/onnxruntime_pytorch.py" "$<TARGET_FILE:elementwise_ep>")
-  if(NOT EXISTS "${STREAMGUARD_ONNXRUNTIME_ROOT}/lib")
+  if(NOT EXISTS "${STREAMGUARD_ONNXRUNTIME_ROOT}/lib/libonnxruntime.so")
     return()
   endif()
   add_compile_definitions(STREAMGUARD_TEST_CUDA ELEMENTWISE_CUDA)
@@ -49,7 +49,8 @@ function(add_onnxruntime_test suffix library_folder)
   set(sources captures compiling errors fusing graphs hooks memory node_graphs programs results shipping staging_plan
     streams user_code)
   list(TRANSFORM sources REPLACE ".+" "onnxruntime/\\0_test.cpp")
-  streamguard_add_test(${test} LABELS hosts SOURCES ${sources}
+  # CUDA would otherwise load a plugin's kernel at its first launch, and wait there for a stream that a test holds.
+  streamguard_add_test(${test} LABELS hosts SOURCES ${sources} ENVIRONMENT CUDA_MODULE_LOADING=EAGER
     LIBRARIES onnxruntime${suffix}_headers onnxruntime ${CMAKE_DL_LIBS})
   target_link_directories(${test} PRIVATE "${library_folder}")
   target_compile_definitions(${test} PRIVATE

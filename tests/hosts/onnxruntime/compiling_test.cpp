@@ -34,7 +34,7 @@ GPU_TEST("A provider sees all of the session's options, and logs to that session
 }
 
 GPU_TEST("A plugin's memory bears its runtime's vendor id, unless it names another") {
-  CHECK(Host{}.memory(0).GetVendorId() == 0x1002);
+  CHECK(Host{}.memory(0).GetVendorId() == (is_cuda ? 0x10DE : 0x1002));
   CHECK(Host{COMPILING_PLUGIN}.memory(0).GetVendorId() == 0x1234);
 }
 

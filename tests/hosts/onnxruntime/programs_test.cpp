@@ -27,8 +27,8 @@ GPU_TEST("A run on another stream follows the program's earlier work, eager or r
     const tap::Log log;
     io.run(elsewhere);
     CHECK(log.count("GraphLaunch") == (options.empty() ? 0 : 1));
-    // A graph also follows its own last launch.
-    CHECK(log.count(mark_follow, other_handle) == (options.empty() ? 1 : 2));
+    // On HIP a graph also follows its own last launch.
+    CHECK(log.count(mark_follow, other_handle) == (options.empty() || is_cuda ? 1 : 2));
     CHECK(log.host_waits() == 0);
     CHECK(io.result() == untouched);
     gate.open();
