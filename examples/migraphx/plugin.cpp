@@ -7,15 +7,14 @@
 #include <map>
 #include <migraphx/migraphx.hpp>
 #include <stdexcept>
-#include <streamguard/hip.hpp>
-#include <streamguard/hosts/onnxruntime.hpp>
+#include <streamguard/hip_stream.hpp>
+#include <streamguard/hosts/onnxruntime_declarations.hpp>  // layer.cpp compiles what this declares
 
 #include "onnx_writer.hpp"
 
 namespace sg = streamguard::hip;
 namespace ort = streamguard::ort;
-
-extern template class ort::Provider<sg::Runtime>;  // in layer.cpp
+using streamguard::OptionMap;
 
 namespace {
 
@@ -77,7 +76,7 @@ class MigraphxProvider : public ort::CompilingProvider<sg::Runtime> {
  public:
   /// With `assume_whole_blocks=1` the application vouches that no kernel ends in a partial block, at any of
   /// the shapes that it runs. HIP 6 drops such a block from a graph, so its runs are otherwise eager.
-  sg::Status setup(const sg::OptionMap& options) {
+  sg::Status setup(const OptionMap& options) {
     use_host(api());
     const auto option = options.find("assume_whole_blocks");
     whole_blocks_ = option != options.end() && option->second == "1";
@@ -110,7 +109,7 @@ ort::PluginInfo describe_plugin() {
   info.metadata = [](sg::DeviceId device) {
     hipDeviceProp_t properties{};
     const bool known = hipGetDeviceProperties(&properties, device.value()) == hipSuccess;
-    return known ? sg::OptionMap{{"arch", properties.gcnArchName}} : sg::OptionMap{};
+    return known ? OptionMap{{"arch", properties.gcnArchName}} : OptionMap{};
   };
   return info;
 }

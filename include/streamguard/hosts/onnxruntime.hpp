@@ -3,8 +3,5 @@
 // The streams, memory and run hooks of a plugin execution provider for ONNX Runtime 1.24 or later. This
 // header needs the folder of <onnxruntime_c_api.h> on the include path, and links nothing of ONNX Runtime.
 
-#include "streamguard/hosts/onnxruntime/compiling_provider.hpp"
-#include "streamguard/hosts/onnxruntime/factory.hpp"
-#include "streamguard/hosts/onnxruntime/provider.hpp"
-#include "streamguard/hosts/onnxruntime/status.hpp"
-#include "streamguard/hosts/onnxruntime/stay_loaded.hpp"
+#include "streamguard/hosts/onnxruntime/detail/provider_members.hpp"
+#include "streamguard/hosts/onnxruntime_declarations.hpp"

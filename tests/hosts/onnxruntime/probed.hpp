@@ -1,7 +1,7 @@
 // The plugins' side of the Probe.
 #pragma once
 
-#include <streamguard/hosts/onnxruntime.hpp>
+#include <streamguard/hosts/onnxruntime_declarations.hpp>
 
 #if defined(STREAMGUARD_TEST_CUDA)
 #include <streamguard/cuda.hpp>
@@ -36,5 +36,3 @@ struct Probed : Vendor {
 };
 
 using Stream = sg::BorrowedStream<Probed>;
-
-extern template class ort::Provider<Probed>;

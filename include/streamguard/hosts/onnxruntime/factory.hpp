@@ -4,7 +4,6 @@
 #include <type_traits>
 
 #include "streamguard/hosts/onnxruntime/compiling_provider.hpp"
-#include "streamguard/hosts/onnxruntime/detail/factory.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {

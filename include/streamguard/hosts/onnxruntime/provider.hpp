@@ -7,19 +7,42 @@
 #include <type_traits>
 #include <utility>
 
-#include "streamguard/hosts/onnxruntime/detail/fusion.hpp"
-#include "streamguard/hosts/onnxruntime/detail/kernels.hpp"
-#include "streamguard/hosts/onnxruntime/detail/own_hooks.hpp"
+#include "streamguard/graph/detail/body.hpp"
 #include "streamguard/hosts/onnxruntime/detail/provider_class.hpp"
-#include "streamguard/hosts/onnxruntime/detail/session_hooks.hpp"
-#include "streamguard/stream/stream_local.hpp"
+#include "streamguard/hosts/onnxruntime/program.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
-namespace ort {
 
 // Note [Compiling the layer once]
-// All of the plugin's code hangs on the members of Provider that are defined outside the class. They are not
-// inline, so after `extern template class ort::Provider<Runtime>;` a file compiles none of it.
+// All of the plugin's code hangs on the members of Provider that detail/provider_members.hpp defines. A file
+// that includes only <streamguard/hosts/onnxruntime_declarations.hpp> neither reads nor compiles any of it.
+
+/// @cond
+template <class Runtime>
+class MemoryPool;
+template <class Runtime>
+class ProviderStreams;
+template <class Runtime, class T>
+class StreamLocal;
+
+namespace detail {
+template <class Runtime>
+class BodyRef;
+}
+
+namespace detail::plugin {
+template <class Runtime>
+class Fusion;
+template <class Runtime>
+class Kernels;
+template <class Runtime>
+class OwnHooks;
+template <class Runtime>
+class Session;
+}  // namespace detail::plugin
+/// @endcond
+
+namespace ort {
 
 /// The base of a plugin's OrtEp, of which each session has one. The base fills in the hooks for streams,
 /// memory, runs and graphs, and claims the nodes that `kernels()` has kernels for. A derived class is
@@ -41,36 +64,34 @@ class Provider : public OrtEp {
   Status setup(const OptionMap& /*options*/) { return {}; }
 
   /// The host's functions. Call none that is newer than `host_version()`.
-  [[nodiscard]] const OrtApi& api() const noexcept { return session_->plugin->api; }
+  [[nodiscard]] const OrtApi& api() const noexcept;
 
   /// The host's minor version, such as the 24 of 1.24.2.
-  [[nodiscard]] int host_version() const noexcept { return session_->plugin->host_version; }
+  [[nodiscard]] int host_version() const noexcept;
 
   /// The session's streams and graphs.
-  [[nodiscard]] const ProviderStreams<Runtime>& streams() const noexcept { return session_->streams; }
+  [[nodiscard]] const ProviderStreams<Runtime>& streams() const noexcept;
 
   /// The session's device memory, which the `arena.*` options govern. Use it for a kernel's scratch memory.
-  [[nodiscard]] const MemoryPool<Runtime>& pool() const noexcept { return session_->device_memory->pool; }
+  [[nodiscard]] const MemoryPool<Runtime>& pool() const noexcept;
 
   /// The session's pinned memory.
-  [[nodiscard]] const MemoryPool<Runtime>& pinned_pool() const noexcept {
-    return session_->pinned_memory->pool;
-  }
+  [[nodiscard]] const MemoryPool<Runtime>& pinned_pool() const noexcept;
 
   /// Creates state for each of the session's streams and graphs; see StreamLocal::create. Call it in `setup`.
   /// The device's work is then finished before the derived class is destroyed. A graph's value outlives that
   /// class.
   template <class T, class Make>
   Result<StreamLocal<Runtime, T>> make_stream_local(Make make) const {
-    session_->has_stream_locals = true;
+    note_stream_local();
     return StreamLocal<Runtime, T>::create(streams().device(), std::move(make), streams().release_queue());
   }
 
   /// The session's logger.
-  [[nodiscard]] const OrtLogger* logger() const noexcept { return session_->log.logger; }
+  [[nodiscard]] const OrtLogger* logger() const noexcept;
 
   /// Writes a warning to the session's log.
-  void warn(const std::string& text) const { session_->log.warn(text); }
+  void warn(const std::string& text) const;
 
   /// All of the session's configuration entries, under their full names.
   [[nodiscard]] const OptionMap& session_options() const noexcept { return session_options_; }
@@ -78,7 +99,7 @@ class Provider : public OrtEp {
   /// The provider's kernel registry, which starts with the kernels that copy between this provider's nodes
   /// and the CPU's. The host itself calls what is added here directly, so put such hooks inside `guarded` or
   /// `compute`.
-  [[nodiscard]] OrtKernelRegistry* kernels() const noexcept { return kernels_->registry(); }
+  [[nodiscard]] OrtKernelRegistry* kernels() const noexcept;
 
   /// Adds a kernel to the registry. Call it in `setup`. `make` is called for each node that the definition
   /// matches. It, and the destructor of what it returns, are called as the work of `guarded` is.
@@ -110,13 +131,15 @@ class Provider : public OrtEp {
   ~Provider();
 
   /// @cond
-  using Fusion = detail::plugin::Fusion<R>;
-  void compile_with(detail::plugin::Partition::Claims claims, typename Fusion::Compile compile) noexcept;
+  void compile_with(std::function<bool(const OrtNode*)> claims,
+                    std::function<Result<Compiler<R>>(const OrtGraph*)> compile) noexcept;
   /// @endcond
 
  private:
   friend class detail::plugin::Factory<R>;
   friend struct detail::plugin::ProviderClass<R>;
+  using Fusion = detail::plugin::Fusion<R>;
+  using SharedSession = std::shared_ptr<detail::plugin::Session<R>>;
 
   static OrtStatus* open_factory(const detail::plugin::ProviderClass<R>& provided, PluginInfo& info,
                                  const OrtApiBase& host, const OrtLogger* logger, OrtEpFactory** made,
@@ -124,127 +147,30 @@ class Provider : public OrtEp {
   static void close_factory(OrtEpFactory* factory) noexcept;
 
   static const Provider& self(const OrtEp* base) noexcept { return *static_cast<const Provider*>(base); }
-  static const detail::plugin::SharedSession<R>& session_of(const OrtEp* base) noexcept {
-    return self(base).session_;
-  }
+  static const SharedSession& session_of(const OrtEp* base) noexcept { return self(base).session_; }
   static const detail::plugin::OwnHooks<R>& own_hooks_of(const OrtEp* base) noexcept {
-    return self(base).own_hooks_;
+    return *self(base).own_hooks_;
   }
 
-  Status open(detail::plugin::SharedSession<R> session, OptionMap options,
-              const std::function<Status()>& set_up);
+  Status open(SharedSession session, OptionMap options, const std::function<Status()>& set_up);
+  void note_stream_local() const noexcept;
   void set_hooks(OrtEp& hooks) const noexcept;
   OrtStatus* compute_on_stream(const OrtKernelContext* context,
                                const std::function<Status(BorrowedStream<R>)>& body) const;
   OrtStatus* compute_in_recording(const OrtKernelContext* context, detail::BodyRef<R> body) const;
 
-  detail::plugin::SharedSession<R> session_;
+  SharedSession session_;
   std::unique_ptr<detail::plugin::Kernels<R>> kernels_;
-  detail::plugin::OwnHooks<R> own_hooks_;
+  std::unique_ptr<detail::plugin::OwnHooks<R>> own_hooks_;
   OptionMap session_options_;
 
   // Only `compile_with` names the code for fused nodes. See Note [Pay for what is used].
-  detail::plugin::Partition::Claims claims_;
-  typename Fusion::Compile compile_;
+  std::function<bool(const OrtNode*)> claims_;
+  std::function<Result<Compiler<R>>(const OrtGraph*)> compile_;
   std::shared_ptr<Fusion> fusion_;
   std::shared_ptr<Fusion> (*make_fusion_)(Provider&) = nullptr;
   OrtEp fusion_hooks_{};
 };
-
-/// @cond
-template <class R>
-Provider<R>::Provider() noexcept : OrtEp{} {}
-
-template <class R>
-Provider<R>::~Provider() {
-  fusion_.reset();
-  kernels_.reset();
-  if (session_) detail::report<R>(detail::without_throwing([&] { return session_->close(); }));
-}
-
-template <class R>
-Status Provider<R>::add_kernel(const OrtKernelDef* definition,
-                               std::function<Result<KernelFunction>(const OrtKernelInfo*)> make) {
-  return kernels_->add(definition, std::move(make));
-}
-
-template <class R>
-OrtStatus* Provider<R>::guarded(const std::function<Status()>& work) const noexcept {
-  return to_ort(api(), detail::plugin::call_on<R>(streams().device(), work));
-}
-
-template <class R>
-OrtStatus* Provider<R>::compute_on_stream(const OrtKernelContext* context,
-                                          const std::function<Status(BorrowedStream<R>)>& body) const {
-  return to_ort(api(), session_->compute(context, body));
-}
-
-template <class R>
-OrtStatus* Provider<R>::compute_in_recording(const OrtKernelContext* context, detail::BodyRef<R> body) const {
-  return to_ort(api(), session_->compute(context, body));
-}
-
-template <class R>
-void Provider<R>::compile_with(detail::plugin::Partition::Claims claims,
-                               typename Fusion::Compile compile) noexcept {
-  claims_ = std::move(claims);
-  compile_ = std::move(compile);
-  make_fusion_ = [](Provider& provider) {
-    return detail::share<Fusion>(*provider.session_, std::move(provider.claims_),
-                                 std::move(provider.compile_));
-  };
-  fusion_hooks_.GetCapability = [](OrtEp* base, const OrtGraph* graph,
-                                   OrtEpGraphSupportInfo* support) noexcept {
-    return to_ort(self(base).api(), self(base).fusion_->claim(graph, support));
-  };
-  fusion_hooks_.Compile = [](OrtEp* base, const OrtGraph** graphs, const OrtNode** fused, std::size_t count,
-                             OrtNodeComputeInfo** made, OrtNode** /*contexts*/) noexcept {
-    return to_ort(self(base).api(), self(base).fusion_->compile(graphs, fused, count, made));
-  };
-  fusion_hooks_.ReleaseNodeComputeInfos = [](OrtEp* base, OrtNodeComputeInfo** nodes,
-                                             std::size_t count) noexcept {
-    self(base).fusion_->release(nodes, count);
-  };
-}
-
-template <class R>
-void Provider<R>::set_hooks(OrtEp& hooks) const noexcept {
-  hooks.ort_version_supported = ORT_API_VERSION;
-  detail::plugin::SessionHooks<R, &session_of>::set(hooks, *session_);
-  hooks.GetKernelRegistry = [](OrtEp* base, const OrtKernelRegistry** registry) noexcept -> OrtStatus* {
-    *registry = self(base).kernels();
-    return nullptr;
-  };
-  if (fusion_) {
-    hooks.GetCapability = fusion_hooks_.GetCapability;
-    hooks.Compile = fusion_hooks_.Compile;
-    hooks.ReleaseNodeComputeInfos = fusion_hooks_.ReleaseNodeComputeInfos;
-  }
-  if (hooks.GetCapability) return;
-  hooks.GetCapability = [](OrtEp* base, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
-    const auto& plugin = *session_of(base)->plugin;
-    return detail::plugin::answer(plugin.api, [&] {
-      return detail::plugin::Partition{plugin.api, plugin.info.name, {}, support}.divide(graph);
-    });
-  };
-}
-
-template <class R>
-Status Provider<R>::open(detail::plugin::SharedSession<R> session, OptionMap options,
-                         const std::function<Status()>& set_up) {
-  session_ = std::move(session);
-  session_options_ = std::move(options);
-  kernels_ = std::make_unique<detail::plugin::Kernels<R>>(*session_);
-  STREAMGUARD_TRY(kernels_->open());
-  if (make_fusion_) fusion_ = make_fusion_(*this);
-  OrtEp standard{};
-  set_hooks(standard);
-  set_hooks(*this);
-  STREAMGUARD_TRY(set_up());
-  own_hooks_.template take<&own_hooks_of>(*this, standard, api(), streams().device());
-  return {};
-}
-/// @endcond
 
 }  // namespace ort
 STREAMGUARD_END_NAMESPACE

@@ -10,7 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/hosts/onnxruntime/detail/allocator.hpp"
+#include "streamguard/hosts/onnxruntime/detail/data_transfer.hpp"
 #include "streamguard/hosts/onnxruntime/detail/hardware.hpp"
+#include "streamguard/hosts/onnxruntime/detail/sync_stream.hpp"
 #include "streamguard/hosts/onnxruntime/provider.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -219,17 +222,4 @@ class Factory : public OrtEpFactory {
 };
 
 }  // namespace detail::plugin
-
-template <class R>
-OrtStatus* ort::Provider<R>::open_factory(const detail::plugin::ProviderClass<R>& provided, PluginInfo& info,
-                                          const OrtApiBase& host, const OrtLogger* logger,
-                                          OrtEpFactory** made, std::size_t capacity, std::size_t& count) {
-  return detail::plugin::Factory<R>::open(provided, std::move(info), host, logger, made, capacity, count);
-}
-
-template <class R>
-void ort::Provider<R>::close_factory(OrtEpFactory* factory) noexcept {
-  delete static_cast<detail::plugin::Factory<R>*>(factory);
-}
-
 STREAMGUARD_END_NAMESPACE
