@@ -6,6 +6,17 @@
 
 namespace test {
 
+/// A Buffer would not do as a copy's source: on a real GPU it is pinned, and a copy between two of those
+/// blocks.
+inline std::shared_ptr<void> upload(const Floats& values) {
+  void* memory = nullptr;
+  must(GPU(Malloc)(&memory, values.size() * sizeof(float)));
+  std::shared_ptr<void> held{memory, GPU(Free)};
+  must(GPU(Memcpy)(memory, values.data(), values.size() * sizeof(float), GPU(MemcpyDefault)));
+  must(GPU(DeviceSynchronize)());
+  return held;
+}
+
 GPU_TEST("A run follows the work queued on the user's stream, and waits for it") {
   Host host;
   const UserStream stream;
@@ -13,12 +24,11 @@ GPU_TEST("A run follows the work queued on the user's stream, and waits for it")
   Bound io{host, session, ramp(1)};
   io.run();
   const Floats later = ramp(2);
-  const Buffer<float> staged{0, length};
-  std::copy(later.begin(), later.end(), staged.begin());
+  const auto staged = upload(later);
 
   const Gate gate;
   gate.hold(stream.handle);
-  REQUIRE(GPU(MemcpyAsync)(io.x.data(), staged.data(), staged.bytes(), GPU(MemcpyDefault), stream.handle) ==
+  REQUIRE(GPU(MemcpyAsync)(io.x.data(), staged.get(), io.x.bytes(), GPU(MemcpyDefault), stream.handle) ==
           GPU(Success));
   const tap::Log log;
   auto running = std::async(std::launch::async, [&] {
@@ -39,8 +49,7 @@ GPU_TEST("A CPU node reads an input on the GPU only after the user's stream, or 
   Ort::Session session = host.session(model, stream.options());
   Ort::SyncStream of_run = host.device(0).CreateSyncStream();
   const Floats later = ramp(2);
-  const Buffer<float> staged{0, length};
-  std::copy(later.begin(), later.end(), staged.begin());
+  const auto staged = upload(later);
   for (const auto writer : {stream.handle, static_cast<GPU(Stream_t)>(of_run.GetHandle())}) {
     Ort::RunOptions options;
     if (writer != stream.handle) options.SetSyncStream(of_run);
@@ -50,8 +59,7 @@ GPU_TEST("A CPU node reads an input on the GPU only after the user's stream, or 
 
     const Gate gate;
     gate.hold(writer);
-    REQUIRE(GPU(MemcpyAsync)(x.data(), staged.data(), staged.bytes(), GPU(MemcpyDefault), writer) ==
-            GPU(Success));
+    REQUIRE(GPU(MemcpyAsync)(x.data(), staged.get(), x.bytes(), GPU(MemcpyDefault), writer) == GPU(Success));
     const tap::Log log;
     auto running = std::async(std::launch::async, [&] {
       const char* const feed = "x";
