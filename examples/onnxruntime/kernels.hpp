@@ -11,7 +11,9 @@ using NativeStream = cudaStream_t;
 using NativeStream = hipStream_t;
 #endif
 
-enum class Operation { relu, neg, add, mul };
+// It is as wide as a pointer, since stray bytes in the padding of an argument would make two recordings
+// differ.
+enum class Operation : std::size_t { relu, neg, add, mul };
 
 /// out = operation(a, b), with broadcasting. Dimensions are listed from the innermost outwards.
 struct Elementwise {

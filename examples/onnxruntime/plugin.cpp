@@ -52,11 +52,11 @@ class ElementwiseProvider : public ort::Provider<sg::Runtime> {
     OrtKernelDef* definition = nullptr;
     TRY(ep.KernelDefBuilder_Build(builder, &definition));
     const Held<OrtKernelDef> held_definition{definition, ep.ReleaseKernelDef};
-    const KernelFunction kernel = [this, operation, inputs](OrtKernelContext* context,
-                                                            sg::BorrowedStream stream) {
-      return run(operation, inputs, context, stream);
-    };
-    return add_kernel(definition, [kernel](const OrtKernelInfo* /*node*/) { return kernel; });
+    return add_kernel(definition, [this, operation, inputs](const OrtKernelInfo* /*node*/) {
+      return KernelFunction{[this, operation, inputs](OrtKernelContext* context, sg::BorrowedStream stream) {
+        return run(operation, inputs, context, stream);
+      }};
+    });
   }
 
   sg::Status read_input(OrtKernelContext* context, std::size_t index, const float*& data,

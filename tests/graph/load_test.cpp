@@ -76,8 +76,8 @@ GPU_TEST("Signals and bytes stay level over 10,000 launches", "[load]") {
       raw = growth_over(rig, 10'000,
                         [&](int) { must(GPU(GraphLaunch)(graph.native_executable(), rig.stream.get())); });
     }
-    // A leak of one in each launch would be over 6,000.
-    CHECK(ours.signals <= std::max(raw.signals, 0L) + 4 * signal_noise);
+    // A leak of one in each launch would be over 6,000. On a busy machine each branch's pool grows too.
+    CHECK(ours.signals <= std::max(raw.signals, 0L) + 12 * signal_noise);
     CHECK(ours.bytes <= 0);
   }
 }

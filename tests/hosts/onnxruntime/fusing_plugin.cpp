@@ -83,7 +83,7 @@ class Kernels {
     for (std::size_t i = 0; i < outputs.size(); ++i)
       places_.at(graph_.outputs.at(i)) = static_cast<float*>(outputs[i]);
     if (length_ == 0) return;
-    const GPU(Stream_t) stream = own_ ? own_.get() : given;
+    GPU(Stream_t) stream = own_ ? own_.get() : given;
     follow(stream, given);
     for (const auto& step : graph_.steps) {
       launch(
@@ -144,7 +144,8 @@ class FusingProvider : public ort::CompilingProvider<Probed> {
   sg::Result<Program> make_program(const Subgraph& graph, const ort::Shape& shape) {
     reach("compiler");
     if (shape.size() != 1) return sg::Status{sg::Errc::unsupported, "only vectors are supported"};
-    const std::shared_ptr<Kernels> kernels{new Kernels{graph, static_cast<std::size_t>(shape[0]), forks_}};
+    const std::shared_ptr kernels =
+        std::make_unique<Kernels>(graph, static_cast<std::size_t>(shape[0]), forks_);
     Program program;
     program.outputs.assign(graph.outputs.size() + (flaw_ == "outputs" ? 1 : 0), shape);
     if (flaw_ == "run") return program;

@@ -23,9 +23,9 @@ GPU_TEST("Each fused node has one graph for each shape, also around a node on th
         REQUIRE(io.result() == host.expected(split_model(), {input}).values);
       }
     }
-    CHECK(log.count("GraphLaunch") == 5 * 3 * 2);
+    CHECK(log.count("GraphLaunch") == 5UL * 3 * 2);
     CHECK(log.count("LaunchKernel") + log.count("StreamBeginCapture") == 0);
-    CHECK(tap::live().execs == 3 * 2);
+    CHECK(tap::live().execs == 3UL * 2);
     CHECK(host.take_log().empty());
     CHECK_THAT(host.take_log(ORT_LOGGING_LEVEL_INFO), ContainsSubstring("[1000] replays as a graph"));
   }
@@ -59,6 +59,7 @@ GPU_TEST("Tensors that rotate through 300 addresses need one graph") {
   Ort::Session session = host.session(gpu_model(), with_graphs(stream.options()));
   std::list<Bound> requests;
   std::vector<Floats> expected;
+  expected.reserve(41);
   for (int seed = 0; seed < 41; ++seed) expected.push_back(host.expected(gpu_model(), {ramp(seed)}).values);
   for (int i = 0; i < 300; ++i) requests.emplace_back(host, session, ramp(i % 41));
   const tap::Log log;

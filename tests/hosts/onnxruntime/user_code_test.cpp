@@ -34,7 +34,8 @@ GPU_TEST("All of a provider's code has the session's device selected, and the th
       (selected_device() == device_count() - 1 ? right : wrong).insert(place);
     };
     for (const ExecutionMode mode : {ORT_SEQUENTIAL, ORT_PARALLEL}) serve(host, model, options, mode);
-    CHECK(wrong == Places{});
+    CAPTURE(wrong);
+    CHECK(wrong.empty());
     CHECK(selected_device() == 0);
     return right;
   };

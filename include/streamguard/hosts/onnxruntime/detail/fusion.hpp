@@ -49,7 +49,7 @@ class Fusion {
         STREAMGUARD_TRY_ASSIGN(auto compiler, compile_(graphs[i]));
         STREAMGUARD_TRY(Runtime::take_last_error());
         no_recording.unlock();
-        auto* node = new FusedNode<Runtime>{programs_, std::move(compiler)};
+        auto* node = std::make_unique<FusedNode<Runtime>>(programs_, std::move(compiler)).release();
         made[i] = node;
         STREAMGUARD_TRY(node->prepare(fused[i]));
       }

@@ -31,7 +31,7 @@ class ProgramOrder {
     if (!capture_) return {};
     const void* const captured = capture_->stream.address();
     const std::chrono::seconds patience{capture_->thread == this_thread() ? 0 : 5};
-    const Status waited = Deadline{patience}.poll("", [&](bool& done) {
+    Status waited = Deadline{patience}.poll("", [&](bool& done) {
       if (!lock) lock.lock();
       bool is_open = false;
       if (capture_) STREAMGUARD_TRY(is_in_capture(capture_->stream, is_open));
