@@ -75,8 +75,7 @@ class Model {
     std::string attributes;
     for (const char* name : {"then_branch", "else_branch"}) {
       const std::string result = output + name;
-      const std::string graph = Model{}.node(result, "Neg", {operand}).graph(result);
-      attributes += text(5, text(1, name) + text(6, graph) + number(20, graph_attribute));
+      attributes += Model{}.node(result, "Neg", {operand}).as_attribute(name, result);
     }
     return node(output, "If", {condition}, attributes);
   }

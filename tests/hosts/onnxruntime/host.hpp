@@ -13,7 +13,6 @@
 #include <mutex>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "model.hpp"
@@ -22,12 +21,12 @@
 #include "support/fixture.hpp"
 #include "support/gate.hpp"
 #include "support/raw_capture.hpp"
+#include "support/user_stream.hpp"
 
 namespace test {
 
 using Catch::Matchers::ContainsSubstring;
 using Floats = std::vector<float>;
-using Options = std::unordered_map<std::string, std::string>;
 
 inline constexpr std::size_t length = 300;
 
@@ -220,31 +219,6 @@ class Visits {
 
  private:
   std::shared_ptr<std::multiset<std::string>> places_ = std::make_shared<std::multiset<std::string>>();
-};
-
-/// An application's non-blocking stream.
-class UserStream {
- public:
-  explicit UserStream(int device = 0) {
-    int previous = 0;
-    detail::check(GPU(GetDevice)(&previous), "reading the device");
-    detail::check(GPU(SetDevice)(device), "selecting the device");
-    detail::check(GPU(StreamCreateWithFlags)(&handle, GPU(StreamNonBlocking)), "creating a stream");
-    detail::check(GPU(SetDevice)(previous), "restoring the device");
-  }
-  UserStream(const UserStream&) = delete;
-  UserStream& operator=(const UserStream&) = delete;
-  ~UserStream() { static_cast<void>(GPU(StreamDestroy)(handle)); }
-
-  [[nodiscard]] Options options(Options more = {}) const {
-    more["has_user_compute_stream"] = "1";
-    more["user_compute_stream"] = std::to_string(reinterpret_cast<std::uintptr_t>(handle));
-    return more;
-  }
-
-  void sync() const { detail::check(GPU(StreamSynchronize)(handle), "waiting for the stream"); }
-
-  GPU(Stream_t) handle = nullptr;
 };
 
 /// A session's "x" and "y", bound to memory of a GPU that the test can look at.

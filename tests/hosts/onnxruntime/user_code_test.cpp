@@ -3,14 +3,9 @@
 #include <stdexcept>
 
 #include "host.hpp"
+#include "support/devices.hpp"
 
 namespace test {
-
-inline int selected_device() {
-  int device = -1;
-  must(GPU(GetDevice)(&device));
-  return device;
-}
 
 /// Opens a session on the last GPU, runs it often enough for a graph, and closes it.
 inline void serve(Host& host, const Model& model, const Options& options,
@@ -31,12 +26,12 @@ GPU_TEST("All of a provider's code has the session's device selected, and the th
     Places wrong;
     host.probe.reached = [&](const std::string& place) {
       const std::lock_guard lock{mutex};
-      (selected_device() == device_count() - 1 ? right : wrong).insert(place);
+      (current_device() == device_count() - 1 ? right : wrong).insert(place);
     };
     for (const ExecutionMode mode : {ORT_SEQUENTIAL, ORT_PARALLEL}) serve(host, model, options, mode);
     CAPTURE(wrong);
     CHECK(wrong.empty());
-    CHECK(selected_device() == 0);
+    CHECK(current_device() == 0);
     return right;
   };
   for (const Model& model : {gpu_model(), gpu_model(length)}) {
@@ -62,7 +57,7 @@ GPU_TEST("An exception from any of a provider's functions becomes an error with 
       };
       for (const Model& model : {gpu_model(), gpu_model(length)})
         CHECK_FAILS("thrown in " + thrower, serve(host, model, {{"kernel", "1"}}));
-      CHECK(selected_device() == 0);
+      CHECK(current_device() == 0);
     }
   }
 }

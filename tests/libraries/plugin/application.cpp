@@ -111,19 +111,6 @@ Ort::RunOptions run_options(const char* key, const char* value) {
   return options;
 }
 
-UserStream::UserStream(int device) {
-  const int previous = current_device();
-  detail::check(hipSetDevice(device), "selecting the device");
-  detail::check(hipStreamCreateWithFlags(&handle, hipStreamNonBlocking), "creating a stream");
-  detail::check(hipSetDevice(previous), "restoring the device");
-}
-
-Options UserStream::options(Options more) const {
-  more["has_user_compute_stream"] = "1";
-  more["user_compute_stream"] = address();
-  return more;
-}
-
 void Request::run(Ort::Session& session, const Ort::RunOptions& options) const {
   const Ort::ConstMemoryInfo memory = ep_device(device).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT);
   const std::array<std::int64_t, 2> shape{static_cast<std::int64_t>(x.size() / width), width};

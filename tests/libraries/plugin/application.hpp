@@ -8,20 +8,19 @@
 #include <cstdint>
 #include <functional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "../hold.hpp"
 #include "../launches.hpp"
 #include "support/catch.hpp"
 #include "support/onnx_model.hpp"
+#include "support/user_stream.hpp"
 #include "watch.hpp"
 
 namespace test::libraries {
 
 using Catch::Matchers::ContainsSubstring;
 using Catch::Matchers::Equals;
-using Options = std::unordered_map<std::string, std::string>;
 
 /// Sessions are on this GPU unless they say otherwise, while the main thread keeps GPU 0.
 inline constexpr int plugin_gpu = 1;
@@ -53,21 +52,8 @@ Ort::RunOptions run_options(const char* key, const char* value);
 inline Ort::RunOptions no_wait() { return run_options("disable_synchronize_execution_providers", "1"); }
 inline Ort::RunOptions no_graph() { return run_options("gpu_graph_id", "-1"); }
 
-/// An application's non-blocking stream.
-class UserStream {
- public:
-  explicit UserStream(int device = plugin_gpu);
-  UserStream(const UserStream&) = delete;
-  UserStream& operator=(const UserStream&) = delete;
-  ~UserStream() { static_cast<void>(hipStreamDestroy(handle)); }
-
-  [[nodiscard]] std::string address() const {
-    return std::to_string(reinterpret_cast<std::uintptr_t>(handle));
-  }
-  [[nodiscard]] Options options(Options more = {}) const;
-  void sync() const { detail::check(hipStreamSynchronize(handle), "waiting for the stream"); }
-
-  hipStream_t handle = nullptr;
+struct UserStream : test::UserStream {
+  explicit UserStream(int device = plugin_gpu) : test::UserStream{device} {}
 };
 
 /// Memory of a GPU for "x" and "y".

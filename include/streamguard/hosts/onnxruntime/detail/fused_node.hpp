@@ -22,8 +22,7 @@ struct Programs {
   explicit Programs(Session<Runtime>& owner) : session(owner), order(owner.streams.device()) {}
 
   Session<Runtime>& session;
-  /// Guards the members below and those of each FusedNode. It is taken before a stream is entered, since a
-  /// thread that waited for it inside would keep the holder from recording that stream.
+  /// Guards the members below and those of each FusedNode. It is taken before a stream is entered.
   std::mutex mutex;
   ProgramOrder<Runtime> order;
   PoolBuffer<Runtime> staging;
@@ -61,8 +60,9 @@ class FusedNode : public OrtNodeComputeInfo {
     name_ = name;
     if (!compiler_) return error(Errc::invalid_argument, "the Compiler of %s is empty", name);
     STREAMGUARD_TRY(from_ort(api_, api_.Node_GetNumInputs(node, &tensors_.inputs)));
-    STREAMGUARD_TRY(from_ort(api_, api_.Node_GetNumOutputs(node, &output_count_)));
-    tensors_.all.resize(tensors_.inputs + output_count_);
+    std::size_t outputs = 0;
+    STREAMGUARD_TRY(from_ort(api_, api_.Node_GetNumOutputs(node, &outputs)));
+    tensors_.all.resize(tensors_.inputs + outputs);
     STREAMGUARD_TRY_ASSIGN(const auto fixed, fixed_input_shapes(api_, node));
     shapes_ = fixed.value_or(ort::Shapes(tensors_.inputs));
     return fixed ? compile() : Status{};
@@ -154,9 +154,10 @@ class FusedNode : public OrtNodeComputeInfo {
 
   Status check(const ort::Program<Runtime>& program) const noexcept {
     if (!program.run) return {Errc::invalid_argument, "the Program has no function to run"};
-    if (program.outputs.size() == output_count_) return {};
+    const std::size_t outputs = tensors_.all.size() - tensors_.inputs;
+    if (program.outputs.size() == outputs) return {};
     return error(Errc::invalid_argument, "the Program has %zu shapes for %zu outputs", program.outputs.size(),
-                 output_count_);
+                 outputs);
   }
 
   /// A plain copy or fill may return before it is done, and a non-blocking stream would not follow it. While
@@ -183,7 +184,6 @@ class FusedNode : public OrtNodeComputeInfo {
   const OrtApi& api_ = session_.plugin->api;
   const ort::Compiler<Runtime> compiler_;
   std::string name_;
-  std::size_t output_count_ = 0;
   ProgramCache<Runtime> cache_{session_};
   ort::Shapes shapes_;  ///< The input shapes of the latest run.
   Tensors tensors_;
