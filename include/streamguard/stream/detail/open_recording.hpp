@@ -16,6 +16,15 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// The memory that a pool keeps for one graph.
+struct HeldMemory {
+  /// Graphs that name the same scratch overlap in it, and together hold about as much as the largest of them.
+  const void* scratch = nullptr;
+  std::size_t bytes = 0;
+  /// Whether a later graph has moved the scratch, so that a new recording of this one would free memory.
+  bool is_outgrown = false;
+};
+
 /// An object that keeps something for one recording and needs to know when the recording ends. The
 /// participant then lives as long as the graph.
 class Participant {
@@ -28,6 +37,12 @@ class Participant {
   /// Is called when the recording ends. An error fails the recording. `needed` is all that the recording
   /// keeps alive, including what the graphs inside it need.
   virtual Status end(const Resources& needed) noexcept = 0;
+
+  /// Is called after `end`, from any thread. Takes the pool's lock.
+  [[nodiscard]] virtual HeldMemory held() const noexcept { return {}; }
+
+  /// Is called after `end` if the graph has not run and never will. The participant gives back the scratch.
+  virtual void discard() noexcept {}
 };
 
 /// What the participants of one key's recordings have in common, so that equal calls get equal addresses.
