@@ -5,6 +5,7 @@
 #include "streamguard/api.hpp"
 #include "streamguard/cuda_stream.hpp"
 #include "streamguard/runtime/cuda_graphs.hpp"
+#include "streamguard/runtime/cuda_mapping.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace cuda {

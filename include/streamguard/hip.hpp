@@ -5,6 +5,7 @@
 #include "streamguard/api.hpp"
 #include "streamguard/hip_stream.hpp"
 #include "streamguard/runtime/hip_graphs.hpp"
+#include "streamguard/runtime/hip_mapping.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace hip {

@@ -39,6 +39,8 @@ enum class Role : std::uint8_t {
   X(Free, destroys) X(FreeAsync, destroys) X(HostFree, destroys)                                            \
   X(HostRegister, other) X(HostUnregister, other) X(HostGetDevicePointer, other)                            \
   X(PointerGetAttributes, other) X(MemGetAddressRange, other) X(MemGetInfo, other)                          \
+  X(MemAddressReserve, creates) X(MemAddressFree, destroys) X(MemCreate, other) X(MemRelease, other)        \
+  X(MemMap, other) X(MemSetAccess, other) X(MemUnmap, other)                                                \
   X(Memcpy, waits) X(Memset, waits) X(MemcpyAsync, enqueues) X(MemsetAsync, enqueues)                       \
   X(LaunchKernel, enqueues) X(FuncGetAttributes, other) X(GetFuncBySymbol, other)                           \
   X(FuncSetAttribute, other) X(FuncGetParamInfo, other) X(GraphMemNodeGetParams, other)                     \

@@ -93,9 +93,9 @@ class Allocator {
     constexpr std::size_t max_idle_bytes = std::size_t{64} << 20U;
     if (bytes == 0) return static_cast<void*>(nullptr);
     auto lock = heap()->lock();
-    if (!heap()->has_room(lock, std::nullopt, bytes)) {
+    if (!heap()->has_room(heap()->common, bytes)) {
       const MemoryPoolStats now = heap()->stats(lock);
-      STREAMGUARD_TRY(heap()->release_unused(lock, now.in_use + now.held + max_idle_bytes, true));
+      STREAMGUARD_TRY(heap()->trim(lock, now.in_use + now.held + max_idle_bytes, false));
     }
     const auto block = heap()->allocate(lock, std::nullopt, bytes, nullptr);
     if (!block) return block.error();
@@ -115,7 +115,7 @@ class Allocator {
   Status trim() const noexcept {
     if (!state_->find()) return {};
     auto lock = heap()->lock();
-    return detail::without_throwing([&] { return heap()->release_unused(lock, 0, true); });
+    return detail::without_throwing([&] { return heap()->trim(lock, 0, false); });
   }
 
   /// Leaks the shared state, so that the idle pinned blocks are never freed on destruction and nothing waits

@@ -42,6 +42,10 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
       return Status{Errc::invalid_argument,
                     "graphs cannot share pinned blocks, since the host fills them out of turn"};
     }
+    if (options.grows_in_place.value_or(false) &&
+        (options.kind == MemoryKind::pinned || options.source.free)) {
+      return Status{Errc::invalid_argument, "only the runtime's device memory can grow in place"};
+    }
     const auto graphs = queue ? detail::Access::state(*queue)->pools : detail::BlockOwners{};
     return MemoryPool{detail::share_state(new State{device, options, finder, graphs})};
   }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 
 #include "streamguard/core/result.hpp"
 
@@ -31,10 +32,12 @@ struct MemoryPoolOptions {
   std::size_t limit = SIZE_MAX;              ///< The most that the pool reserves, in bytes.
   std::size_t release_threshold = SIZE_MAX;  ///< What `release_excess` lets the pool keep reserved, in bytes.
   /// Whether the graphs with blocks of this pool share those blocks, as suits shape buckets on one stream.
-  /// Such graphs run one after the other, and a recording must free each block that it allocates. Record the
-  /// largest graph first.
+  /// Such graphs run one after the other, and a recording must free each block that it allocates.
   bool graphs_share_scratch = false;
   MemorySource source{};  ///< The source of the pool's memory, which by default is the runtime.
+  /// Whether the pool maps device memory into addresses that it has reserved, so that all freed neighbours
+  /// merge. Otherwise it takes separate segments. By default it does so where the runtime is trusted with it.
+  std::optional<bool> grows_in_place{};
 };
 
 /// What a MemoryPool holds, in bytes, and what it has done.

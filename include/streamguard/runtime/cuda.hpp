@@ -11,7 +11,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 namespace detail {
 struct CudaGraphs;
-}
+struct CudaMapping;
+}  // namespace detail
 
 /// NVIDIA's CUDA runtime, as the template argument of every other type. As in `Hip`, only `report`
 /// is stable.
@@ -26,6 +27,7 @@ struct Cuda {
   using NativeGraph = cudaGraph_t;
   using Node = cudaGraphNode_t;
   using Graphs = detail::CudaGraphs;
+  using Mapping = detail::CudaMapping;
 
   static constexpr unsigned pci_vendor_id = 0x10de;
 
@@ -118,6 +120,7 @@ struct Cuda {
     const unsigned native = flags == StreamFlags::blocking ? cudaStreamDefault : cudaStreamNonBlocking;
     return check(cudaStreamCreateWithPriority(&stream, native, priority), "cudaStreamCreateWithPriority");
   }
+  static constexpr bool destroying_waits = false;
   static Status destroy_stream(Stream stream) noexcept {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
@@ -159,6 +162,9 @@ struct Cuda {
     identity = id;
     return check_driver(error, "cuStreamGetId", stream);
   }
+
+  /// The work of a per-thread stream outlasts its thread.
+  static constexpr bool tells_thread_end = false;
 
   /// A query shows no work that is over. CUDA's capture fails where HIP's leaves a call out.
   static constexpr bool shows_finished_work = false;

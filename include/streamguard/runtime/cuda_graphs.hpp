@@ -118,6 +118,22 @@ struct CudaGraphs : CudaKernels {
     return Cuda::check(error, "cudaGraphGetNodes", graph);
   }
 
+  /// An edge with data lets a kernel begin before the one ahead of it has ended, so it does not count.
+  static Status dependencies(Node node, std::vector<Node>& found) {
+    std::vector<CUgraphEdgeData> data;
+    STREAMGUARD_TRY(fetch_all(found, [&](Node* out, std::size_t& count) {
+      data.resize(count);
+      return Cuda::check_driver(Cuda::driver().dependencies(node, out, out ? data.data() : nullptr, &count),
+                                "cuGraphNodeGetDependencies", node);
+    }));
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (data[i].from_port == 0 && data[i].type == 0) found[kept++] = found[i];
+    }
+    found.resize(kept);
+    return {};
+  }
+
   static Status describe(Node node, NodeKind& kind, std::uintptr_t& variant) noexcept {
     CUgraphNodeType type{};
     STREAMGUARD_TRY(Cuda::check(Cuda::driver().node_type(node, &type), "cuGraphNodeGetType", node));

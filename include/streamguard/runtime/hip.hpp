@@ -45,6 +45,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 namespace detail {
 struct HipGraphs;
+struct HipMapping;
 class HipWaiter;
 }  // namespace detail
 
@@ -64,6 +65,7 @@ struct Hip {
   using NativeGraph = hipGraph_t;
   using Node = hipGraphNode_t;
   using Graphs = detail::HipGraphs;
+  using Mapping = detail::HipMapping;
 
   static constexpr unsigned pci_vendor_id = 0x1002;
 
@@ -153,6 +155,7 @@ struct Hip {
     const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
     return check(hipStreamCreateWithPriority(&stream, native, priority), "hipStreamCreateWithPriority");
   }
+  static constexpr bool destroying_waits = true;
   static Status destroy_stream(Stream stream) noexcept {
     Status status = check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
     const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
@@ -210,6 +213,12 @@ struct Hip {
     identity = stream == hipStreamPerThread ? 2 * static_cast<std::uint64_t>(detail::this_thread()) + 1
                                             : reinterpret_cast<std::uintptr_t>(stream);
     return {};
+  }
+
+  /// A thread that ends destroys its per-thread streams.
+  static constexpr bool tells_thread_end = detail::can_see_threads_end;
+  static bool has_thread_ended(std::uint64_t identity) noexcept {
+    return identity % 2 == 1 && detail::has_ended(static_cast<detail::ThreadId>(identity / 2));
   }
 
   static constexpr bool shows_finished_work = true;

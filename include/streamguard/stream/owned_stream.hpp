@@ -6,6 +6,7 @@
 
 #include "streamguard/core/detail/abandoned.hpp"
 #include "streamguard/core/detail/process.hpp"
+#include "streamguard/stream/detail/stream_observers.hpp"
 #include "streamguard/stream/stream_validator.hpp"
 #include "streamguard/stream/weak_stream.hpp"
 
@@ -117,8 +118,9 @@ class OwnedStream : detail::OwnerOfViews {
   /// Destroys the stream now, and returns what the destructor could only report. Closing twice is no error.
   Status close() noexcept {
     if (!*this) return {};
-    const Native raw = release();
-    return process_.forked() ? detail::forked("OwnedStream") : Runtime::destroy_stream(raw);
+    const auto stream = detail::ref(stream_);
+    static_cast<void>(release());
+    return process_.forked() ? detail::forked("OwnedStream") : detail::destroy_observed(stream);
   }
 
  private:

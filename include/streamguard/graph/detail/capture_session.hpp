@@ -90,6 +90,7 @@ class CaptureSession final : Pausable<Runtime> {
     Ref branch = from;
     STREAMGUARD_TRY(step([&] {
       STREAMGUARD_TRY(require_member(from));
+      STREAMGUARD_TRY(open_.note_stream(from.handle));
       return streams_.fork(from, branch);
     }));
     return branch;
@@ -99,6 +100,7 @@ class CaptureSession final : Pausable<Runtime> {
     return step([&] {
       STREAMGUARD_TRY(require_member(into));
       STREAMGUARD_TRY(require_member(branch));
+      STREAMGUARD_TRY(open_.note_stream(branch.handle));
       return streams_.join(into, branch);
     });
   }

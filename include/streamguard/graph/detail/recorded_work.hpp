@@ -26,7 +26,7 @@ struct RecordedWork {
     std::shared_ptr<HostStep<Runtime>> step;
   };
 
-  Resources resources;  // The resources come first, so that they outlive the graphs.
+  GraphResources resources;  // The resources come first, so that they outlive the graphs.
   std::vector<Part> parts;
   GraphCapabilities capabilities;
   Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the work uses.

@@ -24,6 +24,15 @@ class FreeBlocks {
     return above == 0 ? nullptr : first_in(bins_[highest_bit(above & (~above + 1))], bytes);
   }
 
+  /// Returns the first block of at least this size that `accepts` takes, or null.
+  template <class Accepts>
+  Block* first_fit(std::size_t bytes, const Accepts& accepts) const {
+    Block* found = nullptr;
+    for (unsigned bin = bin_of(bytes); !found && bin < bin_count && filled_ >> bin != 0; ++bin)
+      found = first_in(bins_[bin], bytes, accepts);
+    return found;
+  }
+
   [[nodiscard]] std::size_t total_bytes() const noexcept { return total_bytes_; }
 
   STREAMGUARD_INLINE void insert(Block& block) noexcept {
@@ -41,7 +50,6 @@ class FreeBlocks {
       below = *side;
     }
     *lower = *higher = nullptr;
-    block.free = true;
     filled_ |= std::uint64_t{1} << bin;
     total_bytes_ += block.bytes;
   }
@@ -59,7 +67,6 @@ class FreeBlocks {
       top = *link;
     }
     *link = lower ? lower : higher;
-    block.free = false;
     if (!bins_[bin]) filled_ &= ~(std::uint64_t{1} << bin);
     total_bytes_ -= block.bytes;
   }
@@ -107,6 +114,16 @@ class FreeBlocks {
       tree = fits ? tree->left : tree->right;
     }
     return found;
+  }
+
+  template <class Accepts>
+  static Block* first_in(Block* tree, std::size_t bytes, const Accepts& accepts) {
+    for (; tree; tree = tree->right) {
+      if (tree->bytes < bytes) continue;
+      if (Block* found = first_in(tree->left, bytes, accepts)) return found;
+      if (accepts(*tree)) break;
+    }
+    return tree;
   }
 
   std::uint64_t filled_ = 0;  ///< A bit for each bin.

@@ -6,12 +6,13 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "streamguard/memory/detail/captured_memory.hpp"
 #include "streamguard/stream/detail/queue_state.hpp"
+#include "streamguard/stream/detail/stream_observers.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -25,12 +26,11 @@ struct BufferOrigin {
 
 /// What the holders of a MemoryPool share. Thread-safe.
 template <class Runtime>
-class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
+class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>, StreamObserver {
   using Heap = PoolHeap<Runtime>;
   using Arena = typename Heap::Arena;
-  using Lock = typename Heap::Lock;
   using Captured = CapturedMemory<Runtime>;
-  using User = std::pair<Block*, Arena*>;  ///< A live block, and a second stream that uses it.
+  using Capture = typename Runtime::CaptureInfo;
 
  public:
   using Ref = StreamRef<Runtime>;
@@ -41,13 +41,18 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
         release_threshold(options.release_threshold),
         shares_scratch_(options.graphs_share_scratch),
         finder_(std::move(finder)),
-        heap_(device, options, false, graphs) {}
+        heap_(device, options, false, graphs) {
+    observing_.open(this, {});
+  }
+  PoolState(const PoolState&) = delete;
+  PoolState& operator=(const PoolState&) = delete;
+  ~PoolState() { observing_.close(); }
 
   const MemoryKind kind;
   const std::size_t release_threshold;
 
   [[nodiscard]] Process process() const noexcept { return heap_.process(); }
-  [[nodiscard]] DeviceId device() const noexcept { return heap_.device(); }
+  [[nodiscard]] DeviceId device() const noexcept { return heap_.device; }
 
   STREAMGUARD_INLINE Status allocate(Ref stream, std::size_t wanted, void*& pointer) {
     if (wanted > max_bytes) return too_large(wanted);
@@ -56,7 +61,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(enter(entry, stream, {"allocate on", OnPending::return_erasable}, identity));
     if (entry.capturing()) return allocate_in_capture(stream, bytes, pointer);
-    if (Arena* arena = kind == MemoryKind::device ? heap_.try_lock_arena(identity) : nullptr) {
+    if (Arena* arena = kind == MemoryKind::device ? heap_.arenas.try_lock(identity) : nullptr) {
       std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
       if (Block* block = arena->heap.best_fit(bytes)) {
         arena->heap.prepare();
@@ -75,10 +80,12 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(enter(entry, stream, {"free memory on", OnPending::always_go_on}, identity));
     if (entry.capturing()) return free_in_capture(stream, pointer, entry.pending());
-    if (Arena* arena = heap_.try_lock_arena(identity)) {
+    if (Arena* arena = heap_.arenas.try_lock(identity)) {
       std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
       if (Block* block = arena->heap.find(pointer); block && block->live && block->plain) {
-        Heap::free_own(*arena, *block);
+        arena->take_back(*block);
+        arena->note_free(*block);
+        arena->put(*block);
         mark_if_due(*arena, std::move(guard), stream);
         return {};
       }
@@ -91,14 +98,15 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     std::uint64_t identity = 0;
     STREAMGUARD_TRY(enter(entry, stream, {"declare a use on", OnPending::return_erasable}, identity));
     std::shared_ptr<Captured> captured;
-    if (entry.capturing()) STREAMGUARD_TRY(find_captured(stream, captured));
-    Lock lock = heap_.lock();
+    Capture capture;
+    if (entry.capturing()) STREAMGUARD_TRY(find_captured(stream, capture, captured));
+    PoolLock lock = heap_.lock();
     STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
     if (captured) {
-      captured->use(lock, *block);
+      captured->use(lock, *block, stream.handle, capture);
       return {};
     }
-    add_user(*block, heap_.arena_for(lock, identity));
+    heap_.add_use(lock, *block, arena_for(lock, stream, identity));
     lock.unlock();
     return mark(stream, identity, false);
   }
@@ -115,8 +123,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   Result<void*> allocate_unordered(std::size_t wanted) {
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
-    Lock lock = heap_.lock();
-    if (!heap_.has_room(lock, std::nullopt, bytes) && heap_.has_waiting_for_device(lock, bytes))
+    PoolLock lock = heap_.lock();
+    if (!heap_.has_room(heap_.common, bytes) && heap_.common.waiting_bytes() >= bytes)
       STREAMGUARD_TRY(heap_.settle(lock));
     const auto block = heap_.allocate(lock, std::nullopt, bytes, nullptr);
     if (!block) return block.error();
@@ -132,20 +140,22 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   /// keep it.
   Status free_untouched(void* pointer, bool on_own_stream, const BufferOrigin& origin = {}) {
     const std::vector<Candidate> candidates = find_candidates(origin);
-    Lock lock = heap_.lock();
+    PoolLock lock = heap_.lock();
     STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
     Captured* allocated_by = nullptr;
     for (const auto& [captured, may_use] : candidates) {
       if (captured->has(*block)) {
         allocated_by = captured.get();
       } else if (may_use) {
-        captured->use(lock, *block);
+        captured->keep(lock, *block);
       }
     }
-    if (allocated_by) return free_captured(lock, *allocated_by, *block, block->stream, on_own_stream);
-    return free_behind(
-        lock, *block,
-        on_own_stream && block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
+    if (allocated_by) {
+      allocated_by->free(lock, *block, nullptr, nullptr, on_own_stream);
+    } else {
+      heap_.free_behind(lock, *block, on_own_stream ? own_stream_of(lock, *block) : &heap_.common);
+    }
+    return {};
   }
 
   /// If the stream captures, this call fails, and so does a recording of the library that the stream is in.
@@ -161,18 +171,28 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   Status trim(std::size_t bytes) {
     if (heap_.reserved() <= bytes) return {};
-    Lock lock = heap_.lock();
-    return heap_.release_unused(lock, bytes, false);
+    PoolLock lock = heap_.lock();
+    return heap_.trim(lock, bytes, true);
   }
 
   void release_captures() noexcept {
-    Lock lock = heap_.lock();
+    PoolLock lock = heap_.lock();
     const auto released = std::exchange(unfollowed_, {});
     lock.unlock();
   }
 
   MemoryPoolStats stats() noexcept { return heap_.stats(heap_.lock()); }
-  std::optional<void*> stream_of(const void* pointer) { return heap_.stream_of(heap_.lock(), pointer); }
+
+  /// Returns the stream on which the live block that holds `pointer` was allocated.
+  std::optional<void*> stream_of(const void* pointer) {
+    std::optional<void*> stream;
+    NamedAddress one[] = {{reinterpret_cast<std::uintptr_t>(pointer)}};
+    heap_.for_each_block(heap_.lock(), one, [&](const NamedAddress& /*named*/, const Block& block) {
+      // A block from a capture may have only the handle.
+      if (block.live && (block.identity || block.stream)) stream = block.stream;
+    });
+    return stream;
+  }
 
  private:
   static constexpr std::size_t max_bytes = SIZE_MAX / 2;
@@ -225,7 +245,8 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   STREAMGUARD_NOINLINE Status allocate_slowly(Ref stream, std::uint64_t identity, std::size_t bytes,
                                               void*& pointer) {
     STREAMGUARD_TRY(mark(stream, identity, false));
-    Lock lock = heap_.lock();
+    PoolLock lock = heap_.lock();
+    arena_for(lock, stream, identity);
     // The host uses pinned memory at once, so the block has to be free for everybody.
     const auto block = heap_.allocate(
         lock, kind == MemoryKind::device ? std::optional{identity} : std::nullopt, bytes, stream.handle);
@@ -236,77 +257,87 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   }
 
   STREAMGUARD_NOINLINE Status free_slowly(Ref stream, std::uint64_t identity, void* pointer) {
-    Lock lock = heap_.lock();
+    PoolLock lock = heap_.lock();
     const auto block = heap_.find_live(lock, pointer);
     if (!block) return block.error();
-    STREAMGUARD_TRY(free_behind(lock, **block, heap_.arena_for(lock, identity)));
+    heap_.free_behind(lock, **block, &arena_for(lock, stream, identity));
     lock.unlock();
     return mark(stream, identity, false);
   }
 
-  void add_user(Block& block, Arena& stream) {
-    if (users_.count({&block, &stream}) > 0) return;
-    auto node = spare_users_.extract(spare_users_.empty() ? spare_users_.emplace() : spare_users_.begin());
-    node.value() = {&block, &stream};
-    users_.insert(std::move(node));
-    ++stream.declared_uses;
+  Arena& arena_for(const PoolLock& lock, Ref stream, std::uint64_t identity) {
+    Arena& arena = heap_.arena_for(lock, identity);
+    arena.tells_end = arena.tells_end || stream.is_owned() || stream.null() ||
+                      (stream.special() && Runtime::tells_thread_end);
+    return arena;
   }
 
-  void remove_user(typename std::set<User>::iterator user) noexcept {
-    --user->second->declared_uses;
-    spare_users_.insert(users_.extract(user));
+  /// Returns the arena of the stream that the block was allocated on, or null if that stream has no claim on
+  /// it. A graph may have been launched on any stream, and that stream's later work may use its blocks.
+  Arena* own_stream_of(const PoolLock& lock, const Block& block) {
+    const bool goes_with_graph = !block.identity && block.stream && GraphResources::are_going();
+    return block.orphaned || goes_with_graph ? nullptr : &heap_.arena_for(lock, block.identity);
   }
 
-  /// A second stream may be gone or capturing, so that stream is marked during its own next call. If this
-  /// function throws, the block stays live, so the uses stay declared.
-  void hold_for_users(const Lock& lock, Block& block, const Arena* except = nullptr) {
-    for (auto user = users_.lower_bound({&block, nullptr}); user != users_.end() && user->first == &block;
-         ++user) {
-      if (user->second != except) heap_.hold_for(lock, block, *user->second);
-    }
+  // See Note [Streams that are gone].
+
+  void note_closing(const ClosingStream& closing) noexcept override {
+    if (closing.vendor != Runtime::pci_vendor_id || closing.device != device() || process().forked()) return;
+    const Ref stream{static_cast<typename Runtime::Stream>(closing.handle), closing.device, closing.identity};
+    report<Runtime>(without_throwing([&] { return close_arena(stream, closing); }));
   }
 
-  void forget_users(Block* block) noexcept {
-    for (auto user = users_.lower_bound({block, nullptr}); user != users_.end() && user->first == block;)
-      remove_user(user++);
+  Status close_arena(Ref stream, const ClosingStream& closing) {
+    CaptureState state{};
+    if (!Runtime::destroying_waits) STREAMGUARD_TRY(stream.capture_state(state));
+    if (state != CaptureState::none) return {};
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.identify(identity));
+    PoolLock lock = heap_.lock();
+    Arena* const arena = heap_.arenas.find(identity);
+    if (!arena) return {};
+    arena->closer = &closing;
+    heap_.close(lock, *arena);
+    lock.unlock();
+    std::unique_lock<SpinLock> guard{arena->lock};
+    if (Runtime::destroying_waits || arena->is_settled()) return {};
+    return place_mark(*arena, std::move(guard), stream, true);
   }
 
-  Status free_behind(const Lock& lock, Block& block, Arena& stream) {
-    hold_for_users(lock, block, &stream);
-    if (!heap_.free_in_order(lock, block, stream)) {
-      heap_.hold_for(lock, block, stream);
-      heap_.set_live(lock, block, false);
-    }
-    forget_users(&block);
-    return {};
+  void note_closed(const ClosingStream& closing, bool is_done) noexcept override {
+    if (closing.vendor != Runtime::pci_vendor_id || closing.device != device() || process().forked()) return;
+    heap_.for_each_arena(heap_.lock(), [&](Arena& arena) {
+      if (arena.closer != &closing) return;
+      arena.closer = nullptr;
+      if (is_done) arena.marks.advance_to(arena.frees);
+    });
   }
 
   // Captures
 
   std::shared_ptr<Captured> participant_in(OpenRecording<Runtime>& recording) {
     return recording.template participant<Captured>(this, [&] {
-      auto blocks = share<GraphBlocks<Runtime>>(heap_);
-      if (shares_scratch_) blocks = shared_scratch(std::move(blocks));
-      // The host writes to a pinned block at once, while an earlier graph may still be reading it.
-      using Lenders = typename Captured::Lenders;
-      auto lenders = recording.lineage && kind == MemoryKind::device
-                         ? recording.lineage->template shared<Lenders>(this, [] { return share<Lenders>(); })
-                         : nullptr;
-      return share<Captured>(this->shared_from_this(), heap_, std::move(blocks), std::move(lenders));
+      return share<Captured>(this->shared_from_this(), heap_, kind, scratch_for(recording), &recording);
     });
   }
 
-  /// A recording in an eager step of a graph that uses the scratch gets `own` in its place.
-  std::shared_ptr<GraphBlocks<Runtime>> shared_scratch(const std::shared_ptr<GraphBlocks<Runtime>>& own) {
-    auto sequence = Counted<Sequence<Runtime>>::make(device());
-    Lock lock = heap_.lock();
-    const auto scratch = scratch_.lock();
-    if (!scratch) {
-      own->sequence = std::move(sequence);
-      scratch_ = own;
+  /// A recording in an eager step of a graph that uses the shared scratch does not get that scratch.
+  std::shared_ptr<Scratch<Runtime>> scratch_for(const OpenRecording<Runtime>& recording) {
+    const auto make = [&] { return share<Scratch<Runtime>>(heap_); };
+    if (shares_scratch_) {
+      const PoolLock lock = heap_.lock();
+      auto scratch = scratch_.lock();
+      if (!scratch) {
+        scratch = make();
+        scratch->sequence = Counted<Sequence<Runtime>>::make(device());
+        scratch_ = scratch;
+      }
+      if (!scratch->sequence->is_entered()) return scratch;
     }
-    lock.unlock();
-    return scratch && !scratch->sequence->is_entered() ? scratch : own;
+    // The host writes to a pinned block at once, while an earlier graph may still be reading it.
+    return recording.lineage && kind == MemoryKind::device
+               ? recording.lineage->template shared<Scratch<Runtime>>(this, make)
+               : make();
   }
 
   /// What the pool has given to an open recording, and whether that recording may use a block from outside.
@@ -331,27 +362,27 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   }
 
   /// Finds what the pool has given to the capture that the stream is in.
-  Status find_captured(Ref stream, std::shared_ptr<Captured>& captured, bool allocates = false) {
-    typename Runtime::CaptureInfo capture;
+  Status find_captured(Ref stream, Capture& capture, std::shared_ptr<Captured>& captured,
+                       bool allocates = false) {
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
     if (const auto recording = finder_.find(capture.graph)) {
       captured = participant_in(*recording);
       if (!allocates || !shares_scratch_) return {};
-      Lock lock = heap_.lock();
+      PoolLock lock = heap_.lock();
       const auto sequence = captured->sequence_to_join();
       lock.unlock();
       if (sequence) recording->add(Sequences<Runtime>{sequence});
       return {};
     }
-    const Lock lock = heap_.lock();
+    const PoolLock lock = heap_.lock();
     auto& known = unfollowed_.insert({capture.id, nullptr}).first->second;
-    if (!known) known = share<Captured>(nullptr, heap_, share<GraphBlocks<Runtime>>(heap_), nullptr);
+    if (!known) known = share<Captured>(nullptr, heap_, kind, share<Scratch<Runtime>>(heap_), nullptr);
     captured = known;
     return {};
   }
 
   Status fail_recording(Ref stream, const Status& why) const noexcept {
-    typename Runtime::CaptureInfo capture;
+    Capture capture;
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
     if (const auto recording = finder_.find(capture.graph)) recording->fail(why);
     return {};
@@ -359,20 +390,11 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   STREAMGUARD_NOINLINE Status allocate_in_capture(Ref stream, std::size_t bytes, void*& pointer) {
     std::shared_ptr<Captured> captured;
-    STREAMGUARD_TRY(find_captured(stream, captured, true));
-    Lock lock = heap_.lock();
-    STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle));
+    Capture capture;
+    STREAMGUARD_TRY(find_captured(stream, capture, captured, true));
+    PoolLock lock = heap_.lock();
+    STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle, capture));
     pointer = block->pointer();
-    return {};
-  }
-
-  Status free_captured(const Lock& lock, Captured& captured, Block& block, void* stream, bool in_order) {
-    const std::uint32_t holds = block.holds;
-    hold_for_users(lock, block);
-    forget_users(&block);
-    block.lendable = block.lendable && block.holds == holds;
-    // What the host writes to pinned memory is not in the stream's order.
-    captured.free(lock, block, stream, in_order && kind == MemoryKind::device);
     return {};
   }
 
@@ -380,15 +402,19 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   STREAMGUARD_NOINLINE Status free_in_capture(Ref stream, void* pointer, const Status& pending) {
     if (!pending.ok()) STREAMGUARD_TRY(fail_recording(stream, pending));
     std::shared_ptr<Captured> captured;
-    STREAMGUARD_TRY(find_captured(stream, captured));
-    const Lock lock = heap_.lock();
+    Capture capture;
+    STREAMGUARD_TRY(find_captured(stream, capture, captured));
+    const PoolLock lock = heap_.lock();
     STREAMGUARD_TRY_ASSIGN(Block* const block, heap_.find_live(lock, pointer));
-    if (captured->has(*block)) return free_captured(lock, *captured, *block, stream.handle, true);
+    if (captured->has(*block)) {
+      captured->free(lock, *block, stream.handle, &capture, true);
+      return {};
+    }
     // The graph may be destroyed without ever running, while work from before the capture still uses the
     // block.
-    captured->use(lock, *block);
-    return free_behind(lock, *block,
-                       block->identity ? heap_.arena_for(lock, *block->identity) : heap_.common());
+    captured->keep(lock, *block);
+    heap_.free_behind(lock, *block, own_stream_of(lock, *block));
+    return {};
   }
 
   const bool shares_scratch_;
@@ -396,11 +422,11 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   Heap heap_;
 
   // The heap's lock guards the following members.
-  std::set<User> users_;
-  std::multiset<User> spare_users_;  ///< Spare nodes, kept so that the steady state allocates nothing.
-  std::weak_ptr<GraphBlocks<Runtime>> scratch_;
+  std::weak_ptr<Scratch<Runtime>> scratch_;
   /// The memory of the captures that the pool cannot follow, by the capture's id.
   std::unordered_map<unsigned long long, std::shared_ptr<Captured>> unfollowed_;
+
+  StreamObservers::Listing observing_;
 };
 
 }  // namespace detail

@@ -1,8 +1,9 @@
 #pragma once
 
 // What the layers above may ask of a runtime. `Hip` and `Cuda` have the members of RuntimeContract, and their
-// `Graphs` those of GraphsContract; nothing here is defined or called. tests/runtime/check compiles the whole
-// library against these declarations, so a member that is used and not listed here fails that check.
+// `Graphs` and `Mapping` those of the other two; nothing here is defined or called. tests/runtime/check
+// compiles the whole library against these declarations, so a member that is used and not listed here fails
+// that check.
 //
 // A function that returns a Status has taken its error out of the last-error slot. Tags say what a function
 // needs:
@@ -22,6 +23,7 @@ namespace detail {
 
 template <bool LikeCuda>
 struct GraphsContract;
+struct MappingContract;
 
 /// `LikeCuda` gives each constant that selects code one of its two values.
 template <bool LikeCuda>
@@ -34,6 +36,7 @@ struct RuntimeContract {
   using NativeGraph = struct AnyGraph*;
   using Node = struct AnyNode*;
   using Graphs = GraphsContract<LikeCuda>;
+  using Mapping = MappingContract;
 
   static constexpr unsigned pci_vendor_id = 0;
 
@@ -99,6 +102,13 @@ struct RuntimeContract {
   /// Gives the identity of a stream that is not capturing. Work queued under one identity runs in order,
   /// whatever became of handles.
   static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept;
+  /// Whether a stream's work is done once `destroy_stream` has succeeded.
+  static constexpr bool destroying_waits = !LikeCuda;
+  /// Whether the runtime has the next function.
+  static constexpr bool tells_thread_end = !LikeCuda;
+  /// Returns whether the identity is that of a per-thread stream whose thread has ended, and with it the
+  /// work.
+  static bool has_thread_ended(std::uint64_t identity) noexcept;
   /// [relaxed] The stream must not be capturing.
   static Status sync_stream(Stream stream) noexcept;
   /// [relaxed] The stream must not be capturing.
@@ -218,6 +228,26 @@ struct RuntimeContract {
   static void note_block(const void* block, std::size_t bytes, bool in_use) noexcept;
 };
 
+/// Virtual memory. All of these functions are [relaxed]. Addresses and sizes are multiples of the page size.
+struct MappingContract {
+  using Handle = struct AnyMemory*;
+
+  /// Tells whether a pool may use the other functions without being asked to.
+  static Status is_trusted(DeviceId device, bool& trusted) noexcept;
+  static Status describe(DeviceId device, std::size_t& page_bytes, std::size_t& device_bytes) noexcept;
+  static Status can_access(DeviceId peer, DeviceId device, bool& can) noexcept;
+  static Status reserve(void*& start, std::size_t bytes) noexcept;
+  static Status unreserve(void* start, std::size_t bytes) noexcept;
+  static Status create(Handle& handle, std::size_t bytes, DeviceId device) noexcept;
+  /// Memory that is mapped lasts until it is unmapped.
+  static Status release(Handle handle) noexcept;
+  static Status map(void* start, std::size_t bytes, Handle handle) noexcept;
+  /// Lets a device read and write one mapping.
+  static Status allow(void* start, std::size_t bytes, DeviceId device) noexcept;
+  /// Ends one whole mapping, and need not wait for the work that uses it.
+  static Status unmap(void* start, std::size_t bytes) noexcept;
+};
+
 /// All of these functions are [device], and those that create, update or destroy an executable graph are
 /// [relaxed].
 template <bool LikeCuda>
@@ -288,6 +318,8 @@ struct GraphsContract {
   static Status nodes(Graph graph, std::vector<Node>& found);
   static Status list(Graph graph, GraphListing<Node>& listing);
   static Status is_empty(Graph graph, bool& empty) noexcept;
+  /// Gives the nodes that a node directly follows, also in an open capture.
+  static Status dependencies(Node node, std::vector<Node>& found);
   /// Replaces the edges `from[i]` to `to[i]`, which are all of the graph's edges or none, by a chain through
   /// `order`.
   static Status rewire(Graph graph, const std::vector<Node>& from, const std::vector<Node>& to,

@@ -87,7 +87,7 @@ class CudaDriver {
   const Entry<CUgraphNode*, CUgraph, const CUgraphNode*, const CUgraphEdgeData*, std::size_t,
               CUgraphNodeParams*>
       add_node{"cuGraphAddNode", 12030};
-  // The runtime's equivalents of these five functions have other parameters in CUDA 12 than in 13.
+  // The runtime's equivalents of these six functions have other parameters in CUDA 12 than in 13.
   const Entry<CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
               const CUgraphEdgeData**, std::size_t*>
       capture_info{"cuStreamGetCaptureInfo", 12030};
@@ -95,6 +95,8 @@ class CudaDriver {
       "cuStreamUpdateCaptureDependencies", 12030};
   const Entry<CUgraph, CUgraphNode*, CUgraphNode*, CUgraphEdgeData*, std::size_t*> edges{"cuGraphGetEdges",
                                                                                          12030};
+  const Entry<CUgraphNode, CUgraphNode*, CUgraphEdgeData*, std::size_t*> dependencies{
+      "cuGraphNodeGetDependencies", 12030};
   const Entry<CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*, std::size_t> add_edges{
       "cuGraphAddDependencies", 12030};
   const Entry<CUgraph, const CUgraphNode*, const CUgraphNode*, const CUgraphEdgeData*, std::size_t>

@@ -54,6 +54,12 @@ struct HipCapture {
     return status;
   }
 
+  static Status dependencies(Node node, std::vector<Node>& found) {
+    return fetch_all(found, [&](Node* out, std::size_t& count) {
+      return Hip::check(hipGraphNodeGetDependencies(node, out, &count), "hipGraphNodeGetDependencies", node);
+    });
+  }
+
   static Status begin_capture(Stream stream, CaptureMode mode) noexcept {
     return Hip::check(hipStreamBeginCapture(stream, Hip::native_mode(mode)), "hipStreamBeginCapture", stream);
   }

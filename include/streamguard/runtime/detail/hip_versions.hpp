@@ -51,6 +51,10 @@ constexpr TestedHip tested_hips[] = {
 #undef STREAMGUARD_HIP_UPDATES
 // clang-format on
 
+// No release is trusted to map memory into reserved addresses, since a report from AMD's GPUs stands against
+// each one. docs/runtimes.md lists the reports.
+constexpr bool hip_maps_memory_reliably = false;
+
 #if defined(_WIN32)
 constexpr bool on_windows = true;
 #else

@@ -34,6 +34,9 @@ class Participant {
   Participant& operator=(const Participant&) = delete;
   virtual ~Participant() = default;
 
+  /// Is called in a call that names a stream of the recording, before another stream follows that stream.
+  virtual Status note_stream(void* /*stream*/) { return {}; }
+
   /// Is called when the recording ends. An error fails the recording. `needed` is all that the recording
   /// keeps alive, including what the graphs inside it need.
   virtual Status end(const Resources& needed) noexcept = 0;
@@ -223,6 +226,13 @@ class OpenRecording {
     participants_.emplace_back(owner, made);
     resources_.push_back(made);
     return made;
+  }
+
+  /// See Participant::note_stream.
+  Status note_stream(typename Runtime::Stream member) {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    for (const auto& each : participants_) STREAMGUARD_TRY(each.second->note_stream(member));
+    return {};
   }
 
   /// Returns a flag that tells when the recording has ended, after which the recording's streams may be gone.

@@ -20,12 +20,12 @@ Stream stream_of(SpecialStream handle) noexcept {
   return reinterpret_cast<Stream>(static_cast<std::uintptr_t>(handle));
 }
 
-/// The identity of a stream that the library created, which saves asking the runtime. The value is 0 if the
-/// identity is unknown or does not fit. It is `recorded` in the view that a recording gives to its body.
-enum class KnownIdentity : std::uint32_t { unknown = 0, recorded = UINT32_MAX };
+/// The identity of an OwnedStream, which saves asking the runtime. The value is `owned` if the identity is
+/// not known or does not fit, and `recorded` in the view that a recording gives to its body.
+enum class KnownIdentity : std::uint32_t { unknown = 0, owned = UINT32_MAX - 1, recorded = UINT32_MAX };
 
 constexpr KnownIdentity as_known(std::uint64_t identity) noexcept {
-  return static_cast<KnownIdentity>(identity < UINT32_MAX ? identity : 0);
+  return identity > 0 && identity < UINT32_MAX ? static_cast<KnownIdentity>(identity) : KnownIdentity::owned;
 }
 
 /// A BorrowedStream as the library sees it.
@@ -45,6 +45,11 @@ struct StreamRef {
 
   /// Returns whether calls through this view are meant for a recording, on whichever thread.
   [[nodiscard]] bool is_recorded() const noexcept { return known_identity == KnownIdentity::recorded; }
+
+  /// Returns whether this view has come from an OwnedStream.
+  [[nodiscard]] bool is_owned() const noexcept {
+    return known_identity != KnownIdentity::unknown && !is_recorded();
+  }
 
   [[nodiscard]] const void* address() const noexcept { return handle; }
 
@@ -76,7 +81,7 @@ struct StreamRef {
   /// Gives the identity of the stream, which is not capturing. See `stream_identity` in the contract.
   STREAMGUARD_INLINE Status identify(std::uint64_t& identity) const noexcept {
     identity = static_cast<std::uint32_t>(known_identity);
-    if (identity != 0 && !is_recorded()) return {};
+    if (identity != 0 && known_identity < KnownIdentity::owned) return {};
     if (!special()) return Runtime::stream_identity(handle, identity);
     return on_device<Runtime>(device, [&] { return Runtime::stream_identity(handle, identity); });
   }
