@@ -1,11 +1,8 @@
 // The memory pool. On CUDA its peer is PyTorch's caching allocator.
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
-#include <string>
 #include <thread>
-#include <utility>
 #include <vector>
 
 #include "common.hpp"
@@ -14,8 +11,6 @@
 
 namespace bench {
 namespace {
-
-constexpr std::size_t mebibyte = std::size_t{1} << 20U;
 
 /// The pool on one stream, as the workloads want it.
 struct OnStream {
@@ -42,59 +37,7 @@ TEST_CASE_METHOD(OnDevice, "Pool: allocate and free") {
   for (const Case& one : cases) one.run(batch);
   const auto times = interleave(cases);
   figure("pool allocate and free / asking twice about capture", times[0], times[1]);
-  if (has_torch) figure("PyTorch allocate and free / pool", times[2], times[0], at_least(4));
-}
-
-/// A model of 16 layers decodes some sequences, one after another. Each step has scratch that grows with the
-/// sequence. The keys and values of a layer move to a larger buffer once in `growth` steps.
-Trace decode_trace(std::size_t growth, std::size_t longest) {
-  constexpr std::size_t layers = 16;
-  constexpr std::size_t token_bytes = 16384;
-  Trace trace;
-  for (const std::size_t length : {longest / 2, longest, longest / 4}) {
-    std::array<std::size_t, 2 * layers> caches{};
-    for (std::size_t position = 0; position < length; ++position) {
-      std::size_t hidden = trace.allocate(4 * token_bytes);
-      for (std::size_t layer = 0; layer < layers; ++layer) {
-        const std::size_t projected = trace.allocate(12 * token_bytes);
-        for (std::size_t i = 2 * layer; i < 2 * layer + 2 && position % growth == 0; ++i) {
-          const std::size_t old =
-              std::exchange(caches.at(i), trace.allocate((position + growth) * token_bytes));
-          if (position > 0) trace.free(old);
-        }
-        const std::size_t scores = trace.allocate((position + 1) * 1024);
-        trace.free(projected);
-        const std::size_t expanded = trace.allocate(96 * token_bytes);
-        trace.free(scores);
-        trace.free(std::exchange(hidden, trace.allocate(4 * token_bytes)));
-        trace.free(expanded);
-      }
-      trace.free(hidden);
-    }
-    for (const std::size_t cache : caches) trace.free(cache);
-  }
-  return trace;
-}
-
-TEST_CASE_METHOD(OnDevice, "Pool: memory over a decode") {
-  const auto stream = take(sg::OwnedStream::create(device));
-  const std::size_t longest = quick() ? 64 : test::is_cuda ? 2048 : 1024;
-  for (const std::size_t growth : {1U, 16U, 256U}) {
-    const Trace trace = decode_trace(growth, longest);
-    const auto pool = take(sg::MemoryPool::create(device));
-    trace.run(OnStream{pool, stream.borrow()});
-    const sg::MemoryPoolStats stats = pool.stats();
-    const auto in_mebibytes = [](std::size_t bytes) {
-      return Samples{static_cast<double>(bytes) / mebibyte};
-    };
-    const std::string variant = "moves every " + std::to_string(growth);
-    figure("pool reserved / in use", in_mebibytes(stats.peak_reserved), in_mebibytes(stats.peak_in_use), {},
-           variant, "MiB");
-    if constexpr (has_torch) {
-      figure("pool reserved / PyTorch reserved", in_mebibytes(stats.peak_reserved),
-             in_mebibytes(torch_peak_reserved(trace, stream.get())), at_most(1), variant, "MiB");
-    }
-  }
+  if (has_torch) figure("PyTorch allocate and free / pool", times[2], times[0], at_least(5));
 }
 
 /// The mean time of a call when that many threads allocate and free at once, each on its own stream.

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <random>
-#include <vector>
 
 namespace bench {
 
@@ -33,38 +32,6 @@ class MixedSizes {
 
  private:
   std::array<std::size_t, count> sizes_{};
-};
-
-/// Allocations and frees, written down so that several heaps can run them.
-class Trace {
- public:
-  /// Returns the block's number.
-  std::size_t allocate(std::size_t bytes) {
-    steps_.push_back({blocks_, bytes});
-    return blocks_++;
-  }
-  void free(std::size_t block) { steps_.push_back({block, 0}); }
-
-  template <class Heap>
-  void run(const Heap& heap) const {
-    std::vector<void*> blocks(blocks_);
-    for (const Step& step : steps_) {
-      if (step.bytes > 0) {
-        blocks[step.block] = heap.allocate(step.bytes);
-      } else {
-        heap.free(blocks[step.block]);
-      }
-    }
-  }
-
- private:
-  struct Step {
-    std::size_t block;
-    std::size_t bytes;  ///< None for a free.
-  };
-
-  std::vector<Step> steps_;
-  std::size_t blocks_ = 0;
 };
 
 }  // namespace bench

@@ -53,15 +53,3 @@ bench::Case bench::torch_replay(int batch, cudaStream_t stream,
 bench::Case bench::torch_allocations(int batch, cudaStream_t stream) {
   return {batch, [heap = TorchHeap{stream}, sizes = MixedSizes{}](int count) { sizes.run(heap, count); }};
 }
-
-std::size_t bench::torch_peak_reserved(const Trace& trace, cudaStream_t stream) {
-  const TorchHeap heap{stream};
-  caching::emptyCache();
-  caching::resetPeakStats(0);
-  // The first entry is the sum over its small and large pools.
-  const auto before = caching::getDeviceStats(0).reserved_bytes[0].current;
-  trace.run(heap);
-  const auto peak = caching::getDeviceStats(0).reserved_bytes[0].peak;
-  caching::emptyCache();
-  return static_cast<std::size_t>(peak - before);
-}

@@ -1,7 +1,6 @@
 // Other libraries' ways to do the same, on CUDA. Each is defined only if the build found that library.
 #pragma once
 
-#include <cstddef>
 #include <functional>
 
 #include "harness.hpp"
@@ -33,8 +32,5 @@ Case torch_replay(int batch, GPU(Stream_t) stream, const std::function<void(GPU(
 
 /// MixedSizes on c10::cuda::CUDACachingAllocator.
 Case torch_allocations(int batch, GPU(Stream_t) stream);
-
-/// The most that the same allocator reserves over the trace, from an empty cache.
-std::size_t torch_peak_reserved(const Trace& trace, GPU(Stream_t) stream);
 
 }  // namespace bench

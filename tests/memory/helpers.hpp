@@ -9,6 +9,7 @@
 #include "stream/helpers.hpp"
 #include "support/allocations.hpp"
 #include "support/messages.hpp"
+#include "support/setting.hpp"
 #include "support/threads.hpp"
 
 namespace test::memory {
@@ -28,10 +29,24 @@ struct Span {
   std::uintptr_t end;
 };
 
+/// Older releases of HIP have the calls for virtual memory, but cannot map it.
+#define NEED_MAPPING() \
+  if (!test::can_map_memory()) SKIP("this runtime has no virtual memory")
+
+/// With STREAMGUARD_TEST_OTHER_GROWTH=1 a pool that leaves the choice open grows in the way that is not the
+/// runtime's default.
+inline sg::MemoryPoolOptions with_growth(sg::MemoryPoolOptions options) {
+  if (!options.grows_in_place && options.kind == sg::MemoryKind::device && !options.source.allocate &&
+      options.limit == SIZE_MAX && setting("STREAMGUARD_TEST_OTHER_GROWTH", 0) == 1)
+    options.grows_in_place = !is_cuda && can_map_memory();
+  return options;
+}
+
 /// Closing the pool waits for the device, so declare gates after this.
 struct Scene {
   explicit Scene(const sg::MemoryPoolOptions& options = {})
-      : pool{must(sg::MemoryPool::create(gpu0, options, recorder.release_queue()))} {}
+      : pool{must(sg::MemoryPool::create(gpu0, with_growth(options), recorder.release_queue()))},
+        grows_in_place{with_growth(options).grows_in_place.value_or(is_cuda)} {}
 
   [[nodiscard]] void* get(View stream, std::size_t bytes, Where where = Where{}) const {
     return must(pool.allocate(stream, bytes), where);
@@ -64,10 +79,24 @@ struct Scene {
   View b = second.borrow();
   sg::GraphRecorder recorder = must(sg::GraphRecorder::create(gpu0));
   sg::MemoryPool pool;
+  bool grows_in_place;
 };
 
 inline sg::MemoryPoolOptions pinned() { return {sg::MemoryKind::pinned}; }
 inline sg::MemoryPoolOptions limited(std::size_t bytes) { return {sg::MemoryKind::device, bytes}; }
+
+inline sg::MemoryPoolOptions in_place(bool yes = true) {
+  sg::MemoryPoolOptions options;
+  options.grows_in_place = yes;
+  return options;
+}
+inline sg::MemoryPoolOptions in_segments() { return in_place(false); }
+
+inline sg::MemoryPoolOptions sharing() {
+  sg::MemoryPoolOptions options;
+  options.graphs_share_scratch = true;
+  return options;
+}
 
 /// Queues `*to = 1 + *from`.
 inline void pass_on(View stream, void* to, const void* from) {

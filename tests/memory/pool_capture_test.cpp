@@ -10,12 +10,6 @@ namespace {
 constexpr std::size_t whole =
     20 * mib;  // A block that fills its segment, so any overlap is an equal address.
 
-sg::MemoryPoolOptions sharing() {
-  sg::MemoryPoolOptions options;
-  options.graphs_share_scratch = true;
-  return options;
-}
-
 /// Records `*to = *from + 2`, by way of scratch that it frees again.
 sg::Graph through_scratch(const Scene& s, int* to, const int* from, void*& scratch,
                           std::size_t bytes = whole) {
@@ -56,12 +50,15 @@ GPU_TEST("A recording reuses a block on the stream that freed it, and on no othe
   must(s.record([&](sg::Recording& recording) {
           const View stream = recording.stream();
           const View branch = must(recording.fork());
-          void* block = s.touch(stream, whole);
+          void* block = s.get(stream, whole);
+          queue(stream, set, static_cast<int*>(block), 1);
+          must(s.pool.free(stream, block));
           CHECK((s.touch(branch, whole) == block) == (branch == stream));
           CHECK(s.get(stream, whole) == block);
           must(s.pool.use_on(branch, block));
+          queue(branch, add, static_cast<int*>(block), 1);
           must(s.pool.free(stream, block));
-          CHECK(s.touch(stream, whole) != block);
+          CHECK((s.touch(stream, whole) == block) == (branch == stream));
           CHECK(host.touch(stream, 256) != host.touch(stream, 256));
           queue(branch, add, s.words.data(), 1);
         }).error());
@@ -120,7 +117,7 @@ GPU_TEST("Graphs that never run at once share their scratch") {
   // A block from outside goes with the one graph that used it.
   void* outside = s.get(s.a, whole);
   must(s.record([&](sg::Recording& recording) { must(s.pool.free(recording.stream(), outside)); }).error());
-  buckets.erase(buckets.begin());
+  buckets.erase(buckets.begin() + 1);
   CHECK(s.pinned_down() == whole);
 
   void* left = nullptr;

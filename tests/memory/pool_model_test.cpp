@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "memory/helpers.hpp"
-#include "support/setting.hpp"
 
 namespace test::memory {
 namespace {
@@ -179,8 +178,9 @@ class Actor {
   void record(Recorded& recorded, const Lane& lane) {
     drop(recorded);
     recorded.graph = must(recorder_.record([&](View stream) {
-      for (int i = 0; i < 3; ++i) {
-        const auto scratch = must(pool_.make_buffer(stream, pick_size()));
+      std::array<sg::PoolBuffer, 3> buffers;
+      for (int i = 0; i < 8; ++i) {
+        const auto& scratch = buffers.at(pick(3)) = must(pool_.make_buffer(stream, pick_size()));
         claims_.admit({scratch.data(), scratch.size()}, nobody, &recorded);
         must(launch(stream.get(), set, scratch.data<int>(), -1));
       }
@@ -222,7 +222,7 @@ GPU_TEST("Random use of a pool gives no stream what another may still use", "[mo
     CAPTURE(seed);
     const bool is_pinned = seed % 3 == 2;
     const int threads = seed % 6 < 4 ? 1 : 4;
-    const auto pool = must(sg::MemoryPool::create(gpu0, is_pinned ? pinned() : sg::MemoryPoolOptions{}));
+    const auto pool = must(sg::MemoryPool::create(gpu0, is_pinned ? pinned() : with_growth({})));
     Claims claims;
     // Made and destroyed here, since their raw calls would break another thread's capture.
     std::list<Actor> actors;

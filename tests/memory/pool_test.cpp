@@ -24,11 +24,12 @@ GPU_TEST("A block serves its stream again at once, and another only when the wor
     CHECK(log.host_waits() + log.count("Free") + log.count("StreamWaitEvent") + log.count("MallocAsync") ==
           0);
     CHECK_FALSE(gate.expired());
+    const std::uint64_t grown = s.pool.stats().source_allocations;
     gate.open();
     must(s.a.sync());
     const auto third = make_stream();
     CHECK(s.get(third.borrow(), bytes) == block);
-    CHECK(s.pool.stats().source_allocations == 2);
+    CHECK(s.pool.stats().source_allocations == grown);
   }
 }
 
@@ -172,7 +173,7 @@ GPU_TEST("Threads stop taking segments from each other") {
 }
 
 GPU_TEST("The pool splits and merges blocks, counts them, and trims") {
-  sg::MemoryPoolOptions options;
+  sg::MemoryPoolOptions options = in_segments();
   options.release_threshold = 20 * mib;
   const Scene s{options};
   std::array<char*, 4> blocks{};
@@ -187,7 +188,7 @@ GPU_TEST("The pool splits and merges blocks, counts them, and trims") {
       stats.in_use,        stats.held,          stats.reserved,    stats.peak_in_use,
       stats.peak_reserved, stats.largest_block, stats.allocations, stats.source_allocations,
       stats.source_frees};
-  CHECK(seen == std::vector<std::size_t>{256, 0, 52 * mib, 30 * mib, 52 * mib, 30 * mib, 7, 3, 0});
+  CHECK(seen == std::vector<std::size_t>{256, 0, 68 * mib, 30 * mib, 68 * mib, 30 * mib, 7, 3, 0});
 
   must(s.pool.trim(22 * mib));
   CHECK(s.pool.stats().reserved == 22 * mib);
@@ -202,12 +203,19 @@ GPU_TEST("The pool splits and merges blocks, counts them, and trims") {
 }
 
 GPU_TEST("Growing buffers reserve a small multiple of what they need") {
-  const Scene s;
+  const Scene s{in_segments()};
   void* buffer = nullptr;
   for (std::size_t bytes = 10 * mib; bytes <= 60 * mib; bytes += mib)
     must(s.pool.free(s.a, std::exchange(buffer, s.get(s.a, bytes))));
   // With no room for growth, it would be 1,810 MiB.
-  CHECK(s.pool.stats().reserved <= 800 * mib);
+  CHECK(s.pool.stats().reserved <= 400 * mib);
+}
+
+GPU_TEST("Blocks of one size that all stay get no room for growth") {
+  const Scene s;
+  s.touch(s.a, 2 * mib);
+  for (int i = 0; i < 8; ++i) static_cast<void>(s.get(s.a, 16 * mib));
+  CHECK(s.pool.stats().reserved <= (8 * 16 + 4) * mib);
 }
 
 GPU_TEST("The pool can be filled to its limit, and fails by name beyond it") {
@@ -232,15 +240,15 @@ GPU_TEST("Out of memory, the pool frees what is idle and waits for what is not b
     CHECK(blocks_until_open(gate, "Free", [&] { s.touch(s.b, 30 * mib); }));
   }
   SECTION("with a full device") {
-    const Scene s;
+    const Scene s{in_segments()};
     s.touch(s.a, 20 * mib);
     must(s.a.sync());
-    const tap::Fault full{"Malloc", 1, tap::error::out_of_memory};
+    const tap::Fault full{"Malloc", 2, tap::error::out_of_memory};
     static_cast<void>(s.get(s.a, 30 * mib));
     CHECK(s.pool.stats().reserved == 30 * mib);
   }
   SECTION("with a device that stays full") {
-    const Scene s;
+    const Scene s{in_segments()};
     void* block = s.get(s.a, 20 * mib);
     must(s.pool.use_on(s.b, block));
     must(s.pool.free(s.a, block));

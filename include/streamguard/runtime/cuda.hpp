@@ -120,7 +120,6 @@ struct Cuda {
     const unsigned native = flags == StreamFlags::blocking ? cudaStreamDefault : cudaStreamNonBlocking;
     return check(cudaStreamCreateWithPriority(&stream, native, priority), "cudaStreamCreateWithPriority");
   }
-  static constexpr bool destroying_waits = false;
   static Status destroy_stream(Stream stream) noexcept {
     return check_driver(driver().destroy_stream(stream), "cuStreamDestroy", stream);
   }
@@ -162,9 +161,6 @@ struct Cuda {
     identity = id;
     return check_driver(error, "cuStreamGetId", stream);
   }
-
-  /// The work of a per-thread stream outlasts its thread.
-  static constexpr bool tells_thread_end = false;
 
   /// A query shows no work that is over. CUDA's capture fails where HIP's leaves a call out.
   static constexpr bool shows_finished_work = false;

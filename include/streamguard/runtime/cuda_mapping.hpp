@@ -11,6 +11,8 @@ namespace detail {
 struct CudaMapping {
   using Handle = CUmemGenericAllocationHandle;
 
+  static constexpr bool maps_single_pages = false;
+
   static Status is_trusted(DeviceId device, bool& trusted) noexcept {
     int flag = 0;
     const cudaError_t error =

@@ -155,7 +155,6 @@ struct Hip {
     const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
     return check(hipStreamCreateWithPriority(&stream, native, priority), "hipStreamCreateWithPriority");
   }
-  static constexpr bool destroying_waits = true;
   static Status destroy_stream(Stream stream) noexcept {
     Status status = check(hipStreamDestroy(stream), "hipStreamDestroy", stream);
     const auto lock = detail::lock_hip_if(quirks().locks_wake_dead_threads);
@@ -208,17 +207,12 @@ struct Hip {
 #endif
   }
 
-  /// Destroying a stream waits for its work, so a new stream with the same handle runs after that work.
+  /// A handle is free for a new stream only once the old one's work is done. Destroying a stream returns
+  /// before that if another thread is waiting for the device.
   STREAMGUARD_INLINE static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept {
     identity = stream == hipStreamPerThread ? 2 * static_cast<std::uint64_t>(detail::this_thread()) + 1
                                             : reinterpret_cast<std::uintptr_t>(stream);
     return {};
-  }
-
-  /// A thread that ends destroys its per-thread streams.
-  static constexpr bool tells_thread_end = detail::can_see_threads_end;
-  static bool has_thread_ended(std::uint64_t identity) noexcept {
-    return identity % 2 == 1 && detail::has_ended(static_cast<detail::ThreadId>(identity / 2));
   }
 
   static constexpr bool shows_finished_work = true;

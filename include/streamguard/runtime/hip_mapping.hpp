@@ -11,6 +11,9 @@ namespace detail {
 struct HipMapping {
   using Handle = hipMemGenericAllocationHandle_t;
 
+  /// HIP 7.2 refuses access to a mapping whose size is not that of the first ones in its reservation.
+  static constexpr bool maps_single_pages = true;
+
   static Status is_trusted(DeviceId /*device*/, bool& trusted) noexcept {
     trusted = hip_maps_memory_reliably;
     return {};

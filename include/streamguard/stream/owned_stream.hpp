@@ -120,7 +120,9 @@ class OwnedStream : detail::OwnerOfViews {
     if (!*this) return {};
     const auto stream = detail::ref(stream_);
     static_cast<void>(release());
-    return process_.forked() ? detail::forked("OwnedStream") : detail::destroy_observed(stream);
+    if (process_.forked()) return detail::forked("OwnedStream");
+    detail::announce_closing(stream);
+    return Runtime::destroy_stream(stream.handle);
   }
 
  private:

@@ -7,7 +7,6 @@
 #include <unistd.h>
 #endif
 
-#include <cerrno>
 #include <cstdint>
 
 #include "streamguard/core/detail/macros.hpp"
@@ -28,17 +27,6 @@ STREAMGUARD_LOCAL inline ThreadId this_thread() noexcept {
   return id;
 #endif
 }
-
-#if defined(_WIN32)
-constexpr bool can_see_threads_end = false;
-inline bool has_ended(ThreadId /*thread*/) noexcept { return false; }
-#else
-constexpr bool can_see_threads_end = true;
-/// Returns whether a thread of this process has run its last destructor. The signal 0 is not delivered.
-inline bool has_ended(ThreadId thread) noexcept {
-  return ::syscall(SYS_tgkill, ::getpid(), static_cast<int>(thread), 0) != 0 && errno == ESRCH;
-}
-#endif
 
 }  // namespace detail
 STREAMGUARD_END_NAMESPACE

@@ -77,7 +77,6 @@ struct alignas(cache_line) Arena {
   ThreadId thread{};              ///< The last thread that lacked memory in this arena.
   bool lost_memory = false;       ///< Whether another thread has taken over some of this arena's memory.
   bool tells_end = false;         ///< Whether the pool expects to learn of the stream's end.
-  const void* closer = nullptr;   ///< The call that is destroying the stream, or null.
 
   FreeMarks<Runtime> marks;
 
@@ -154,14 +153,13 @@ struct alignas(cache_line) Arena {
   }
 
   [[nodiscard]] bool can_retire() const noexcept {
-    return !closer && is_settled() && waiting.empty() && (!identity || quiet_for() >= 64);
+    return is_settled() && waiting.empty() && (!identity || quiet_for() >= 64);
   }
 
   /// Another shared object may destroy an OwnedStream unseen, so even its arena is not waited for without
   /// end.
   [[nodiscard]] bool is_stranded() const noexcept {
-    return !closer && !is_settled() && marked < frees &&
-           (!identity || quiet_for() >= (tells_end ? 1024U : 4U));
+    return !is_settled() && marked < frees && (!identity || quiet_for() >= (tells_end ? 1024U : 4U));
   }
 
   /// Returns the bytes that wait for this stream alone.

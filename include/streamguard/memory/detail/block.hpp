@@ -25,6 +25,7 @@ struct alignas(cache_line) Block {
   Block* left = nullptr;  ///< The block's children while it is in a FreeBlocks.
   Block* right = nullptr;
   bool free = false;
+  std::uint8_t bin = 0;  ///< The block's bin in a FreeBlocks.
   /// Small blocks have segments of their own, so that no small block keeps a large segment in use.
   bool for_small = false;
 

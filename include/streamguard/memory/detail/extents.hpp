@@ -145,7 +145,7 @@ class Extents {
       peak_ = peak;
     }};
     for (std::uintptr_t address = start; address < end;) {
-      const std::size_t size = (std::min)(end - address, mapper_.round_up(max_mapping));
+      const std::size_t size = (std::min)(end - address, mapper_.largest_mapping());
       auto node = make_node({size, reservation});
       STREAMGUARD_TRY(mapper_.map(address, size));
       insert(std::move(node), std::exchange(address, address + size));
@@ -171,8 +171,6 @@ class Extents {
   }
 
  private:
-  /// A mapping costs the same time at any size, and one block in use keeps all of it.
-  static constexpr std::size_t max_mapping = 32 * BlockHeap::mebibyte;
   /// A process has the addresses for some 1,600 reservations of a large GPU.
   static constexpr std::size_t max_reservations = 32;
 

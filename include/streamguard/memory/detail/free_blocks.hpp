@@ -37,6 +37,7 @@ class FreeBlocks {
 
   STREAMGUARD_INLINE void insert(Block& block) noexcept {
     const unsigned bin = bin_of(block.bytes);
+    block.bin = static_cast<std::uint8_t>(bin);
     Block** link = &bins_[bin];
     while (*link && rank(**link) > rank(block)) link = toward(block, **link);
     Block* below = *link;
@@ -55,7 +56,7 @@ class FreeBlocks {
   }
 
   STREAMGUARD_INLINE void erase(Block& block) noexcept {
-    const unsigned bin = bin_of(block.bytes);
+    const unsigned bin = block.bin;
     Block** link = &bins_[bin];
     while (*link != &block) link = toward(block, **link);
     Block* lower = block.left;

@@ -21,9 +21,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 // Note [Streams that are gone]
-// A buffer's destructor cannot mark its stream, and the stream may never make another call. The pool learns
-// of the end of an OwnedStream, and on HIP of the end of a thread. Once the stream's work is done, its arena
-// is *retired*: the memory goes to the common arena, and the arena serves another stream.
+// A buffer's destructor cannot mark its stream, and the stream may never make another call. The pool is told
+// when an OwnedStream or a thread is about to end, and marks the stream then. Once that mark is reached, the
+// arena is *retired*: its memory goes to the common arena, and it serves another stream.
 //
 // Any other stream is only seen to be quiet while newer streams come. If all its frees are known to be done,
 // retiring its arena is safe even if it calls again. Otherwise its memory is *stranded*, and only a wait for
@@ -207,17 +207,11 @@ class PoolLedger {
   }
 
   /// Finds out how far the streams have come, and releases what waited for them.
-  Status collect(const PoolLock& lock) {
+  Status collect(const PoolLock& lock) noexcept {
     Status status = arenas.active().empty() ? Status{} : relaxed_on<Runtime>(device, [&] {
       for (Arena* arena : arenas.active()) STREAMGUARD_TRY(arena->marks.poll());
       return Status{};
     });
-    for (Arena* arena : arenas.active()) {
-      if (has_thread_ended(*arena)) {
-        close(lock, *arena);
-        arena->marks.advance_to(arena->frees);
-      }
-    }
     release_reached(lock, common);
     retire_finished(lock);
     return status;
@@ -278,20 +272,6 @@ class PoolLedger {
     for (; entry != arena.waiting.end() && entry->first <= arena.marks.reached(); ++entry)
       release(lock, *entry->second);
     arena.waiting.erase(arena.waiting.begin(), entry);
-  }
-
-  /// A new thread may get the number of one that has ended, and then makes calls on the same arena.
-  static bool has_thread_ended([[maybe_unused]] Arena& arena) noexcept {
-    if constexpr (Runtime::tells_thread_end) {
-      const auto calls = [&] {
-        const std::lock_guard<SpinLock> guard{arena.lock};
-        return arena.calls();
-      };
-      const std::uint64_t before = calls();
-      return arena.identity && Runtime::has_thread_ended(*arena.identity) && calls() == before;
-    } else {
-      return false;
-    }
   }
 
   void retire_finished(const PoolLock& lock) noexcept {

@@ -59,7 +59,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(enter(entry, stream, {"allocate on", OnPending::return_erasable}, identity));
+    STREAMGUARD_TRY(
+        enter(entry, stream, CallRules{"allocate on", OnPending::return_erasable}.on_the_host(), identity));
     if (entry.capturing()) return allocate_in_capture(stream, bytes, pointer);
     if (Arena* arena = kind == MemoryKind::device ? heap_.arenas.try_lock(identity) : nullptr) {
       std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
@@ -78,7 +79,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   STREAMGUARD_INLINE Status free(Ref stream, void* pointer) {
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(enter(entry, stream, {"free memory on", OnPending::always_go_on}, identity));
+    STREAMGUARD_TRY(
+        enter(entry, stream, CallRules{"free memory on", OnPending::always_go_on}.on_the_host(), identity));
     if (entry.capturing()) return free_in_capture(stream, pointer, entry.pending());
     if (Arena* arena = heap_.arenas.try_lock(identity)) {
       std::unique_lock<SpinLock> guard{arena->lock, std::adopt_lock};
@@ -96,7 +98,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   Status use_on(Ref stream, const void* pointer) {
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(enter(entry, stream, {"declare a use on", OnPending::return_erasable}, identity));
+    STREAMGUARD_TRY(enter(entry, stream,
+                          CallRules{"declare a use on", OnPending::return_erasable}.on_the_host(), identity));
     std::shared_ptr<Captured> captured;
     Capture capture;
     if (entry.capturing()) STREAMGUARD_TRY(find_captured(stream, capture, captured));
@@ -114,7 +117,9 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   Status publish_frees(Ref stream) {
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(enter(entry, stream, {"publish the frees of", OnPending::return_erasable}, identity));
+    STREAMGUARD_TRY(enter(entry, stream,
+                          CallRules{"publish the frees of", OnPending::return_erasable}.on_any_device(),
+                          identity));
     return entry.capturing() ? Status{} : mark(stream, identity, true);
   }
 
@@ -153,7 +158,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     if (allocated_by) {
       allocated_by->free(lock, *block, nullptr, nullptr, on_own_stream);
     } else {
-      heap_.free_behind(lock, *block, on_own_stream ? own_stream_of(lock, *block) : &heap_.common);
+      heap_.free_behind(lock, *block, on_own_stream ? own_stream_of(lock, *block, origin) : &heap_.common);
     }
     return {};
   }
@@ -162,7 +167,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   Status require_uploadable(Ref stream) {
     StreamEntry<Runtime> entry;
     std::uint64_t identity = 0;
-    STREAMGUARD_TRY(enter(entry, stream, {"upload on", OnPending::return_any}, identity));
+    STREAMGUARD_TRY(
+        enter(entry, stream, CallRules{"upload on", OnPending::return_any}.on_any_device(), identity));
     if (!entry.capturing()) return {};
     Status why{Errc::not_replayable, "a replay cannot repeat an upload; queue it before the graph"};
     STREAMGUARD_TRY(fail_recording(stream, why));
@@ -204,7 +210,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   /// Begins a call on the stream, and gives the stream's identity unless the stream captures.
   STREAMGUARD_INLINE Status enter(StreamEntry<Runtime>& entry, Ref stream, CallRules rules,
                                   std::uint64_t& identity) const noexcept {
-    STREAMGUARD_TRY(entry.enter(stream, device(), "the memory pool", rules.on_any_device()));
+    STREAMGUARD_TRY(entry.enter(stream, device(), "the memory pool", rules));
     return entry.capturing() ? Status{} : stream.identify(identity);
   }
 
@@ -220,8 +226,14 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     const std::uint64_t before = std::exchange(arena.marked, count);
     guard.unlock();
     bool placed = false;
-    Status status =
-        relaxed_on<Runtime>(device(), [&] { return arena.marks.place(stream, count, always, placed); });
+    Status status = relaxed_on<Runtime>(device(), [&] {
+      // Unless it asks for the mark, the call has not kept another thread from recording the stream.
+      StreamGate::Use use;
+      CaptureState state{};
+      if (!always && !use.try_enter(stream)) return Status{};
+      if (!always) STREAMGUARD_TRY(Runtime::capture_state_at_launch(stream.handle, state));
+      return state == CaptureState::none ? arena.marks.place(stream, count, always, placed) : Status{};
+    });
     if (!placed) {
       guard.lock();
       // Restoring the count makes the stream's next call try again.
@@ -267,50 +279,54 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
 
   Arena& arena_for(const PoolLock& lock, Ref stream, std::uint64_t identity) {
     Arena& arena = heap_.arena_for(lock, identity);
-    arena.tells_end = arena.tells_end || stream.is_owned() || stream.null() ||
-                      (stream.special() && Runtime::tells_thread_end);
+    arena.tells_end = arena.tells_end || stream.is_owned() || stream.special();
+    if (is_per_thread(stream.address())) announce_at_thread_end<Runtime>(device());
     return arena;
   }
 
-  /// Returns the arena of the stream that the block was allocated on, or null if that stream has no claim on
-  /// it. A graph may have been launched on any stream, and that stream's later work may use its blocks.
-  Arena* own_stream_of(const PoolLock& lock, const Block& block) {
-    const bool goes_with_graph = !block.identity && block.stream && GraphResources::are_going();
-    return block.orphaned || goes_with_graph ? nullptr : &heap_.arena_for(lock, block.identity);
+  static bool is_per_thread(const void* stream) noexcept {
+    return handle_of(stream) == SpecialStream::per_thread;
   }
 
-  // See Note [Streams that are gone].
+  /// Returns the arena of the stream that the block was allocated on, or null if that stream has no claim on
+  /// it. A graph may have been launched on any stream, and that stream's later work may use its blocks. A
+  /// thread's other destructors may still use its stream after it has been announced.
+  Arena* own_stream_of(const PoolLock& lock, const Block& block, const BufferOrigin& origin = {}) {
+    const bool goes_with_graph = !block.identity && block.stream && GraphResources::are_going();
+    const bool is_ending = is_per_thread(origin.stream) && origin.thread == this_thread();
+    return (block.orphaned && !is_ending) || goes_with_graph ? nullptr
+                                                             : &heap_.arena_for(lock, block.identity);
+  }
 
+  /// See Note [Streams that are gone].
   void note_closing(const ClosingStream& closing) noexcept override {
     if (closing.vendor != Runtime::pci_vendor_id || closing.device != device() || process().forked()) return;
     const Ref stream{static_cast<typename Runtime::Stream>(closing.handle), closing.device, closing.identity};
-    report<Runtime>(without_throwing([&] { return close_arena(stream, closing); }));
+    report<Runtime>(without_throwing([&] { return close_arena(stream); }));
   }
 
-  Status close_arena(Ref stream, const ClosingStream& closing) {
+  /// An idle stream gets no mark, which could make its destruction wait for a shared hardware queue.
+  Status close_arena(Ref stream) {
+    StreamGate::Use use;
     CaptureState state{};
-    if (!Runtime::destroying_waits) STREAMGUARD_TRY(stream.capture_state(state));
-    if (state != CaptureState::none) return {};
     std::uint64_t identity = 0;
+    if (!use.try_enter(stream)) return {};
+    STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
+    if (state != CaptureState::none) return {};
     STREAMGUARD_TRY(stream.identify(identity));
     PoolLock lock = heap_.lock();
     Arena* const arena = heap_.arenas.find(identity);
     if (!arena) return {};
-    arena->closer = &closing;
     heap_.close(lock, *arena);
-    lock.unlock();
+    if (arena->is_settled()) return {};
+    bool is_idle = false;
+    STREAMGUARD_TRY(
+        relaxed_on<Runtime>(device(), [&] { return Runtime::query_stream(stream.handle, is_idle); }));
     std::unique_lock<SpinLock> guard{arena->lock};
-    if (Runtime::destroying_waits || arena->is_settled()) return {};
-    return place_mark(*arena, std::move(guard), stream, true);
-  }
-
-  void note_closed(const ClosingStream& closing, bool is_done) noexcept override {
-    if (closing.vendor != Runtime::pci_vendor_id || closing.device != device() || process().forked()) return;
-    heap_.for_each_arena(heap_.lock(), [&](Arena& arena) {
-      if (arena.closer != &closing) return;
-      arena.closer = nullptr;
-      if (is_done) arena.marks.advance_to(arena.frees);
-    });
+    lock.unlock();
+    if (!is_idle) return place_mark(*arena, std::move(guard), stream, true);
+    arena->marks.advance_to(arena->frees);
+    return {};
   }
 
   // Captures

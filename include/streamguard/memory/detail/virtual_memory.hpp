@@ -32,6 +32,11 @@ class VirtualMemory {
     return BlockHeap::round_up(bytes, page_bytes_);
   }
 
+  /// A mapping costs the same time at any size, and one block in use keeps all of it.
+  [[nodiscard]] std::size_t largest_mapping() const noexcept {
+    return round_up(Mapping::maps_single_pages ? 1 : 32 * BlockHeap::mebibyte);
+  }
+
   /// Returns the size of each reservation, which the device's memory could fill.
   [[nodiscard]] std::size_t range_bytes() const noexcept { return round_up(device_bytes_); }
 

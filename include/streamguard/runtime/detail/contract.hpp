@@ -102,13 +102,6 @@ struct RuntimeContract {
   /// Gives the identity of a stream that is not capturing. Work queued under one identity runs in order,
   /// whatever became of handles.
   static Status stream_identity(Stream stream, std::uint64_t& identity) noexcept;
-  /// Whether a stream's work is done once `destroy_stream` has succeeded.
-  static constexpr bool destroying_waits = !LikeCuda;
-  /// Whether the runtime has the next function.
-  static constexpr bool tells_thread_end = !LikeCuda;
-  /// Returns whether the identity is that of a per-thread stream whose thread has ended, and with it the
-  /// work.
-  static bool has_thread_ended(std::uint64_t identity) noexcept;
   /// [relaxed] The stream must not be capturing.
   static Status sync_stream(Stream stream) noexcept;
   /// [relaxed] The stream must not be capturing.
@@ -231,6 +224,9 @@ struct RuntimeContract {
 /// Virtual memory. All of these functions are [relaxed]. Addresses and sizes are multiples of the page size.
 struct MappingContract {
   using Handle = struct AnyMemory*;
+
+  /// Whether each mapping has to be one page.
+  static const bool maps_single_pages;
 
   /// Tells whether a pool may use the other functions without being asked to.
   static Status is_trusted(DeviceId device, bool& trusted) noexcept;

@@ -42,6 +42,7 @@ struct CallRules {
   OnPending pending = OnPending::report;
   bool refuses_capture = false;
   bool selects_device = true;
+  bool touches_stream = true;
 
   /// Returns these rules for a call that no capture can take.
   [[nodiscard]] constexpr CallRules outside_capture() const noexcept {
@@ -51,6 +52,11 @@ struct CallRules {
   /// for a special handle or a capture.
   [[nodiscard]] constexpr CallRules on_any_device() const noexcept {
     return {action, pending, refuses_capture, false};
+  }
+  /// Returns these rules for a call that leaves the stream alone unless it captures, and so needs neither the
+  /// device nor the gate.
+  [[nodiscard]] constexpr CallRules on_the_host() const noexcept {
+    return {action, pending, refuses_capture, false, false};
   }
 };
 
@@ -84,8 +90,12 @@ class StreamEntry {
     const bool selects = rules.selects_device || stream.special();
     if (selects) STREAMGUARD_TRY(scope_.enter(device));
 
-    STREAMGUARD_TRY(use_.enter(stream));
     CaptureState state{};
+    if (!rules.touches_stream && !selects) {
+      STREAMGUARD_TRY(Runtime::capture_state_at_launch(stream.handle, state));
+      if (state == CaptureState::none) return {};
+    }
+    STREAMGUARD_TRY(use_.enter(stream));
     STREAMGUARD_TRY(rules.refuses_capture ? Runtime::capture_state(stream.handle, state)
                                           : Runtime::capture_state_at_launch(stream.handle, state));
     if (STREAMGUARD_UNLIKELY(state != CaptureState::none)) {

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <cstdint>
+#include <utility>
+
+#include "streamguard/core/detail/process.hpp"
 #include "streamguard/stream/detail/directory.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// A stream that its owner is destroying. One shared object may hold the streams of several runtimes.
+/// A stream that is about to be destroyed. One shared object may hold the streams of several runtimes.
 struct ClosingStream {
   unsigned vendor;
   DeviceId device;
@@ -21,10 +25,8 @@ class StreamObserver {
   StreamObserver(const StreamObserver&) = delete;
   StreamObserver& operator=(const StreamObserver&) = delete;
 
-  /// Is called while the stream still exists, and has had its last work.
+  /// Is called while the stream still exists, and has had its last work. The call does not wait.
   virtual void note_closing(const ClosingStream& stream) noexcept = 0;
-  /// Is called with the same object once the runtime has returned, and tells whether the work is done.
-  virtual void note_closed(const ClosingStream& stream, bool is_done) noexcept = 0;
 
  protected:
   ~StreamObserver() = default;
@@ -33,13 +35,34 @@ class StreamObserver {
 using StreamObservers = Directory<StreamObserver*>;
 
 template <class Runtime>
-Status destroy_observed(StreamRef<Runtime> stream) noexcept {
-  const ClosingStream closing{Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity};
-  StreamObservers{}.for_each([&](const auto& link) { link.item->note_closing(closing); });
-  Status status = Runtime::destroy_stream(stream.handle);
-  const bool is_done = Runtime::destroying_waits && status.ok();
-  StreamObservers{}.for_each([&](const auto& link) { link.item->note_closed(closing, is_done); });
-  return status;
+void announce_closing(StreamRef<Runtime> stream) noexcept {
+  StreamObservers{}.for_each([&](const auto& link) {
+    link.item->note_closing({Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity});
+  });
+}
+
+/// Has the calling thread announce its per-thread stream of a device when it ends. The thread has used that
+/// stream, so the runtime's own object for it is older than this one, and goes later. Until then the loader
+/// keeps this shared object.
+template <class Runtime>
+STREAMGUARD_LOCAL void announce_at_thread_end(DeviceId device) noexcept {
+  constexpr int most = 64;
+  static thread_local std::uint64_t devices = 0;
+  struct AtEnd {
+    AtEnd() = default;
+    AtEnd(const AtEnd&) = delete;
+    AtEnd& operator=(const AtEnd&) = delete;
+    ~AtEnd() {
+      const auto handle = stream_of<typename Runtime::Stream>(SpecialStream::per_thread);
+      for (int id = 0; id < most && !process.forked(); ++id) {
+        if ((devices >> id & 1U) != 0) announce_closing<Runtime>({handle, DeviceId{id}});
+      }
+    }
+    const Process process = Process::of_runtime();
+  };
+  if (device.value() >= most || std::exchange(devices, devices | std::uint64_t{1} << device.value()) != 0)
+    return;
+  static thread_local const AtEnd at_end;
 }
 
 }  // namespace detail

@@ -83,6 +83,12 @@ struct StreamRef {
     identity = static_cast<std::uint32_t>(known_identity);
     if (identity != 0 && known_identity < KnownIdentity::owned) return {};
     if (!special()) return Runtime::stream_identity(handle, identity);
+    return identify_on(device, handle, identity);
+  }
+
+  /// This function is static, so that the view can stay in registers on the usual path.
+  STREAMGUARD_NOINLINE static Status identify_on(DeviceId device, typename Runtime::Stream handle,
+                                                 std::uint64_t& identity) noexcept {
     return on_device<Runtime>(device, [&] { return Runtime::stream_identity(handle, identity); });
   }
 

@@ -1,0 +1,198 @@
+// Memory of streams, threads and graphs that are gone.
+#include <list>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "memory/helpers.hpp"
+
+namespace test::memory {
+namespace {
+
+/// The pool waits for the device by freeing memory.
+std::size_t device_waits(const tap::Log& log) {
+  return log.count("Free") + log.count("HostFree") + log.host_waits();
+}
+
+GPU_TEST("The buffers of a stream that was closed serve others, whether they go before it or after") {
+  for (const bool outlives : {false, true}) {
+    for (const sg::MemoryPoolOptions& options : {sg::MemoryPoolOptions{}, pinned()}) {
+      CAPTURE(outlives, options.kind);
+      const Scene s{options};
+      std::vector<sg::OwnedStream> streams;
+      streams.reserve(8);
+      for (int i = 0; i < 8; ++i) streams.push_back(make_stream());
+      const tap::Log log;
+      for (sg::OwnedStream& stream : streams) {
+        auto buffer = must(s.pool.make_buffer(stream, 32 * mib));
+        if (!outlives) buffer = {};
+        must(stream.close());
+        on(gpu0, [] { must(GPU(DeviceSynchronize)()); });
+      }
+      CHECK(s.pool.stats().reserved == 32 * mib);
+      CHECK(device_waits(log) == 0);
+    }
+  }
+}
+
+GPU_TEST("A stream that is being closed keeps its blocks until its work is done") {
+  NEED_PLAIN_DRIVER();
+  enum Way { dropped_before, dropped_after, declared };
+  for (const Way way : {dropped_before, dropped_after, declared}) {
+    CAPTURE(way);
+    Scene s;
+    const Gate gate;
+    auto buffer = must(s.pool.make_buffer(way == declared ? s.b : s.a, 20 * mib));
+    void* const block = buffer.data();
+    if (way == declared) must(s.pool.use_on(s.a, block));
+    hold(gate, s.a);
+    if (way == dropped_before) buffer = {};
+    const tap::Log log;
+    std::thread closer{[&] { s.first.close().or_abort(); }};
+    CHECK(log.wait_for("StreamDestroy"));
+    buffer = {};
+    CHECK(s.get(s.b, 20 * mib) != block);
+    gate.open();
+    closer.join();
+    must(GPU(DeviceSynchronize)());
+    CHECK(s.get(s.b, 20 * mib) == block);
+  }
+}
+
+GPU_TEST("Threads that come and go leave nothing behind") {
+  const Scene s;
+  const tap::Log log;
+  for (int i = 0; i < 200; ++i) {
+    on_new_thread([&] { must(s.pool.make_buffer(View::per_thread(gpu0), 4096)); });
+  }
+  CHECK(s.pool.stats().reserved <= 8 * mib);
+  CHECK(device_waits(log) == 0);
+}
+
+GPU_TEST("A thread that ends keeps its blocks until the work of its stream is done") {
+  NEED_PLAIN_DRIVER();
+  const Scene s;
+  const Gate gate;
+  std::atomic<void*> block{nullptr};
+  std::thread ending{[&] {
+    const auto buffer = s.pool.make_buffer(View::per_thread(gpu0), 20 * mib).value();
+    hold(gate, View::per_thread(gpu0));
+    block = buffer.data();
+  }};
+  REQUIRE(eventually([&] { return block != nullptr && s.pool.stats().in_use == 0; }));
+  // A thread that does not wait for its stream has ended well within this time.
+  const Gate pause{std::chrono::milliseconds{50}};
+  const auto other = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
+  pause.hold(other.get());
+  must(other.sync());
+  CHECK(s.get(other, 20 * mib) != block);
+  gate.open();
+  ending.join();
+}
+
+GPU_TEST("Streams that go unseen strand a bounded amount, which a wait for the device brings back") {
+  const Scene s;
+  std::list<ForeignStream> streams(24);
+  for (; !streams.empty(); streams.pop_front()) must(s.pool.make_buffer(streams.front().view(), 32 * mib));
+  CHECK(s.pool.stats().reserved <= 7 * (32 * mib));
+}
+
+GPU_TEST("Streams that have an owner, or whose frees are marked, cause no wait however long they are quiet") {
+  const Scene s;
+  std::list<ForeignStream> foreign(10);
+  std::vector<sg::OwnedStream> owned;
+  const tap::Log log;
+  for (const ForeignStream& stream : foreign) {
+    must(s.pool.make_buffer(owned.emplace_back(make_stream()), 32 * mib));
+    s.touch(stream.view(), 32 * mib);
+  }
+  CHECK(device_waits(log) == 0);
+}
+
+GPU_TEST("What an allocation does is the same however many streams the pool has seen") {
+  const Scene s;
+  void* const weights = s.get(s.a, 256);
+  const auto request = [&] {
+    const auto stream = make_stream();
+    static_cast<void>(s.get(stream, 256));  // It outlasts its stream.
+    must(s.pool.use_on(stream, weights));
+    must(s.pool.make_buffer(stream, 4096));
+    must(stream.sync());
+  };
+  for (int i = 0; i < 10; ++i) request();
+  const tap::Log log;
+  for (int i = 0; i < 100; ++i) request();
+  // Each arena has four events, so a few arenas have served all the streams.
+  CHECK(log.count("EventCreate") <= 8 + (is_cuda ? 0 : log.count("StreamDestroy")));
+  CHECK(log.count(is_cuda ? "EventQuery" : "EventElapsedTime") <= 600);
+  CHECK(s.pool.stats().reserved <= 8 * mib);
+  must(s.pool.free(s.a, weights));
+  s.touch(s.a, 2 * mib);
+  CHECK(s.pool.stats().held == 0);
+}
+
+GPU_TEST("A quiet stream is forgotten with its live blocks and uses, and may come back") {
+  const Scene s;
+  const ForeignStream quiet;
+  void* const own = s.get(quiet.view(), 20 * mib);
+  void* const used = s.get(s.a, 20 * mib);
+  must(s.pool.use_on(quiet.view(), used));
+  for (int i = 0; i < 70; ++i) {
+    const auto stream = make_stream();
+    static_cast<void>(s.get(stream, 256));
+  }
+  const Gate gate;
+  hold(gate, quiet.view());
+  must(s.pool.free(quiet.view(), own));
+  must(s.pool.free(s.b, used));
+  void* const next = s.get(s.b, 20 * mib);
+  CHECK((next != own && next != used));
+  gate.open();
+  must(quiet.view().sync());
+  CHECK(s.get(s.b, 20 * mib) == own);
+  must(s.pool.trim());
+  CHECK(s.pool.stats().held == 0);
+}
+
+GPU_TEST("A buffer that goes with its graph serves again at once") {
+  const Scene s;
+  const auto cache = must(sg::GraphCache::create(gpu0, {}, s.recorder.release_queue()));
+  const auto body = [&](sg::Recording& recording) {
+    auto buffer = std::make_unique<sg::PoolBuffer>(must(s.pool.make_buffer(recording.stream(), 20 * mib)));
+    queue(recording.stream(), set, buffer->data<int>(), 1);
+    must(recording.attach(std::move(buffer)));
+  };
+  const tap::Log log;
+  for (int round = 0; round < 8; ++round) {
+    must(must(s.record(body)).launch(s.a));
+    must(s.recorder.release_queue().drain());
+    CHECK(s.pool.stats().held == 0);
+  }
+  CHECK(s.pool.stats().reserved == 20 * mib);
+  // With no key, the pool hears of the stream only while it captures.
+  for (int call = 0; call < 40; ++call) {
+    must(cache.run(s.a, body));
+    must(s.recorder.release_queue().drain());
+    must(s.a.sync());
+  }
+  CHECK(s.pool.stats().reserved <= 80 * mib);
+  CHECK(log.count("Free") == 0);
+}
+
+GPU_TEST("A buffer that outlasts its graph waits for the work that follows the launch") {
+  const Scene s;
+  sg::PoolBuffer output;
+  must(must(s.record([&](sg::Recording& recording) {
+         output = must(s.pool.make_buffer(recording.stream(), 20 * mib));
+         queue(recording.stream(), set, output.data<int>(), 1);
+       })).launch(s.a));
+  must(s.recorder.release_queue().drain());
+  const Gate gate;
+  hold(gate, s.a);
+  void* const block = output.data();
+  output = {};
+  CHECK(s.get(s.b, 20 * mib) != block);
+}
+
+}  // namespace
+}  // namespace test::memory
