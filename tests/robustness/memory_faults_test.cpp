@@ -104,6 +104,24 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
     t.attempt_and_repeat([&] { return allocate_and_free(pool, t.stream, 2 * segment); });
     expect_nothing_lost(pool);
   });
+  sweep("a pool that grows in place", [](Trial& t) {
+    sg::MemoryPoolOptions options;
+    options.grows_in_place = test::can_map_memory();
+    const auto pool = make_pool(t, options);
+    for (const std::size_t bytes : {segment / 5, 2 * segment / 5})
+      t.attempt_and_repeat([&] { return allocate_and_free(pool, t.stream, bytes); });
+    t.attempt_and_repeat([&] { return pool.trim(); });
+    expect_nothing_lost(pool);
+  });
+  sweep("closing a stream that has a pool's block", [](Trial& t) {
+    const auto pool = make_pool(t);
+    std::optional stream{must(sg::OwnedStream::create(t.device))};
+    auto buffer = must(pool.make_buffer(*stream, 256));
+    must(pool.use_on(*stream, must(pool.make_buffer(t.stream, 256)).data()));
+    t.attempt_teardown(stream);
+    buffer = {};
+    expect_nothing_lost(pool);
+  });
   sweep("a pool's free and publish_frees", [](Trial& t) {
     attempt_release(t, [&](const sg::MemoryPool& pool, void* block) {
       STREAMGUARD_TRY(pool.free(t.stream, block));
@@ -125,6 +143,26 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
   });
   sweep("a pool in a recording", [](Trial& t) { attempt_recording(t, false); });
   sweep("a pool that shares scratch", [](Trial& t) { attempt_recording(t, true); });
+  sweep("a pool's block that a fork uses", [](Trial& t) {
+    const auto pool = make_pool(t);
+    const sg::DeviceId selected{test::current_device()};
+    static_cast<void>(must(sg::GraphRecorder::create(t.device)).record([&](sg::Recording& recording) {
+      const View fork = must(recording.fork());
+      const sg::ScopedDevice guard{selected};
+      for (int i = 0; i < 3; ++i) {
+        sg::PoolBuffer buffer;
+        const auto declare = [&]() -> Status {
+          STREAMGUARD_TRY_ASSIGN(buffer, pool.make_buffer(recording.stream(), 256));
+          STREAMGUARD_TRY(pool.use_on(fork, buffer.data()));
+          STREAMGUARD_TRY(fork.fill(buffer.data(), std::uint32_t{0}, 1));
+          return recording.join(fork);
+        };
+        STREAMGUARD_TRY(i < 2 ? declare() : t.attempt(declare));
+      }
+      return Status{};
+    }).error());
+    expect_nothing_lost(pool);
+  });
   sweep("a pool in a capture that it cannot follow", [](Trial& t) {
     const auto pool = make_pool(t);
     void* block = nullptr;

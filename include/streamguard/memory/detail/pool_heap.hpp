@@ -166,7 +166,7 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
   template <class FindArena, class FindBlock>
   Result<Block*> obtain(PoolLock& lock, std::size_t bytes, std::size_t idle, const FindArena& arena,
                         const FindBlock& search) {
-    enum Attempt { roomy, exact, trimmed, waited };
+    enum Attempt { roomy, exact, released, waited };
     Status refusal = bytes > extents_.limit ? extents_.over_limit() : Status{};
     for (int attempt = roomy; attempt <= waited && bytes <= extents_.limit; ++attempt) {
       if (Block* block = search(Search::own)) return block;
@@ -180,7 +180,7 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
         STREAMGUARD_TRY(this->settle(lock));
         if (Block* block = search(how)) return block;
       }
-      if (attempt >= trimmed) STREAMGUARD_TRY(trim(lock, 0, false));
+      if (attempt >= released) STREAMGUARD_TRY(trim(lock, 0, false));
       const std::size_t size = attempt == roomy ? segment_for(bytes, idle) : bytes;
       // Another thread of the stream may take the new room.
       while ((refusal = grow(lock, arena, bytes, size)).ok()) {
