@@ -86,7 +86,63 @@ GPU_TEST("A buffer's fill runs where it should as updates move it between device
   }
 }
 
-GPU_TEST("The library's own graphs fill pinned memory without a host node, whose data would stay for ever") {
+/// Returns a caller's own graph that makes the fill between two kernels, and outlives the library's objects.
+template <class Element>
+test::RawGraph copied_fill(const Rig& rig, Element* to, Element pattern, std::size_t count, int* first) {
+  const auto graph = rig.record(doing([&](sg::BorrowedStream on) {
+    add_on(on, first, 100);
+    must(on.fill(to, pattern, count));
+    add_on(on, first, 1);
+  }));
+  RawCapture raw{rig.stream.get()};
+  must(graph.launch(rig.stream));
+  return raw.end();
+}
+
+GPU_TEST("A fill of pinned memory in a caller's own graph writes exactly its elements, in its place") {
+  const Rig rig;
+  constexpr std::size_t bytes = 1 << 18;
+  void* memory = nullptr;
+  must(test::pinned_alloc(&memory, bytes));
+  const std::shared_ptr<void> owner{memory, test::pinned_free};
+  const auto check = [&](auto pattern) {
+    using Element = decltype(pattern);
+    for (const std::size_t count : {8U, 16384U, 16385U, 50001U}) {
+      CAPTURE(pattern, count);
+      auto* const all = static_cast<Element*>(memory);
+      const auto graph = copied_fill(rig, all, pattern, count, static_cast<int*>(memory));
+      std::vector<Element> expected(bytes / sizeof pattern, 9);
+      std::copy(expected.begin(), expected.end(), all);
+      std::fill_n(expected.begin(), count, pattern);
+      ++expected.front();
+      graph.run(rig.stream.get());
+      CHECK(std::equal(expected.begin(), expected.end(), all));
+    }
+  };
+  check(std::uint8_t{0xab});
+  check(std::uint16_t{0xabcd});
+  check(std::uint32_t{0xabcd});
+  check(std::uint32_t{0x89abcdef});
+}
+
+GPU_TEST("A new region of pinned memory in a caller's own graph takes no more memory than a known one") {
+  const Rig rig;
+  const auto pinned = pinned_ints();
+  const auto allocations_for = [&](std::size_t count) {
+    const auto graph = rig.record([&](sg::Recording& recording) {
+      return recording.stream().fill(pinned.get(), std::uint32_t{1}, count);
+    });
+    const RawCapture raw{rig.stream.get()};
+    const test::Allocations allocations;
+    must(graph.launch(rig.stream));
+    return allocations.count();
+  };
+  allocations_for(2);
+  const std::size_t known = allocations_for(2);
+  CHECK(allocations_for(37) == known);
+}
+
+GPU_TEST("The library's own graphs fill pinned memory without a host node") {
   const Rig rig;
   const auto pinned = pinned_ints();
   const tap::Log log;
