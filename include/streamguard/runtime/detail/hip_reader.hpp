@@ -97,7 +97,8 @@ class HipReader {
     hipMemsetParams params{};
     STREAMGUARD_TRY(HipNodes::read(node, params));
     linear = HipNodes::is_one_row(params);
-    return linear && params.pitch > 0 ? has_plain_nodes(linear) : Status{};
+    const bool may_have_slices = params.pitch > 0 && !Hip::quirks().old_node_types;
+    return linear && may_have_slices ? has_plain_nodes(linear) : Status{};
   }
 
   Status add_copy_of(Node& node, const Place& at, Node original, NodeKind kind) {
@@ -132,9 +133,11 @@ class HipReader {
   }
 
  private:
-  /// A node that a 1D call made has no such parameters, or no pitch.
+  /// A node that a 1D call made has no such parameters, or no pitch. Before HIP 7 it gives uninitialised
+  /// bytes, among which one of its addresses may happen to be.
   static bool is_of_1d_call(const hipMemcpy3DParms& params, const Copy& copy) noexcept {
-    return params.dstPtr.ptr != copy.to || params.dstPtr.pitch == 0;
+    return params.dstPtr.ptr != copy.to || params.srcPtr.ptr != copy.from ||
+           params.extent.width != copy.bytes || params.dstPtr.pitch == 0;
   }
 
   Status print() {
