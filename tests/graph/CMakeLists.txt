@@ -1,7 +1,7 @@
 streamguard_add_test(graph_test
   SOURCES recorder_test.cpp failure_test.cpp kernel_test.cpp lifetime_test.cpp
     cache_test.cpp handler_test.cpp inspection_test.cpp verify_test.cpp eager_test.cpp event_test.cpp
-    pinned_fill_test.cpp side_streams_test.cpp untrusted_nodes_test.cpp
+    pinned_fill_test.cpp side_streams_test.cpp signatures_test.cpp untrusted_nodes_test.cpp
   LABELS graph
   LIBRARIES support_library)
 

@@ -55,6 +55,7 @@ class HiddenUses {
       if (trace->content->key)
         for_each_buffer(*trace->content->key, [&](Range range) { uses.push_back(range); });
     } else if (const auto* kernel = operation.template as<KernelState>(); kernel && kernel->held) {
+      signatures_.begin_recording();
       status = reading([&] {
         return kernel->template with_call<Runtime>([&](KernelCall call) {
           return signatures_.for_each_argument(call, [&](const void* data, std::size_t bytes) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iterator>
 #include <mutex>
 #include <string_view>
 #include <unordered_map>
@@ -23,6 +24,9 @@ struct KnownSizes {
     std::vector<std::size_t> sizes;
   };
 
+  /// A table that is full starts again, since nothing tells which of its kernels have been unloaded.
+  static constexpr std::size_t capacity = 16384;
+
   explicit KnownSizes(DeviceId /*device*/) {}
 
   std::mutex mutex;
@@ -38,6 +42,7 @@ class Signatures {
 
   /// Begins another recording, in which the handle of a module's function may mean another kernel.
   void begin_recording() noexcept {
+    if (known_.size() > limit_) forget_earlier_kernels();
     ++recording_;
     latest_ = nullptr;
   }
@@ -75,8 +80,17 @@ class Signatures {
     bool sized = false;
     std::vector<std::size_t> sizes{};
     std::size_t name = 0;         ///< For a module's function, a hash of its name.
-    std::uint64_t recording = 0;  ///< The recording in which it had that name.
+    std::uint64_t recording = 0;  ///< The latest recording that has used the kernel.
   };
+
+  static constexpr std::size_t spare_room = 1024;
+
+  /// A program may compile kernels for ever, so only those of the latest recording stay.
+  STREAMGUARD_COLD void forget_earlier_kernels() noexcept {
+    for (auto each = known_.begin(); each != known_.end();)
+      each = each->second.recording == recording_ ? std::next(each) : known_.erase(each);
+    limit_ = 2 * known_.size() + spare_room;
+  }
 
   static std::size_t hash(const char* name) noexcept {
     return name ? std::hash<std::string_view>{}(name) : 0;
@@ -92,7 +106,7 @@ class Signatures {
     }
     latest_ = &*found;
     Signature& signature = found->second;
-    if (!signature.module || std::exchange(signature.recording, recording_) == recording_) return {};
+    if (std::exchange(signature.recording, recording_) == recording_ || !signature.module) return {};
     call.module = true;
     const std::size_t name = hash(Graphs::kernel_name(call));
     if (std::exchange(signature.name, name) != name) signature.sized = false;
@@ -111,6 +125,7 @@ class Signatures {
       STREAMGUARD_TRY(Graphs::argument_sizes(call, entry.sizes));
       signature.sizes = entry.sizes;
       lock.lock();
+      if (common_->entries.size() >= KnownSizes::capacity) common_->entries.clear();
       if (name) common_->entries.insert({call.function, {}}).first->second = std::move(entry);
     }
     signature.sized = true;
@@ -121,6 +136,7 @@ class Signatures {
   std::unordered_map<const void*, Signature> known_;
   std::pair<const void* const, Signature>* latest_ = nullptr;
   std::uint64_t recording_ = 1;
+  std::size_t limit_ = spare_room;  ///< The size of `known_` beyond which kernels are forgotten.
 };
 
 }  // namespace detail
