@@ -12,6 +12,7 @@ streamguard_add_test(replay_test
 
 streamguard_add_test(plan_test LOAD
   SOURCES launch_test.cpp update_test.cpp load_test.cpp order_test.cpp random_order_test.cpp versions_test.cpp
+    running_ahead_test.cpp
   LIBRARIES support_library capability_kernels
   LABELS graph)
 target_compile_definitions(plan_test PRIVATE STREAMGUARD_RUNTIMES_PAGE="${PROJECT_SOURCE_DIR}/docs/runtimes.md")

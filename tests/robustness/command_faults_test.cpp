@@ -1,5 +1,6 @@
 // The fault sweep over the command buffer.
 #include "robustness/sweep.hpp"
+#include "support/crowd.hpp"
 
 namespace robustness {
 namespace {
@@ -230,6 +231,35 @@ GPU_TEST("Submitting a command buffer survives each failing call", "[faults]") {
     expect(*t.memory == 1, "the last holder waited");
   });
 }
+
+#if !defined(STREAMGUARD_TEST_CUDA)
+/// The buffer is finalized and submitted while many graphs wait behind a stream, which may be its own.
+template <bool OnHeldStream>
+void run_ahead(Trial& t) {
+  const auto held = must(sg::OwnedStream::create(t.device, {{}, streamguard::Priority::high}));
+  auto buffer = must(sg::CommandBuffer::create(t.device));
+  must(buffer.add_kernel(adding(t.memory, 1), {must(buffer.add_copy(&t.memory[1], &t.memory[2], 4))}));
+  const test::Gate gate;
+  hold(gate, held);
+  test::crowd(buffer.release_queue(), held);
+  const View stream = OnHeldStream ? held.borrow() : t.stream;
+  const auto run = [&] {
+    if (buffer.state() == sg::CommandBufferState::create) STREAMGUARD_TRY(buffer.finalize());
+    return buffer.submit(stream);
+  };
+  const Status status = t.attempt(run);
+  gate.open();
+  const int count = t.take_count();
+  expect(count == 1 || (count == 0 && !status.ok()), "the work ran once, or not at all after an error");
+  must(run());
+  expect(t.take_count() == 1, "the next call runs the work once");
+}
+
+GPU_TEST("Running ahead of the GPU survives each failing call", "[faults]") {
+  sweep("running ahead, by the calls of the nodes", run_ahead<true>);
+  sweep("running ahead, by a graph that the launch instantiates", run_ahead<false>);
+}
+#endif
 
 GPU_TEST("Cases and loops survive each failing call", "[faults]") {
   sweep_loops<true>();

@@ -203,9 +203,9 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   /// `stream_capturing`.
   Status submit(Stream stream) const { return state_ ? state_->submit(detail::ref(stream), {}) : closed(); }
 
-  /// Submits the buffer as `submit` does, but fails with `timed_out` if a decision is still open, or a repeat
-  /// is not all queued, once `timeout` has passed. What was queued by then stays queued, the rest never runs,
-  /// and the buffer can be submitted again.
+  /// Submits the buffer as `submit` does, but fails with `timed_out` if a decision is still open, a repeat
+  /// is not all queued, or the stream has no room for another graph, once `timeout` has passed. What was
+  /// queued by then stays queued, the rest never runs, and the buffer can be submitted again.
   template <class Rep, class Period>
   Status submit_for(Stream stream, std::chrono::duration<Rep, Period> timeout) const {
     return state_ ? state_->submit(detail::ref(stream), detail::Deadline{timeout}) : closed();

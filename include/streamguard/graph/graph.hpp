@@ -21,7 +21,8 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
 
  public:
   /// Queues the work on a stream of the graph's device, behind this graph's earlier launches on any stream.
-  /// The host does not wait. On a capturing stream the graph becomes part of that capture instead.
+  /// The host does not wait, unless it is far ahead of the GPU with a new graph that plain calls cannot
+  /// replace. On a capturing stream the graph becomes part of that capture instead.
   Status launch(BorrowedStream<Runtime> view) const {
     return state_ ? state_->launch(detail::ref(view)) : closed();
   }

@@ -25,6 +25,7 @@ struct CudaGraphs : CudaKernels {
   }
 
   static constexpr bool orders_launches = true;
+  static constexpr bool execs_are_costly = false;
   static constexpr bool has_node_priority = true;
   static constexpr bool has_conditional_nodes = true;
   static constexpr bool tells_argument_sizes = true;

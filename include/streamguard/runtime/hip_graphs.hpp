@@ -29,6 +29,9 @@ struct HipGraphs : HipNodes {
 
   static constexpr bool orders_launches = false;
 
+  /// Each takes about 5 MiB on 6.4, and 128 KiB on 7.2.
+  static constexpr bool execs_are_costly = true;
+
   /// Node priorities are refused by HIP 6 and unused after that.
   static constexpr bool has_node_priority = false;
 
@@ -178,6 +181,8 @@ struct HipGraphs : HipNodes {
     if (!call.arguments) call.take_packed(params.extra, HIP_LAUNCH_PARAM_END);
     return {};
   }
+
+  static Status refuse_cooperative(Node kernel) { return HipCooperativeLaunch::refuse(kernel); }
 
   static const char* kernel_name(const KernelCall& call) noexcept {
     return call.module ? hipKernelNameRef(static_cast<hipFunction_t>(const_cast<void*>(call.function)))

@@ -25,7 +25,7 @@ class BufferGraph {
       : program_(program),
         granted_(granted),
         serial_(serial),
-        executable_(Executable<Runtime>::create(queue)) {}
+        executable_(Executable<Runtime>::create(queue, WhenCrowded::defer)) {}
 
   [[nodiscard]] bool host_decides() const noexcept { return host_decides_; }
 

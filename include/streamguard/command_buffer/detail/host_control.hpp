@@ -47,6 +47,11 @@ class HostControl final : public HostStep<Runtime> {
   /// Returns the address to which the copy of a Case or a While has to go.
   [[nodiscard]] void* watched_word() const noexcept { return const_cast<std::uint32_t*>(&word_->selector); }
 
+  [[nodiscard]] Instance<Runtime>* inner(std::size_t index) noexcept override {
+    if (index < 2) return index == 0 ? &copy : &head;
+    return index - 2 < bodies.size() ? &bodies[index - 2] : nullptr;
+  }
+
   Status run(Launch<Runtime>& launch) override {
     if (form_ == Control::Form::repeat) return repeat(launch);
     // A launch that failed or timed out may have left a copy unfinished. This stream follows that copy.

@@ -162,6 +162,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     for (;;) {
       auto step =
           table_.next(key, [&](const Confirmed& evicted) { return evicted.graph->is_reusable_on(stream); });
+      if (step.turn && context->queue->tracker.is_crowded(stream)) step.turn.reset();
       if (!step.graph || step.graph->watch.is_intact()) return step;
       table_.withdraw(key, *step.graph);
     }

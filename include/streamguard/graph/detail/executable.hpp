@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -19,6 +20,17 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
+
+// Note [Running ahead]
+// An executable graph that is replaced or dropped waits in the tracker for its launches, so a host that runs
+// ahead of the GPU could pile up gigabytes of them. Once the tracker is *crowded*, a new version is therefore
+// *deferred*: it is laid out, but not instantiated. Its first launch on a stream that is not crowded
+// instantiates it. Until then a launch makes the plain call of each node, and so waits for nothing, since
+// the stream may be held until the host does something else. Only a version with a node that no call can
+// replace has to wait for room. A cache defers nothing, and runs the body eagerly in place of recording it.
+
+/// What an Executable does with a new version while the tracker is crowded.
+enum class WhenCrowded : bool { instantiate, defer };
 
 /// An Instance with the rules for launching, changing and dropping it while launches are in flight, for
 /// Graph, GraphCache and CommandBuffer. The class is thread-safe. Every launch writes to the object, so it
@@ -43,15 +55,16 @@ class alignas(cache_line) Executable {
   };
 
   /// Creates an executable that has no work until `replace` or `update` succeeds.
-  static Shared create(SharedQueue<Runtime> queue) {
+  static Shared create(SharedQueue<Runtime> queue, WhenCrowded when_crowded = WhenCrowded::instantiate) {
     Shared made =
         share_on_own_line(std::unique_ptr<Executable, DeleteUnlessForked>{new Executable{std::move(queue)}});
     made->self_ = made;
+    made->when_crowded_ = when_crowded;
     return made;
   }
 
   static Result<Shared> create(SharedQueue<Runtime> queue, SharedWork<Runtime> recorded) {
-    Shared made = create(std::move(queue));
+    Shared made = create(std::move(queue), WhenCrowded::defer);
     STREAMGUARD_TRY(made->update(std::move(recorded)).error());
     return made;
   }
@@ -119,8 +132,7 @@ class alignas(cache_line) Executable {
       STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream), deadline));
     STREAMGUARD_TRY(lock_until(mutex_, deadline));
     const std::lock_guard<std::recursive_mutex> lock{mutex_, std::adopt_lock};
-    if (STREAMGUARD_UNLIKELY(state_ != State::ready))
-      return state_ == State::running ? reentered() : require_intact();
+    if (STREAMGUARD_UNLIKELY(state_ != State::ready)) return queue_unready(stream, deadline, launched);
     return in_sequences_ ? queue_in_sequences(stream, deadline, launched)
                          : queue_in_order(stream, deadline, launched, nullptr);
   }
@@ -202,7 +214,7 @@ class alignas(cache_line) Executable {
       if (resources || retires) old.emplace(queue_->tracker);
       const std::lock_guard<std::recursive_mutex> lock{mutex_};
       const std::optional<std::size_t> nodes = count();
-      if (!nodes || !is_within_update_budget(*nodes)) return Status{};
+      if (!nodes || !is_within_update_budget(*nodes) || (retires && defers())) return Status{};
       if (old) STREAMGUARD_TRY(order_.mark_end(device(), old->mark));
       const State before = std::exchange(state_, State::broken);  // There is no rollback.
       STREAMGUARD_TRY(apply(old ? &old->version->instance : nullptr));
@@ -221,14 +233,16 @@ class alignas(cache_line) Executable {
  private:
   using SharedMark = typename Tracker<Runtime>::SharedMark;
 
-  enum class State { ready, running, broken };
+  enum class State { ready, deferred, running, broken };
 
   /// What it takes to leave a version to the queue, allocated beforehand. A version itself has a plain owner,
   /// since the plugin that made it may be gone. See Note [Unloadable plugins].
   struct DeferredFree {
     void hand_over(Tracker<Runtime>& tracker, SharedMark mark, std::unique_ptr<Version> version) noexcept {
+      const std::size_t execs =
+          Graphs::execs_are_costly ? version->instance.count_execs() + version->whole.count_execs() : 0;
       *box = std::move(version);
-      tracker.retire(std::move(spare_entry), std::move(mark), std::move(box));
+      tracker.retire(std::move(spare_entry), std::move(mark), std::move(box), execs);
     }
 
     typename Tracker<Runtime>::SpareEntry spare_entry = Tracker<Runtime>::make_spare_entry();
@@ -252,6 +266,53 @@ class alignas(cache_line) Executable {
   };
 
   explicit Executable(SharedQueue<Runtime> queue) : queue_(std::move(queue)), order_(queue_->tracker) {}
+
+  [[nodiscard]] bool defers() const noexcept {
+    return when_crowded_ == WhenCrowded::defer && queue_->tracker.is_crowded();
+  }
+
+  STREAMGUARD_NOINLINE Status queue_unready(StreamRef<Runtime> stream, Deadline deadline,
+                                            Launched& launched) {
+    if (state_ != State::deferred) return state_ == State::running ? reentered() : require_intact();
+    if constexpr (Graphs::execs_are_costly)
+      STREAMGUARD_TRY(relaxed<Runtime>([&] { return prepare_deferred(stream, deadline); }));
+    const ScopeExit restore{[this, before = state_] { state_ = before; }};
+    return queue_in_sequences(stream, deadline, launched);
+  }
+
+  /// Gives the version either the calls of its nodes, or its executable graphs. See Note [Running ahead].
+  Status prepare_deferred(StreamRef<Runtime> stream, Deadline deadline) {
+    if (queue_->tracker.is_crowded(stream)) {
+      report_pending_error<Runtime>(
+          "a graph's launch");  // Reading a module's kernel takes a call that fails.
+      Status read = version_->instance.read_node_calls();
+      if (read.code() != Errc::unsupported) return read;
+      STREAMGUARD_TRY(wait_for_room(stream, deadline, read));
+    }
+    STREAMGUARD_TRY(version_->instance.instantiate(device()));
+    note_version();
+    state_ = State::ready;
+    return {};
+  }
+
+  /// A wait with no deadline may be a deadlock, so one that takes long is reported, once for each graph.
+  STREAMGUARD_COLD Status wait_for_room(StreamRef<Runtime> stream, Deadline deadline, const Status& why) {
+    const auto wait = [&](Deadline until) {
+      Status waited = until.poll("the work of the oldest", [&](bool& done) {
+        done = !queue_->tracker.is_crowded(stream);
+        return Status{};
+      });
+      if (waited.ok()) return waited;
+      return annotate(waited, "a launch waits for room among the replaced graphs on stream %p, since %s",
+                      stream.address(), why.text());
+    };
+    if (deadline.endless() && !has_reported_wait_) {
+      const Status waited = wait(Deadline{std::chrono::seconds{5}});
+      has_reported_wait_ = !waited.ok();
+      report<Runtime>(waited);
+    }
+    return wait(deadline);
+  }
 
   STREAMGUARD_NOINLINE Status queue_in_sequences(StreamRef<Runtime> stream, Deadline deadline,
                                                  Launched& launched) {
@@ -277,6 +338,7 @@ class alignas(cache_line) Executable {
     typename LaunchOrder<Runtime>::Scope in_order{order_, stream, sole_};
     STREAMGUARD_TRY(in_order.begin());
     state_ = State::running;
+    has_launched_ = true;
     const ScopeExit done{[this] { state_ = State::ready; }};
     bool in_step = false;
     Status status = sole_ ? Graphs::launch(sole_, stream.handle)
@@ -355,11 +417,13 @@ class alignas(cache_line) Executable {
   }
 
   Status rebuild(VersionSwap& old) {
-    STREAMGUARD_TRY(old.version->instance.instantiate(device()));
-    if (!old.mark) STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
+    const bool deferred = defers();
+    if (!deferred) STREAMGUARD_TRY(old.version->instance.instantiate(device()));
+    if (!old.mark && has_launched_) STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
     swap_in(old);
     updates_ = 0;
-    state_ = State::ready;
+    has_launched_ = false;
+    state_ = deferred ? State::deferred : State::ready;
     return {};
   }
 
@@ -400,6 +464,7 @@ class alignas(cache_line) Executable {
   const DeviceId device_ = queue_->device();
   State state_ = State::broken;
   bool in_sequences_ = false;
+  bool has_launched_ = false;             ///< Whether there was a launch since the last rebuild.
   std::atomic<bool> has_steps_{false};    ///< What `has_host_steps` says, for a thread that has no lock yet.
   typename Graphs::Exec sole_ = nullptr;  ///< The version's `sole_exec`, unless the state is `broken`.
   mutable std::recursive_mutex mutex_;
@@ -410,6 +475,8 @@ class alignas(cache_line) Executable {
   std::unique_ptr<Version> version_ = std::make_unique<Version>();
   DeferredFree last_free_;   ///< The deferred free for the last version.
   std::size_t updates_ = 0;  ///< The number of node updates since instantiation.
+  WhenCrowded when_crowded_ = WhenCrowded::instantiate;
+  bool has_reported_wait_ = false;
 };
 
 }  // namespace detail

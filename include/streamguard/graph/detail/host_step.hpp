@@ -12,6 +12,9 @@ namespace detail {
 template <class Runtime>
 class QueueState;
 
+template <class Runtime>
+struct Instance;
+
 /// One launch of a plan. The stream is not capturing, and its device is current.
 template <class Runtime>
 struct Launch {
@@ -40,6 +43,9 @@ class HostStep {
 
   /// Returns the bytes of a user's function object, which hold what it has captured by value.
   [[nodiscard]] virtual std::string_view bytes() const noexcept { return {}; }
+
+  /// Returns one of the instances that the step launches, or null past the last of them.
+  [[nodiscard]] virtual Instance<Runtime>* inner(std::size_t /*index*/) noexcept { return nullptr; }
 };
 
 }  // namespace detail

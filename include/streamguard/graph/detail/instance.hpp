@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/graph/detail/node_calls.hpp"
 #include "streamguard/graph/detail/plan.hpp"
 #include "streamguard/graph/detail/recorded_work.hpp"
 #include "streamguard/stream/detail/queue_state.hpp"
@@ -38,18 +39,25 @@ struct Instance {
     Counted<EndEvent<Runtime>> end{};
     ExecHandle<Runtime> exec{};
     StreamCall<Runtime> call{};
+    NodeCalls<Runtime> node_calls{};  ///< What runs in the graph's place while there is no `exec`.
 
     Status instantiate(DeviceId device, bool priorities) {
-      if (call) return {};
+      if (call || exec) return {};
       return exec.create(
           [&](Exec& made) { return Graphs::instantiate(made, graph, profile, device, priorities); });
     }
 
     Status queue(StreamRef<Runtime> stream) const noexcept {
       if (call) return call.queue(stream);
+      if constexpr (Graphs::execs_are_costly) {
+        if (STREAMGUARD_UNLIKELY(!exec)) return node_calls.queue(stream);
+      }
       const auto lock = end ? std::unique_lock<std::mutex>{end->mutex} : std::unique_lock<std::mutex>{};
       return Graphs::launch(exec.get(), stream.handle);
     }
+
+    /// Returns whether `queue` records `end`.
+    [[nodiscard]] bool records_end() const noexcept { return end && exec; }
   };
 
   /// Where a node of the GraphDef went. The location has no piece if the node was left out or taken apart,
@@ -77,8 +85,25 @@ struct Instance {
 
   /// The thread must be in relaxed mode.
   Status instantiate(DeviceId device) {
-    for (Piece& piece : pieces) STREAMGUARD_TRY(piece.instantiate(device, node_priorities));
-    return {};
+    return for_each_piece(
+        [&](Piece& piece, bool priorities) { return piece.instantiate(device, priorities); });
+  }
+
+  /// Lets `run` do without executable graphs, or fails as `NodeCalls::read` does.
+  Status read_node_calls() {
+    return for_each_piece([](Piece& piece, bool /*priorities*/) {
+      if (piece.call || piece.exec) return Status{};
+      return piece.node_calls.read(piece.graph, piece.end ? piece.end->event.get() : nullptr);
+    });
+  }
+
+  [[nodiscard]] std::size_t count_execs() noexcept {
+    std::size_t count = 0;
+    static_cast<void>(for_each_piece([&](const Piece& piece, bool /*priorities*/) {
+      if (piece.exec) ++count;
+      return Status{};
+    }));
+    return count;
   }
 
   /// Queues all the work behind what the stream has, and leaves that stream behind all that was queued, after
@@ -99,6 +124,16 @@ struct Instance {
 
  private:
   using Lanes = typename SideStreams<Runtime>::Lease;
+
+  /// Returns the first error of `visit(piece, node_priorities)`. The pieces of the steps are visited too.
+  template <class Visit>
+  Status for_each_piece(const Visit& visit) {
+    for (Piece& piece : pieces) STREAMGUARD_TRY(visit(piece, node_priorities));
+    for (const auto& step : steps) {
+      for (std::size_t i = 0; step->inner(i); ++i) STREAMGUARD_TRY(step->inner(i)->for_each_piece(visit));
+    }
+    return {};
+  }
 
   Status queue_stage(const Plan::Stage& stage, const Launch<Runtime>& launch) const {
     Lanes lanes;
@@ -126,9 +161,9 @@ struct Instance {
   Status queue_on_lanes(const Plan::Stage& stage, const Launch<Runtime>& launch, const Lanes& lanes) const {
     const auto wait_for = [&](Stream waiter, const std::vector<Index>& awaited) {
       for (const Index i : awaited) {
-        const auto& end = pieces[i].end;
-        STREAMGUARD_TRY(
-            Runtime::wait_event(waiter, end ? end->event.get() : lanes.event(plan.pieces[i].event).get()));
+        const Piece& piece = pieces[i];
+        STREAMGUARD_TRY(Runtime::wait_event(
+            waiter, piece.records_end() ? piece.end->event.get() : lanes.event(plan.pieces[i].event).get()));
       }
       return Status{};
     };
@@ -143,8 +178,11 @@ struct Instance {
       if (piece.after_start) STREAMGUARD_TRY(Runtime::wait_event(on.handle, lanes.event(0).get()));
       STREAMGUARD_TRY(wait_for(on.handle, piece.after));
       STREAMGUARD_TRY(pieces[i].queue(on));
-      if (piece.event != no_index && !pieces[i].end) STREAMGUARD_TRY(lanes.event(piece.event).record(on));
-      if (piece.ends_side_lane) STREAMGUARD_TRY(lanes.stream(piece.lane - 1).finish(pieces[i].end));
+      const bool ended = pieces[i].records_end();
+      if (piece.event != no_index && !ended) STREAMGUARD_TRY(lanes.event(piece.event).record(on));
+      if (!piece.ends_side_lane) continue;
+      SideStream<Runtime>& side = lanes.stream(piece.lane - 1);
+      STREAMGUARD_TRY(ended ? side.finish(pieces[i].end) : side.finish(nullptr));
     }
     return wait_for(launch.stream.handle, stage.ends);
   }

@@ -235,6 +235,9 @@ struct GraphsContract {
   /// Whether the runtime orders the launches of one executable graph with each other. `follow_launches`
   /// exists only if this is true.
   static constexpr bool orders_launches = LikeCuda;
+  /// Whether an executable graph takes so much memory that only a few may wait to be freed.
+  /// `refuse_cooperative` exists only if this is true.
+  static constexpr bool execs_are_costly = !LikeCuda;
   /// Whether a kernel node can have a priority. `set_priority` exists only if this is true.
   static constexpr bool has_node_priority = LikeCuda;
   /// Whether the runtime has conditional nodes. The members under "Conditional nodes" exist only if this is
@@ -390,6 +393,9 @@ struct GraphsContract {
   /// Gives a node's launch, whose arguments last as long as the node. Adds details for what `call` leaves
   /// out.
   static Status read_kernel(Node node, KernelCall& call, Details& details);
+  /// [relaxed] Fails with `unsupported` if the node may be a cooperative launch, which `read_kernel` does not
+  /// tell.
+  static Status refuse_cooperative(Node kernel);
   /// Returns the kernel's name in its code, or null.
   static const char* kernel_name(const KernelCall& call) noexcept;
   /// On a capturing stream the kernel is recorded or refused, never run at once.

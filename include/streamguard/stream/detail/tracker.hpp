@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <type_traits>
 #include <utility>
@@ -13,6 +15,7 @@
 #include "streamguard/core/detail/counted.hpp"
 #include "streamguard/core/detail/handle.hpp"
 #include "streamguard/core/detail/share.hpp"
+#include "streamguard/core/detail/unlink.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
 #include "streamguard/stream/detail/mark.hpp"
 
@@ -33,6 +36,8 @@ class Tracker {
     Clock::time_point time;
     mutable SharedMark mark;
     mutable std::shared_ptr<const void> payload;
+    std::size_t weight = 0;  ///< What the payload's executable graphs count towards `crowd`.
+    Entry* next = nullptr;   ///< The next entry that has a weight.
 
     friend bool operator<(const Entry& a, const Entry& b) noexcept {
       return a.identity != b.identity ? a.identity < b.identity : a.time < b.time;
@@ -87,10 +92,17 @@ class Tracker {
     return one.extract(one.insert(Entry{}));
   }
 
-  /// Keeps `payload` until the mark is reached.
-  void retire(SpareEntry spare_entry, SharedMark mark, std::shared_ptr<const void> payload) noexcept {
-    spare_entry.value() = {mark->identity(), mark->time(), std::move(mark), std::move(payload)};
+  /// Keeps `payload` until the mark is reached. `execs` is the number of executable graphs in it.
+  void retire(SpareEntry spare_entry, SharedMark mark, std::shared_ptr<const void> payload,
+              std::size_t execs = 0) noexcept {
+    const std::size_t weight = (std::min)(execs, max_weight);
+    Entry& entry = spare_entry.value();
+    entry = {mark->identity(), mark->time(), std::move(mark), std::move(payload), weight};
     const std::lock_guard<std::mutex> lock{mutex_};
+    if (weight > 0) {
+      entry.next = std::exchange(first_weighted_, &entry);
+      weight_.fetch_add(weight, std::memory_order_relaxed);
+    }
     entries_.insert(std::move(spare_entry));
     free_.store(&free_entries, std::memory_order_relaxed);
     pending_.fetch_add(1, std::memory_order_release);
@@ -107,8 +119,36 @@ class Tracker {
     return pending() == 0 ? Status{} : free_.load(std::memory_order_relaxed)(*this, &deadline);
   }
 
+  /// Returns whether too many executable graphs wait behind the stream's work, or with no stream behind that
+  /// of all streams together. Frees nothing, and reports an error. The device must be current. See
+  /// Note [Running ahead].
+  [[nodiscard]] bool is_crowded(std::optional<StreamRef<Runtime>> stream = {}) noexcept {
+    std::size_t unfinished = 0;
+    if (weight_.load(std::memory_order_relaxed) >= crowd)
+      report<Runtime>(weigh_unfinished(stream, unfinished));
+    return unfinished >= crowd;
+  }
+
  private:
   static constexpr std::size_t max_spare_marks = 256;
+  static constexpr std::size_t crowd = 32;
+  /// It takes several versions to make a crowd, however many pieces each has.
+  static constexpr std::size_t max_weight = crowd / 4;
+
+  STREAMGUARD_NOINLINE Status weigh_unfinished(std::optional<StreamRef<Runtime>> stream,
+                                               std::size_t& sum) noexcept {
+    std::uint64_t identity = 0;
+    if (stream) STREAMGUARD_TRY(stream->identify(identity));
+    return relaxed<Runtime>([&] {
+      const std::lock_guard<std::mutex> lock{mutex_};
+      for (const Entry* entry = first_weighted_; entry && sum < crowd; entry = entry->next) {
+        bool done = true;
+        if (!stream || entry->identity == identity) STREAMGUARD_TRY(entry->mark->poll(done));
+        if (!done) sum += entry->weight;
+      }
+      return Status{};
+    });
+  }
 
   /// Frees the finished entries. The call waits only if there is a deadline, which may be endless.
   static Status free_entries(Tracker& self, const Deadline* deadline) noexcept {
@@ -136,6 +176,10 @@ class Tracker {
       const std::lock_guard<std::mutex> lock{mutex_};
       for (auto entry = entries_.begin(); entry != entries_.end();) {
         if (is_reached(*entry->mark, draining, status)) {
+          if (entry->weight > 0) {
+            unlink_node(first_weighted_, *entry);
+            weight_.fetch_sub(entry->weight, std::memory_order_relaxed);
+          }
           finished.insert(finished.end(), entries_.extract(entry++));
           continue;
         }
@@ -167,6 +211,8 @@ class Tracker {
   std::atomic<Status (*)(Tracker&, const Deadline*) noexcept> free_{nullptr};
   std::mutex mutex_;
   Entries entries_;
+  Entry* first_weighted_ = nullptr;
+  std::atomic<std::size_t> weight_{0};  ///< The sum of the entries' weights.
   std::vector<SharedMark> spare_;
   std::size_t made_ = 0;
 };
