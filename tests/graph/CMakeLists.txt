@@ -7,6 +7,7 @@ streamguard_add_test(graph_test
 
 streamguard_add_test(replay_test
   SOURCES change_test.cpp watch_test.cpp capture_test.cpp escape_test.cpp random_replay_test.cpp
+    memory_bound_test.cpp
   LABELS graph
   LIBRARIES support_library)
 

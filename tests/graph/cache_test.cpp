@@ -115,7 +115,7 @@ GPU_TEST("After a failed capture the body is called again, eagerly, and the reas
   CHECK_OK(cache.fallback_reason(GraphKey{1}));
   CHECK(counted(cache) == "records 1, fallbacks 3");
 
-  const tap::Fault no_memory{"GraphInstantiate", 1, tap::error::out_of_memory};
+  const tap::Fault no_memory{"GraphInstantiate", 100, tap::error::out_of_memory};
   CHECK_OK(cache.run(GraphKey{2}, rig.stream, adding(rig.cell, 1)));
   CHECK(rig.result() == 5);
   CHECK(cache.fallback_reason(GraphKey{2}).code() == Errc::out_of_memory);

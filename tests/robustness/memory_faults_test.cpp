@@ -75,6 +75,20 @@ void attempt_recording(Trial& t, bool shares) {
   expect_nothing_lost(pool);
 }
 
+/// A cache that records a key's first call.
+sg::GraphCache make_cache(const Trial& t, std::size_t max_bytes) {
+  sg::GraphCacheOptions options{8, 0};
+  options.max_bytes = max_bytes;
+  return must(sg::GraphCache::create(t.device, options));
+}
+
+Status run_with_scratch(const Trial& t, const sg::GraphCache& cache, int id, const sg::MemoryPool& pool) {
+  return cache.run(sg::GraphKey{id}, t.stream, [&](View on) {
+    STREAMGUARD_TRY(allocate_and_free(pool, on, segment));
+    return t.add(on);
+  });
+}
+
 using Values = sg::StreamLocal<std::shared_ptr<const void>>;
 
 sg::Result<Values> make_values(const Trial& t) {
@@ -157,6 +171,37 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
     std::optional pool{make_pool(t)};
     must(allocate_and_free(*pool, t.stream, 256));
     t.attempt_teardown(pool);
+  });
+}
+
+GPU_TEST("Graphs that give way survive each failing call", "[faults]") {
+  sweep("an allocation that evicts a graph", [](Trial& t) {
+    const auto pool = make_pool(t, {sg::MemoryKind::device, segment});
+    {
+      const auto cache = make_cache(t, SIZE_MAX);
+      must(run_with_scratch(t, cache, 1, pool));
+      t.attempt_and_repeat([&] { return allocate_and_free(pool, t.stream, segment); });
+      expect(cache.bytes() == 0 && t.take_count() == 1, "the graph has run, and is gone");
+    }
+    expect_nothing_lost(pool);
+  });
+  sweep("a recording that exceeds a cache's bytes", [](Trial& t) {
+    const auto pool = make_pool(t);
+    {
+      const auto cache = make_cache(t, segment);
+      must(run_with_scratch(t, cache, 1, pool));
+      t.take_count();
+      Status status{Errc::out_of_memory, "it threw"};
+      static_cast<void>(t.attempt([&] {
+        // A fallback to an eager run gives its reason in place of an error.
+        status = run_with_scratch(t, cache, 2, pool);
+        return status.ok() ? cache.fallback_reason(sg::GraphKey{2}) : status;
+      }));
+      const int count = t.take_count();
+      expect(count == 1 || (count == 0 && !status.ok()), "the work ran once, or not at all after an error");
+      expect(cache.bytes() < 2 * segment, "one graph is left");
+    }
+    expect_nothing_lost(pool);
   });
 }
 

@@ -46,7 +46,9 @@ struct Site {
     const sg::ReleaseQueue shared = *queue.get();
     if (kind == 1) events.put(must(sg::EventPool::create(device, 2)));
     if (kind == 2) recorder.put(must(sg::GraphRecorder::create(device, shared)));
-    if (kind == 3) cache.put(must(sg::GraphCache::create(device, {4, 1}, shared)));
+    sg::GraphCacheOptions few_graphs{4, 1};
+    few_graphs.max_bytes = 3 * test::Runtime::Graphs::bytes_of_graph(8);
+    if (kind == 3) cache.put(must(sg::GraphCache::create(device, few_graphs, shared)));
     if (kind == 4)
       provider.put(must(sg::ProviderStreams::create(sg::ProviderOptions{device}, {{}, 3, {4, 1}}, shared)));
   }

@@ -42,6 +42,7 @@ struct Wrapper<line, id, CUresult (*)(Parameters...)> {
 constexpr std::array driver_functions {
   DRIVER(cuInit, 2000, Init), DRIVER(cuDriverGetVersion, 2020, DriverGetVersion),
       DRIVER(cuDeviceGet, 2000, DeviceGet), DRIVER(cuDeviceGetCount, 2000, GetDeviceCount),
+      DRIVER(cuDeviceTotalMem, 3020, DeviceGetAttribute),
       DRIVER(cuDeviceGetAttribute, 2000, DeviceGetAttribute), DRIVER(cuCtxGetCurrent, 4000, GetDevice),
       DRIVER(cuCtxGetDevice, 2000, GetDevice), DRIVER(cuCtxSetCurrent, 4000, SetDevice),
       DRIVER(cuCtxPushCurrent, 4000, SetDevice), DRIVER(cuCtxPopCurrent, 4000, SetDevice),

@@ -9,6 +9,7 @@
 #include "streamguard/core/detail/handle.hpp"
 #include "streamguard/core/detail/lazy.hpp"
 #include "streamguard/memory/detail/pool_heap.hpp"
+#include "streamguard/stream/detail/give_way.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 
@@ -71,14 +72,16 @@ class Allocator {
   /// The device that the allocator allocates on.
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
 
-  /// Allocates device memory directly from the runtime.
+  /// Allocates device memory directly from the runtime. If the device is full, its pools give back what is
+  /// idle and its caches evict graphs, which waits for the whole device.
   Result<void*> allocate(std::size_t bytes) const noexcept {
     void* memory = nullptr;
     if (bytes == 0) return memory;
-    const Status status =
-        detail::relaxed_on<Runtime>(device(), [&] { return Runtime::allocate(memory, bytes); });
-    if (!status.ok())
-      return detail::annotate(status, "allocating %zu bytes on device %d", bytes, device().value());
+    const DeviceId on = device();  // Giving way runs users' destructors, which may destroy this object.
+    const Status status = detail::with_room(detail::MemoryHolders<Runtime>{holders_}, {on, bytes}, [&] {
+      return detail::relaxed_on<Runtime>(on, [&] { return Runtime::allocate(memory, bytes); });
+    });
+    if (!status.ok()) return detail::annotate(status, "allocating %zu bytes on device %d", bytes, on.value());
     return memory;
   }
 
@@ -135,6 +138,7 @@ class Allocator {
   }
 
   DeviceId device_;
+  detail::MemoryHolders<Runtime> holders_;
   std::shared_ptr<detail::Lazy<Heap>> state_;
 };
 

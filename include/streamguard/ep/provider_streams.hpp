@@ -128,6 +128,9 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   /// success.
   Status fallback_reason() const { return graphs() ? graphs()->reason_without_key() : Status{}; }
 
+  /// Returns the bytes that the provider's graphs hold, as `GraphCacheOptions::max_bytes` counts them.
+  [[nodiscard]] std::size_t graph_bytes() const { return graphs() ? graphs()->evictor.bytes.kept() : 0; }
+
   /// What the runs' graph calls have done so far.
   [[nodiscard]] GraphCacheCounters graph_counters() const {
     return graphs() ? graphs()->counters() : GraphCacheCounters{};

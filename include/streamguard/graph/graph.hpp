@@ -103,7 +103,7 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
         if (whole.pieces.empty())
           STREAMGUARD_TRY(detail::make_native_form(*version.recorded->parts.front().source,
                                                    version.recorded->capabilities, whole));
-        return instantiated ? whole.instantiate(this->device()) : Status{};
+        return instantiated ? whole.instantiate(*state_->queue()) : Status{};
       });
       detail::report<Runtime>(status);
       return status.ok() ? &whole.pieces.front() : nullptr;

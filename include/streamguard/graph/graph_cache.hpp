@@ -11,8 +11,8 @@
 STREAMGUARD_BEGIN_NAMESPACE
 
 /// Launches repeating work as a graph, with the results of eager calls. The least recently used key makes
-/// room for a new key. Keys can be forgotten with launches in flight. Every member but `close` is
-/// thread-safe.
+/// room for a new key, and gives up its graph when memory runs out. Keys can be forgotten with launches in
+/// flight. Every member but `close` is thread-safe.
 template <class Runtime>
 class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::CacheState<Runtime>>;
@@ -24,7 +24,7 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     STREAMGUARD_TRY(detail::validate(options));
     auto context = detail::CaptureContext<Runtime>::create(device, queue);
     if (!context) return context.error();
-    return GraphCache{detail::share_state(new State{*std::move(context), options})};
+    return GraphCache{State::create(*std::move(context), options)};
   }
 
   /// Returns the queue that the cache shares with its graphs.
@@ -56,7 +56,8 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
     return turn ? turn->run(work, is_exclusive) : Status{};
   }
 
-  /// Launches the graph of a confirmed key, or fails with `not_found`.
+  /// Launches the graph of a confirmed key, or fails with `not_found`. Any recording or allocation may evict
+  /// the graph, so be ready to call `run` instead.
   Status replay(const GraphKey& key, BorrowedStream<Runtime> stream) const {
     return state_ ? state_->replay(key, detail::ref(stream)) : closed();
   }
@@ -98,6 +99,9 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
 
   /// Returns the number of keys that the cache knows.
   [[nodiscard]] std::size_t size() const { return state_ ? state_->size() : 0; }
+
+  /// Returns the bytes that the cache's graphs hold, as `max_bytes` counts them.
+  [[nodiscard]] std::size_t bytes() const noexcept { return state_ ? state_->evictor.bytes.kept() : 0; }
 
   /// Returns the counts of what the cache's calls have done so far.
   [[nodiscard]] GraphCacheCounters counters() const {

@@ -36,6 +36,9 @@ struct GraphCacheOptions {
   /// body gets a private stream while it is recorded, and work on any other stream is missing from the graph.
   bool exclusive_streams = true;
   GraphChecks checks{};  ///< The checks that are made.
+  /// The most bytes that the cache's graphs hold, in pools' blocks and in the runtime. 0 stands for a quarter
+  /// of the device's memory. The key that was recorded last keeps its graph even if that alone is larger.
+  std::size_t max_bytes = 0;
 };
 
 /// The counters of a cache. Each call of a cache counts in one of the first five counters.
@@ -51,6 +54,8 @@ struct GraphCacheCounters {
   std::uint64_t updates = 0;  ///< Records that updated an evicted graph in place and so instantiated none.
   /// Keys that were evicted to make room. If only this counter rises, the capacity is too small.
   std::uint64_t evictions = 0;
+  /// Graphs that were evicted to stay within `max_bytes`, or because memory ran out.
+  std::uint64_t memory_evictions = 0;
 };
 
 STREAMGUARD_END_NAMESPACE

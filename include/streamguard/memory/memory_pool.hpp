@@ -42,7 +42,7 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
       return Status{Errc::invalid_argument,
                     "graphs cannot share pinned blocks, since the host fills them out of turn"};
     }
-    const auto graphs = queue ? detail::Access::state(*queue)->pools : detail::BlockOwners{};
+    const auto graphs = queue ? detail::Access::state(*queue)->holders : detail::MemoryHolders<Runtime>{};
     return MemoryPool{detail::share_state(new State{device, options, finder, graphs})};
   }
 

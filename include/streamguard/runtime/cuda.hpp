@@ -64,8 +64,15 @@ struct Cuda {
   /// used.
   using DeviceState = CUcontext;
 
+  static bool is_out_of_memory(const Status& status) noexcept {
+    return status.native() == cudaErrorMemoryAllocation;
+  }
+
   static Status device_count(int& count) noexcept {
     return check(cudaGetDeviceCount(&count), "cudaGetDeviceCount");
+  }
+  static Status device_memory(DeviceId device, std::size_t& total) noexcept {
+    return check_driver(driver().total_memory(&total, device.value()), "cuDeviceTotalMem");
   }
   static Status describe_device(DeviceId device, char (&pci_address)[32], bool& integrated) noexcept {
     int flag = 0;

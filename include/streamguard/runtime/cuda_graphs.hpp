@@ -40,6 +40,11 @@ struct CudaGraphs : CudaKernels {
     return nodes >= 8 + changed / 2;
   }
   static constexpr bool is_update_cheaper(std::size_t) noexcept { return true; }
+  /// On an H100 with CUDA 13.0 a graph took 108 KiB, and each kernel 2.6 KiB on the device and 7.6 KiB on the
+  /// host.
+  static constexpr std::size_t bytes_of_graph(std::size_t nodes) noexcept {
+    return (108 + 10 * nodes) << 10U;
+  }
   static constexpr bool can_change_kernel() noexcept { return true; }
   static constexpr std::size_t update_budget(std::size_t) noexcept { return SIZE_MAX; }
 

@@ -92,6 +92,10 @@ struct Hip {
     return detail::HipQuirks{HIP_VERSION}.calls_erase_last_error ? take_last_error() : Status{};
   }
 
+  static bool is_out_of_memory(const Status& status) noexcept {
+    return status.native() == hipErrorOutOfMemory;
+  }
+
   /// HIP has no error for calls that come after its teardown.
   static constexpr bool is_shutdown(const Status&) noexcept { return false; }
 
@@ -101,6 +105,9 @@ struct Hip {
 
   static Status device_count(int& count) noexcept {
     return check(hipGetDeviceCount(&count), "hipGetDeviceCount");
+  }
+  static Status device_memory(DeviceId device, std::size_t& total) noexcept {
+    return check(hipDeviceTotalMem(&total, device.value()), "hipDeviceTotalMem");
   }
   static Status describe_device(DeviceId device, char (&pci_address)[32], bool& integrated) noexcept {
     int flag = 0;

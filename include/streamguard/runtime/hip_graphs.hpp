@@ -57,6 +57,12 @@ struct HipGraphs : HipNodes {
 
   static bool drops_partial_blocks() noexcept { return Hip::quirks().captures_drop_partial_blocks; }
 
+  /// With 6.4 and 7.2 on virtual GPUs a graph took 128 KiB of device memory, and each kernel up to 0.6 KiB
+  /// there and 2.4 KiB on the host. A graph's own stream took 5 MiB of pinned memory.
+  static std::size_t bytes_of_graph(std::size_t nodes) noexcept {
+    return (128 + (Hip::quirks().graphs_own_streams ? 5120 : 0) + 3 * nodes) << 10U;
+  }
+
   /// Capturing and destroying a node cost as much as its launch would.
   static constexpr bool is_patching_cheaper(std::size_t /*nodes*/, std::size_t /*changed*/) noexcept {
     return false;

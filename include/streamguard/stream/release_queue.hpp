@@ -23,7 +23,7 @@ class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
   /// Creates nothing in the runtime until the queue is first used.
   STREAMGUARD_COLD static Result<ReleaseQueue> create(DeviceId device) {
     STREAMGUARD_TRY(detail::require_device<Runtime>(device));
-    return ReleaseQueue{detail::share_state(new detail::QueueState<Runtime>{device})};
+    return ReleaseQueue{detail::QueueState<Runtime>::create(device)};
   }
 
   /// Takes a std::unique_ptr or std::shared_ptr, and drops it once the work now on `stream` is done. The

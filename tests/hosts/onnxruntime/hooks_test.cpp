@@ -75,6 +75,38 @@ GPU_TEST(
   CHECK(log.count("StreamSynchronize", stream.handle) == 1);
   CHECK(log.count("StreamSynchronize") == 1);
 }
+
+GPU_TEST(
+    "A session's graph gives way when memory runs out, but not between the host's question and its replay") {
+  Host host{COMPILING_PLUGIN};
+  Ort::Session session = host.session(relu_model(), with_graphs());
+  OrtEp* const provider = host.probe.provider;
+  OrtAllocator* const shared = host.env.GetSharedAllocator(host.memory(0));
+  const auto run_out_of_memory = [&] {
+    const tap::Fault fault{"Malloc", 1000, tap::error::out_of_memory};
+    CHECK(shared->Alloc(shared, std::size_t{64} << 20U) == nullptr);
+    host.probe.reports.clear();
+  };
+  const Floats expected = host.expected(relu_model(), {ramp(1)}).values;
+  Bound io{host, session, ramp(1)};
+  for (int i = 0; i < 6; ++i) io.run();
+
+  io.clear();
+  REQUIRE(provider->IsGraphCaptured(provider, 0));
+  run_out_of_memory();
+  CHECK_FAILS("no error", Ort::ThrowOnError(provider->ReplayGraph(provider, 0)));
+  Ort::ThrowOnError(provider->Sync(provider));
+  CHECK(io.result() == expected);
+
+  run_out_of_memory();
+  CHECK(!provider->IsGraphCaptured(provider, 0));
+  for (int i = 0; i < 24; ++i) {
+    io.clear();
+    io.run();
+    CHECK(io.result() == expected);
+  }
+  CHECK(provider->IsGraphCaptured(provider, 0));
+}
 #endif
 
 }  // namespace test

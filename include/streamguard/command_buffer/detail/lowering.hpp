@@ -374,7 +374,7 @@ class Lowering final : public GraphDef<Runtime> {
       }
       STREAMGUARD_TRY(body.make(instance));
       inner_nodes_ += instance.tasks.profile.nodes;
-      return instance.instantiate(job_.queue.device());
+      return instance.instantiate(job_.queue);
     };
     STREAMGUARD_TRY(step.create(job_.queue.device()));
     if (control.form != Control::Form::repeat) {

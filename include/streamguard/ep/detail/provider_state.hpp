@@ -48,7 +48,7 @@ class ProviderState {
 
   /// See Note [Pay for what is used].
   CacheState<Runtime>& graphs() const {
-    return *graphs_.get([this] { return share_state(new CacheState<Runtime>{context_, config.graphs}); });
+    return *graphs_.get([this] { return CacheState<Runtime>::create(context_, config.graphs); });
   }
 
   /// Returns null until a run has used the cache, so that a query of the cache allocates nothing.

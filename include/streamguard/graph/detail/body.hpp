@@ -12,6 +12,7 @@
 
 #include "streamguard/graph/detail/host_step.hpp"
 #include "streamguard/stream/borrowed_stream.hpp"
+#include "streamguard/stream/detail/queue_state.hpp"
 #include "streamguard/stream/scoped_device.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -55,7 +56,9 @@ class EagerStep final : public HostStep<Runtime> {
 
   Status run(Launch<Runtime>& launch) override {
     report_pending_error<Runtime>("an eager step");
-    return call_eagerly(body_, launch.stream);
+    Status status = call_eagerly(body_, launch.stream);
+    give_way_after(status, launch.queue.holders, launch.stream.device);
+    return status;
   }
 
   [[nodiscard]] std::string_view bytes() const noexcept override {

@@ -5,8 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "streamguard/graph/detail/graph_table.hpp"
-#include "streamguard/graph/detail/key_history.hpp"
+#include "streamguard/graph/detail/evictor.hpp"
 #include "streamguard/graph/detail/run_body.hpp"
 #include "streamguard/graph/detail/verifier.hpp"
 
@@ -31,14 +30,20 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
   using Table = GraphTable<Confirmed>;
   using SharedTurn = std::shared_ptr<RecordingTurn<Runtime>>;
 
-  CacheState(SharedContext<Runtime> shared, const GraphCacheOptions& chosen)
-      : context(std::move(shared)),
-        options(chosen),
-        table_(chosen.capacity, chosen.warmups, chosen.enabled) {}
+  static std::shared_ptr<CacheState> create(SharedContext<Runtime> context,
+                                            const GraphCacheOptions& options) {
+    auto made = share_state(new CacheState{std::move(context), options});
+    const auto& queue = made->context->queue;
+    queue->holders.list({made, &made->evictor}, made->device(), made->listing_);
+    // The queue may be of another shared object, where this one's pools would not find it.
+    queue->holders.list({queue, &queue->tracker}, made->queue_listing_);
+    return made;
+  }
 
   const SharedContext<Runtime> context;
   const GraphCacheOptions options;
   const std::shared_ptr<MemoryOrder<Runtime>> order = share<MemoryOrder<Runtime>>(device());
+  Evictor<Runtime> evictor{table_, device(), options.max_bytes};
 
   [[nodiscard]] DeviceId device() const noexcept { return context->device(); }
   [[nodiscard]] Process process() const noexcept { return context->process(); }
@@ -125,6 +130,9 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     report<Runtime>(entered);
     return confirmed && entered.ok() && confirmed->watch.is_intact();
   }
+  /// Returns an object that keeps the key's graph from being evicted for its memory, or null if the key is
+  /// not confirmed.
+  [[nodiscard]] std::shared_ptr<const void> pin(const GraphKey& key) const { return table_.peek(key); }
   [[nodiscard]] bool is_compared(const GraphKey& key) const { return table_.is_compared(key); }
   Status reason(const GraphKey& key) const { return table_.reason(key); }
   Status reason_without_key() const { return table_.reason_without_key(); }
@@ -140,6 +148,19 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
 
  private:
   using Contents = typename Verifier<Runtime>::Contents;
+
+  CacheState(SharedContext<Runtime> shared, const GraphCacheOptions& chosen)
+      : context(std::move(shared)),
+        options(chosen),
+        table_(chosen.capacity, chosen.warmups, chosen.enabled) {}
+
+  /// Returns whether the dropped graphs that wait for their launches hold more than the bound. The host is
+  /// then far ahead of the device, and loses nothing by eager calls.
+  bool is_backed_up() noexcept {
+    const auto is_over = [&] { return evictor.bytes.leaving() > evictor.bytes.bound(); };
+    if (is_over()) report<Runtime>(collect(context->queue));
+    return is_over();
+  }
 
   /// Inside an eager step of a graph that shares scratch with this one, the body has to run eagerly.
   STREAMGUARD_INLINE static bool can_launch(const Confirmed& confirmed) noexcept {
@@ -162,6 +183,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     for (;;) {
       auto step =
           table_.next(key, [&](const Confirmed& evicted) { return evicted.graph->is_reusable_on(stream); });
+      if (step.turn && is_backed_up()) step.turn.reset();
       if (!step.graph || step.graph->watch.is_intact()) return step;
       table_.withdraw(key, *step.graph);
     }
@@ -258,6 +280,8 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
 
   const std::shared_ptr<std::atomic<std::size_t>> further_graphs_ = share<std::atomic<std::size_t>>(0U);
   Table table_;
+  typename MemoryHolders<Runtime>::template Listing<GraphHolder> listing_;
+  typename MemoryHolders<Runtime>::template Listing<Tracker<Runtime>> queue_listing_;
 };
 
 }  // namespace detail

@@ -32,6 +32,9 @@ class CaptureSession final : Pausable<Runtime> {
     Look look = Look::closely;
     /// How the caller's stream stands. If this is null, the session looks at `stream` itself.
     const WatchedStream<Runtime>* caller = nullptr;
+    bool can_fall_back = false;  ///< See OpenRecording::can_fall_back.
+    /// What receives the participants when the recording ends, however it ends, or null.
+    Participants* participants = nullptr;
   };
 
   CaptureSession(SharedContext<Runtime> context, const RecordOptions& options)
@@ -79,6 +82,8 @@ class CaptureSession final : Pausable<Runtime> {
       open_.stream = stream().handle;
       open_.lineage = origin.lineage;
       open_.session = this;
+      open_.can_fall_back = origin.can_fall_back;
+      participants_ = origin.participants;
       queue()->recordings.list(open_, listing_);
       Status status = begin_capture();
       if (!is_open()) listing_.close();
@@ -150,6 +155,7 @@ class CaptureSession final : Pausable<Runtime> {
   /// Ends the recording, and refuses it if it has a hazard that the options do not accept.
   Result<SharedWork<Runtime>> finish(Status body) {
     STREAMGUARD_TRY_ASSIGN(auto captured, end(std::move(body)));
+    if (!captured.ties.scratch.empty()) drop_outgrown_graphs(queue()->holders, stream().device);
     Escape found = escape();
     STREAMGUARD_TRY(EscapeWatch<Runtime>::blame_null_work(*context_, found));
     if (found.is_certain) return name_hazard(found.reason, "escaped_work");
@@ -307,10 +313,15 @@ class CaptureSession final : Pausable<Runtime> {
     return {};
   }
 
+  Status end_participants() noexcept {
+    Participants unwanted;
+    return open_.end(participants_ ? *participants_ : unwanted);
+  }
+
   Status conclude(bool keep) noexcept {
     phase_ = Phase::ended;
     listing_.close();
-    keep_first(failure_, open_.end());
+    keep_first(failure_, end_participants());
     captured_.resources = open_.take_resources();
     captured_.ties = open_.take_ties();
     captured_.whole_launches = open_.take_whole_launches();
@@ -332,7 +343,7 @@ class CaptureSession final : Pausable<Runtime> {
   /// Gives up a capture that this thread cannot end.
   void abandon() noexcept {
     listing_.close();
-    static_cast<void>(open_.end());
+    static_cast<void>(end_participants());
     streams_.abandon();
   }
 
@@ -344,6 +355,7 @@ class CaptureSession final : Pausable<Runtime> {
   OpenRecording<Runtime> open_{context_->device()};
   typename RecordingFinder<Runtime>::Listing listing_;
   CapturedWork<Runtime> captured_;
+  Participants* participants_ = nullptr;
   GraphHandle<Runtime> before_pause_;
   Status failure_;  ///< The first error of the recording.
   Phase phase_ = Phase::unstarted;

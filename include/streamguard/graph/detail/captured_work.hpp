@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "streamguard/graph/detail/graph_bytes.hpp"
 #include "streamguard/graph/detail/host_step.hpp"
 #include "streamguard/runtime/graph_capabilities.hpp"
 #include "streamguard/stream/detail/open_recording.hpp"
@@ -32,7 +33,8 @@ struct CapturedWork {
   /// Whether the recording paused. Its nodes from before the pause are then a child, unlike those of the next
   /// equal call.
   bool paused = false;
-  Status cut_before_pause;  ///< Why one of those nodes may have lost a partial block.
+  Status cut_before_pause;       ///< Why one of those nodes may have lost a partial block.
+  Counted<Tally::Part> counted;  ///< See RecordedWork::counted.
 };
 
 }  // namespace detail

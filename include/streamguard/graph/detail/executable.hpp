@@ -355,7 +355,7 @@ class alignas(cache_line) Executable {
   }
 
   Status rebuild(VersionSwap& old) {
-    STREAMGUARD_TRY(old.version->instance.instantiate(device()));
+    STREAMGUARD_TRY(old.version->instance.instantiate(*queue_));
     if (!old.mark) STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
     swap_in(old);
     updates_ = 0;

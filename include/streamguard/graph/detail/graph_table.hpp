@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "streamguard/core/detail/cache_line.hpp"
+#include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/core/detail/share.hpp"
 #include "streamguard/core/detail/striped_lock.hpp"
@@ -151,6 +152,36 @@ class GraphTable {
     bool looks = false;  ///< Whether a warm-up call is to give `note_null_stream` a sign.
   };
 
+  /// A key whose graphs no call is using, as `visit_idle` shows it.
+  class Idle {
+   public:
+    Idle(GraphTable& table, Entry& entry) noexcept : table_(table), entry_(entry) {}
+
+    [[nodiscard]] const Graph* graph() const noexcept { return entry_.graph.get(); }
+    [[nodiscard]] void* history() const noexcept { return entry_.history.get(); }
+    [[nodiscard]] Clock::time_point used_at() const noexcept { return entry_.used_at; }
+
+    /// Takes the key's graph, if it has one, so that its next call records.
+    Shared unconfirm() const noexcept {
+      if (entry_.phase == Phase::ready) entry_.phase = Phase::warming;
+      return std::move(entry_.graph);
+    }
+
+    /// Does the same, but the key first rests unless its graphs have paid off.
+    Shared evict(const Status& reason) const noexcept {
+      if (entry_.hits >= Churn::enough_hits) entry_.pace = {};
+      if (entry_.hits < Churn::enough_hits) entry_.rest = entry_.pace.fail(Churn::enough_hits);
+      entry_.was_evicted = true;
+      entry_.is_compared = false;
+      table_.give_reason(entry_, reason);
+      return unconfirm();
+    }
+
+   private:
+    GraphTable& table_;
+    Entry& entry_;
+  };
+
   GraphTable(std::size_t capacity, std::size_t warmups, bool enabled)
       : capacity_(capacity), warmups_(warmups), enabled_(enabled) {}
 
@@ -219,7 +250,27 @@ class GraphTable {
     turn.history = std::move(entry->history);
     turn.number_ = entry->turn_number = ++turns_;
     entry->phase = Phase::recording;
+    if (std::exchange(entry->was_evicted, false)) entry->hits = 0;
     return step;
+  }
+
+  /// Calls `visit(Idle)` under the lock, from the least recently used key on, until that returns true.
+  /// Returns whether a key was left out because a call is using it.
+  template <class Visit>
+  bool visit_idle(const Visit& visit) noexcept {
+    const auto lock = write();
+    bool skipped = false;
+    for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
+      const bool in_use = entry->phase == Phase::recording || entry->graph.use_count() > 1;
+      skipped = skipped || in_use;
+      if (!in_use && visit(Idle{*this, *entry})) break;
+    }
+    return skipped;
+  }
+
+  void count_memory_evictions(std::size_t graphs) noexcept {
+    const auto lock = write();
+    counters_.memory_evictions += graphs;
   }
 
   /// Leaves a note for the key's next warm-up call, or its turn. After a `failure` the key stays eager.
@@ -369,8 +420,11 @@ class GraphTable {
     std::atomic<std::size_t> rest{0};
     std::size_t calls = 0;
     Doubt null_doubt;  ///< What the warm-up calls have shown.
-    Pace pace;         ///< The rests between warm-up calls.
+    Pace pace;         ///< The rests between warm-up calls, and after evictions for memory.
     bool is_compared = false;
+    bool was_evicted = false;  ///< Whether `hits` counts for graphs that are gone.
+    /// When a writer last learned of a use, which orders the keys of several caches.
+    Clock::time_point used_at = Clock::now();
     std::uint64_t turn_number = 0;
     Status reason;
     Note note;
@@ -473,6 +527,7 @@ class GraphTable {
     const auto found = index_.find(&key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
+    found->second->used_at = Clock::now();
     return &*found->second;
   }
 

@@ -30,6 +30,7 @@ class Inspection {
                                              const CaptureContext<Runtime>& context,
                                              const Hazards& accepted) {
     const auto recorded = Counted<RecordedWork<Runtime>>::make();
+    recorded->counted = std::move(captured.counted);
     recorded->resources = std::move(captured.resources);
     recorded->capabilities = captured.capabilities;
     recorded->scratch = std::move(captured.ties.scratch);

@@ -75,9 +75,19 @@ struct Instance {
     return pieces.size() == 1 && steps.empty() ? pieces.front().exec.get() : nullptr;
   }
 
-  /// The thread must be in relaxed mode.
-  Status instantiate(DeviceId device) {
-    for (Piece& piece : pieces) STREAMGUARD_TRY(piece.instantiate(device, node_priorities));
+  /// Returns about how many bytes the instance takes, most of which are the runtime's.
+  [[nodiscard]] std::size_t bytes() const noexcept {
+    std::size_t sum = sizeof *this;
+    for (const Piece& piece : pieces) sum += piece.call ? 0 : Graphs::bytes_of_graph(piece.profile.nodes);
+    return sum;
+  }
+
+  /// The thread must be in relaxed mode. If memory runs out, the call runs users' destructors.
+  Status instantiate(const QueueState<Runtime>& queue) {
+    for (Piece& piece : pieces) {
+      STREAMGUARD_TRY(with_room(queue.holders, {queue.device(), Graphs::bytes_of_graph(piece.profile.nodes)},
+                                [&] { return piece.instantiate(queue.device(), node_priorities); }));
+    }
     return {};
   }
 

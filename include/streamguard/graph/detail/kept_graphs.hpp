@@ -24,6 +24,7 @@ struct KeptGraph {
   /// Whether the graph is one executable graph, which was instantiated from the nodes of `contents`.
   bool patchable = false;
   std::shared_ptr<typename MemoryOrder<Runtime>::Member> member{};
+  Counted<GraphCost> cost{};
 
   /// Returns whether the runtime is trusted to give the changed nodes what they have in `next`. The device
   /// must be current.
@@ -151,6 +152,27 @@ class KeptGraphs {
   void drop_latest() noexcept {
     if (graphs_.size() > 1) --*further_;
     graphs_.pop_front();
+  }
+
+  /// Drops the least recently used graph, and returns true, unless it is the only one.
+  bool drop_oldest_further() noexcept {
+    if (graphs_.size() < 2) return false;
+    --*further_;
+    graphs_.pop_back();
+    return true;
+  }
+
+  [[nodiscard]] const std::list<Kept>& all() const noexcept { return graphs_; }
+
+  /// Moves the matching graphs to the end of `taken`.
+  template <class Matches>
+  void take(std::list<Kept>& taken, const Matches& matches) noexcept {
+    for (auto next = graphs_.begin(); next != graphs_.end();) {
+      const auto kept = next++;
+      if (!matches(*kept)) continue;
+      if (graphs_.size() > 1) --*further_;
+      taken.splice(taken.end(), graphs_, kept);
+    }
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -49,6 +50,24 @@ struct KeyHistory {
   bool verified = false;
 
   [[nodiscard]] bool has_doubt() const noexcept { return own_doubt || null_doubt; }
+
+  /// Keeps later recordings from borrowing what the earlier ones have. They then get other addresses, so the
+  /// next one is the first of a pair.
+  void end_lineage() noexcept {
+    lineage = {};
+    expects_equal = false;
+  }
+
+  /// Moves the matching graphs to `taken`. The hits of a confirmed graph are not among the ordered launches,
+  /// so its lineage ends with it.
+  template <class Matches>
+  void take_graphs(std::list<KeptGraph<Runtime>>& taken, const Matches& matches) noexcept {
+    const bool had_graphs = graphs.latest() != nullptr;
+    graphs.take(taken, matches);
+    if (!had_graphs || graphs.latest()) return;
+    end_lineage();
+    was_confirmed = false;
+  }
 };
 
 /// The graph of a confirmed key, with what a hit has to check.
@@ -58,6 +77,7 @@ struct alignas(cache_line) ConfirmedGraph {
   MemoryWatch<Runtime> watch{};
   std::shared_ptr<typename MemoryOrder<Runtime>::Member> member{};
   Sequences<Runtime> scratch{};
+  Counted<GraphCost> cost{};
 };
 
 }  // namespace detail

@@ -31,6 +31,9 @@ class Pace {
     return rest(first);
   }
 
+  /// Takes back the cost of graphs that were dropped through no fault of the key.
+  void refund(std::size_t cost) noexcept { debt_ -= (std::min)(debt_, cost); }
+
   /// Notes a call that cost less than an eager one.
   void gain() noexcept {
     if (debt_ > 0 && --debt_ == 0) rest_ = 0;

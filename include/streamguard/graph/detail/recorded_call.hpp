@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <list>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -22,11 +23,17 @@ class RecordedCall {
   using KeyTurn = typename CacheState<Runtime>::Table::Turn;
 
   RecordedCall(CacheState<Runtime>& cache, KeyTurn& turn, KeyHistory<Runtime>& history, Ref stream,
-               CapturedWork<Runtime> captured) noexcept
-      : cache_(cache), turn_(turn), history_(history), stream_(stream), captured_(std::move(captured)) {}
+               CapturedWork<Runtime> captured, Participants participants) noexcept
+      : cache_(cache),
+        turn_(turn),
+        history_(history),
+        stream_(stream),
+        captured_(std::move(captured)),
+        participants_(std::move(participants)) {}
   RecordedCall(const RecordedCall&) = delete;
   RecordedCall& operator=(const RecordedCall&) = delete;
   ~RecordedCall() {
+    forget_unless_queued();
     if (!retired_.empty()) report<Runtime>(cache_.context->queue->release_or_wait(stream_, retired_));
     report<Runtime>(collect(cache_.context->queue));
   }
@@ -37,6 +44,7 @@ class RecordedCall {
     ties_ = captured_.ties;
     paused_ = captured_.paused;
     return relaxed<Runtime>([&] {
+      if (!ties_.scratch.empty()) drop_own_outgrown();
       if (!once && reads()) STREAMGUARD_TRY(read());
       if (once || !hazard_.ok()) return build(false);
       STREAMGUARD_TRY(promised_ ? prepare_promised() : prepare_compared());
@@ -57,6 +65,8 @@ class RecordedCall {
     if (kept_ && kept_->member) STREAMGUARD_TRY(kept_->member->follow_eager_calls(stream_));
     const auto queue = [&] { return graph_->queue_work(stream_, {}, launched_); };
     Status status = kept_ ? queue() : cache_.as_eager_call(stream_, queue);
+    // A step on the host fails behind the work that comes before it.
+    if (status.ok() || (launched_.self && !launched_.refused)) needs_launch_ = false;
     if (launched_.refused) hazard_ = annotate(status, "the runtime refused to replay it");
     keep_first(status, in_order.leave());
     return status;
@@ -64,6 +74,10 @@ class RecordedCall {
 
   /// Ends the key's turn.
   void conclude(const Escape& escape) noexcept {
+    forget_unless_queued();
+    if (!ties_.scratch.empty() && (built_ || !kept_))
+      drop_outgrown_graphs(cache_.context->queue->holders, cache_.device());
+    if (built_) cache_.evictor.keep_bound(history_);
     if (!hazard_.ok()) return turn_.fail(hazard_);
     if (!kept_) return turn_.postpone();
     const auto counter = built_ ? &GraphCacheCounters::records : &GraphCacheCounters::hits;
@@ -86,6 +100,24 @@ class RecordedCall {
   using Kept = KeptGraph<Runtime>;
 
   [[nodiscard]] const GraphChecks& checks() const noexcept { return cache_.options.checks; }
+
+  /// A pool may give a recording blocks that earlier work of its stream still uses. Only a launch on that
+  /// stream puts the graph, and the later graphs that borrow those blocks, behind that work.
+  void forget_unless_queued() noexcept {
+    if (!std::exchange(needs_launch_, false)) return;
+    history_.end_lineage();
+    confirmed_.reset();
+    if (std::exchange(kept_, nullptr)) history_.graphs.drop_latest();
+  }
+
+  /// If this recording has moved the shared scratch, the key's earlier graphs must not stand in for it.
+  void drop_own_outgrown() noexcept {
+    const auto is_outgrown = [](const Kept& kept) { return kept.cost->is_outgrown(); };
+    if (!history_.graphs.latest() || !is_outgrown(*history_.graphs.latest())) return;
+    history_.expects_equal = false;
+    std::list<Kept> dropped;
+    if (!promised_) history_.graphs.take(dropped, is_outgrown);
+  }
 
   /// A key whose work may escape rests, and is then looked at again, since the sign may have had another
   /// cause.
@@ -152,6 +184,7 @@ class RecordedCall {
       confirmed_ =
           share_on_own_line(std::unique_ptr<ConfirmedGraph<Runtime>>{new ConfirmedGraph<Runtime>{graph_}});
       confirmed_->scratch = ties_.scratch;
+      confirmed_->cost = kept_->cost;
       confirmed_->watch.values = ties_.stream_values;
     }
     return {};
@@ -223,6 +256,8 @@ class RecordedCall {
 
   Status build(bool keep) {
     const auto native = captured_.parts.front().graph.get();
+    const std::size_t objects = captured_.resources.size();
+    const auto counted = captured_.counted = cache_.evictor.bytes.make_part();
     STREAMGUARD_TRY_ASSIGN(
         SharedWork<Runtime> work,
         Inspection<Runtime>::inspect(std::move(captured_), *cache_.context, cache_.options.record.accept));
@@ -237,13 +272,16 @@ class RecordedCall {
                           evicted->graph->is_reusable_on(stream_);
     graph_ = inherits ? evicted->graph : Executable<Runtime>::create(cache_.context->queue);
     STREAMGUARD_TRY_ASSIGN(const GraphUpdate how, graph_->update(std::move(work)));
+    const std::size_t bytes =
+        graph_->with_version([](const auto& version) { return version.instance.bytes(); });
+    STREAMGUARD_TRY_ASSIGN(auto cost, cache_.evictor.bytes.count(*counted, participants_, objects, bytes));
     if (!keep) return {};
     updated_ = how == GraphUpdate::in_place;
     const bool patchable = !updated_ && graph_->with_version([&](const auto& version) {
       return version.instance.sole_exec() && version.instance.pieces.front().graph == native &&
              !version.instance.pieces.front().profile.has(NodeKind::child);
     });
-    kept_ = &history_.graphs.add({graph_, now_, patchable});
+    kept_ = &history_.graphs.add({graph_, now_, patchable, {}, std::move(cost)});
     built_ = moved_ = true;
     loss_ = Pace::build;
     return {};
@@ -259,11 +297,14 @@ class RecordedCall {
     const bool watches = confirmed_ && checks().watch_memory;
     const bool orders = checks().order_memory && (moved_ || confirmed_);
     // A graph without its place must not run in a later call either.
-    ScopeExit on_failure{[&] { history_.graphs.drop_latest(); }};
+    ScopeExit on_failure{[&] {
+      kept_ = nullptr;
+      history_.graphs.drop_latest();
+    }};
     Footprint footprint;
     if (watches || orders) {
       STREAMGUARD_TRY(find_footprint<Runtime>(
-          kept_->contents.addresses(), turn_.key, cache_.context->queue->pools,
+          kept_->contents.addresses(), turn_.key, cache_.context->queue->holders.pools,
           watches ? confirmed_->watch.blocks : Liveness{}, watches && !history_.reuses_buffers, footprint));
     }
     if (watches) STREAMGUARD_TRY(confirmed_->watch.add_allocations(footprint.allocations));
@@ -279,6 +320,7 @@ class RecordedCall {
   Contents<Runtime>& now_ = history_.reading;
   const Ref stream_;
   CapturedWork<Runtime> captured_;
+  const Participants participants_;
   Ties<Runtime> ties_;
   Resources retired_;  ///< What has to last until this call's work is done.
 
@@ -291,6 +333,8 @@ class RecordedCall {
 
   bool promised_ = !KeyForms::always_records(turn_.key) && !history_.varies;
   bool shares_ = false;  ///< Whether the recording keeps objects, which the key's other graphs may keep too.
+  /// Whether the recording has participants, and its work has not been queued yet.
+  bool needs_launch_ = !participants_.empty();
   bool paused_ = false;
   bool repeatable_ = true;
   bool built_ = false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "streamguard/core/detail/range_index.hpp"
+#include "streamguard/graph/detail/graph_bytes.hpp"
 #include "streamguard/graph/detail/host_step.hpp"
 #include "streamguard/graph/detail/native_source.hpp"
 
@@ -26,7 +27,9 @@ struct RecordedWork {
     std::shared_ptr<HostStep<Runtime>> step;
   };
 
-  Resources resources;  // The resources come first, so that they outlive the graphs.
+  /// What counts the work among a cache's bytes until all the other members are gone, or null.
+  Counted<Tally::Part> counted;
+  Resources resources;  // The resources come early, so that they outlive the graphs.
   std::vector<Part> parts;
   GraphCapabilities capabilities;
   Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the work uses.

@@ -66,18 +66,20 @@ class RecordingTurn {
     Result<CapturedWork<Runtime>> captured = record(body, is_exclusive);
     Status status = captured.error();
     if (captured) {
-      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
+      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured), participants_};
       status = without_throwing([&] { return call.prepare(escape_.is_certain); });
       if (status.ok() && !verifier) return launch(call);
       if (!call.is_repeatable()) {
         key_.fail(status);
         return annotate(status, "this call's work has not run, and what it has allocated does not exist");
       }
+      if (status.ok()) participants_.clear();  // The verifier launches the recording.
       if (status.ok() && verify(call, *verifier, body)) return {};
     }
     // The body's work went elsewhere and has run, so another call would repeat that work.
     const bool ran_elsewhere = status.code() == Errc::capture_empty && !body_failed_;
     if (!ran_elsewhere && !caller_.watched().is_blocking) blame_null_work();
+    give_up_recording(status);
     if (ran_elsewhere || stream_unusable_ || (escape_.is_certain && !verifier)) {
       note_failure(ran_elsewhere || stream_unusable_ ? status : escape_.reason);
       if (!attached_.empty() && !stream_unusable_)
@@ -86,7 +88,8 @@ class RecordingTurn {
       return stream_unusable_ ? status : annotate(escape_.reason, "the rest of this call's work has not run");
     }
     if (verifier) STREAMGUARD_TRY(with_retry([&] { return verifier->undo(); }));
-    if (body_failed_) return blame_capture_or_body(status, body);
+    // The eager run may need the memory of the key's other graphs, which can go once the turn is concluded.
+    if (body_failed_ && !lacks_memory(status)) return blame_capture_or_body(status, body);
     if (!status.ok()) note_failure(status);
     return run_eagerly(stream_, body);
   }
@@ -136,11 +139,12 @@ class RecordingTurn {
       STREAMGUARD_TRY(captured);
       StreamEntry<Runtime> entry;
       STREAMGUARD_TRY(entry.enter(stream_, {"launch a graph on"}));
-      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured)};
+      RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured), participants_};
       STREAMGUARD_TRY(call.prepare(!complete_ || escape_.is_certain));
       ran_ = true;
       return launch(call);
     });
+    if (!ran_) give_up_recording(status);
     if (!ran_ && complete_) note_failure(status);
     key_.postpone();
     if (ran_) return status;
@@ -189,6 +193,8 @@ class RecordingTurn {
     ++history_.recordings;
     origin.lineage = &history_.lineage;
     origin.look = look_;
+    origin.can_fall_back = has_body_;
+    origin.participants = &participants_;
     origin.caller = &caller_.watched();
     session_.emplace(cache_->context, cache_->options.record);
     return session_->begin(origin);
@@ -250,6 +256,7 @@ class RecordingTurn {
 
   Status launch(RecordedCall<Runtime>& call) {
     attached_.clear();
+    participants_.clear();
     Status status = call.launch();
     if (!escape_.is_certain) {
       call.conclude(escape_);
@@ -259,6 +266,35 @@ class RecordingTurn {
     keep_first(status, annotate(escape_.reason,
                                 "this call's work may have run out of order, and later calls are eager"));
     return status;
+  }
+
+  /// Follows a recording that has not run and never will. Its scratch is freed for the eager run, unless some
+  /// of its work may have run outside the capture.
+  void give_up_recording(const Status& failure) noexcept {
+    const Participants participants = std::exchange(participants_, {});
+    if (participants.empty()) return;
+    if (failure.code() == Errc::capture_empty || escape_.shows_work() || stream_unusable_)
+      return history_.end_lineage();
+    for (const auto& [owner, participant] : participants) {
+      if (const std::size_t held = participant->held().bytes; held >= wanted_.bytes)
+        wanted_ = {stream_.device, held, owner, true, false};
+      participant->discard();
+    }
+  }
+
+  /// Returns whether the runtime or a pool had no room for the recording, whose work can run eagerly instead.
+  [[nodiscard]] bool lacks_memory(const Status& failure) const noexcept {
+    if (failure.code() != Errc::out_of_memory || !has_body_ || broken_ || escape_.is_certain) return false;
+    return failure.native() != 0 || (body_failed_ && wanted_.pool);
+  }
+
+  /// Lets the key rest. Stale graphs would otherwise keep it from ever being recorded, so one step is taken
+  /// towards making room for its next attempt.
+  void note_lack_of_memory(const Status& failure) noexcept {
+    key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(4),
+               annotate(failure, "its recording does not fit"));
+    wanted_.bytes /= 4;
+    if (wanted_.pool) give_way(queue()->holders, wanted_);
   }
 
   /// A body that fails eagerly too says nothing about its recording.
@@ -275,6 +311,7 @@ class RecordingTurn {
 
   /// Concludes the key's turn after a recording that has not been launched.
   void note_failure(const Status& failure) noexcept {
+    if (lacks_memory(failure)) return note_lack_of_memory(failure);
     // A race inside the runtime and a lack of host memory say nothing about the work, unless they keep
     // recurring.
     constexpr std::size_t max_failures = 4;
@@ -321,6 +358,8 @@ class RecordingTurn {
   KeyHistory<Runtime>& history_;
   const Look look_ = choose_look();
   CallerStream<Runtime> caller_{stream_, queue()->tracker};
+  Participants participants_;  ///< The participants of the ended recording, until it is launched or given up.
+  Shortage wanted_{stream_.device, 0};  ///< What a failed recording held in the pool that gave it most.
   std::optional<CaptureSession<Runtime>> session_;
   Resources attached_;  ///< What the body has handed to the recording, which an eager call still uses.
   Escape escape_;

@@ -75,6 +75,7 @@ Status run_directly(QueueState<Runtime>& queue, StreamRef<Runtime> stream, bool 
   keep_first(status, std::move(Access::state(recording).failure));
   keep_first(status, Runtime::take_last_error());
   keep_first(status, release());
+  if (!capturing) give_way_after(status, queue.holders, stream.device);
   return status;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -44,6 +45,13 @@ class GraphBlocks {
     heap_.hold(lock, block);
   }
 
+  void release_all(const Lock& lock) noexcept {
+    shared.clear();
+    for (Block* block : std::exchange(held_, {})) heap_.release(lock, *block);
+  }
+
+  [[nodiscard]] const std::vector<Block*>& held() const noexcept { return held_; }
+
  private:
   PoolHeap<Runtime>& heap_;
   std::vector<Block*> held_;
@@ -79,6 +87,22 @@ class CapturedMemory final : public Participant {
     const Lock lock = heap_.lock();
     blocks_->sharers.erase(this);
     if (lenders_) lenders_->erase(std::remove(lenders_->begin(), lenders_->end(), this), lenders_->end());
+  }
+
+  std::atomic<bool> can_fall_back{false};  ///< See OpenRecording::can_fall_back.
+
+  [[nodiscard]] HeldMemory held() const noexcept override {
+    const Lock lock = heap_.lock();
+    HeldMemory held{shares_ ? static_cast<const void*>(blocks_.get()) : lenders_.get()};
+    for (const Block* block : blocks_->held()) held.bytes += block->bytes;
+    return held;
+  }
+
+  void discard() noexcept override {
+    const Lock lock = heap_.lock();
+    answers_.clear();
+    if (shares_ && blocks_->sharers.size() > blocks_->sharers.count(this)) return;
+    blocks_->release_all(lock);
   }
 
   /// Returns the sequence of the shared scratch if the next allocation will be the first to use that scratch.

@@ -43,6 +43,7 @@ class PoolHeap final : BlockOwner {
       : device_(device),
         limit_(options.limit),
         whole_blocks_(whole_blocks),
+        is_pinned_(options.kind == MemoryKind::pinned),
         source_(device, options.kind, options.source) {
     listing_.open(this, graphs);
   }
@@ -50,6 +51,7 @@ class PoolHeap final : BlockOwner {
   PoolHeap& operator=(const PoolHeap&) = delete;
   ~PoolHeap() {
     listing_.close();
+    wait_for_visitors();
     if (!source_.free_waits() && !segments_.empty())
       report<Runtime>(with_retry([&] { return wait_for_device<Runtime>(device_); }));
     for (const auto& [address, owned] : segments_) {
@@ -63,6 +65,7 @@ class PoolHeap final : BlockOwner {
   [[nodiscard]] DeviceId device() const noexcept { return device_; }
   [[nodiscard]] Arena& common() noexcept { return common_; }
   [[nodiscard]] Lock lock() { return Lock{mutex_}; }
+  [[nodiscard]] std::size_t limit() const noexcept { return limit_; }
   [[nodiscard]] std::size_t reserved() const noexcept { return reserved_; }
 
   /// Returns the stream's arena, locked, or null if the arena has to be looked up under the pool's lock.
@@ -318,6 +321,14 @@ class PoolHeap final : BlockOwner {
     }
   }
 
+  bool give_back_idle(DeviceId device, const void* asker) noexcept override {
+    if (device != device_ || asker == this || is_pinned_ || process_.forked()) return false;
+    Lock pool_lock = lock();
+    const auto before = totals_.source_frees;
+    report<Runtime>(without_throwing([&] { return release_unused(pool_lock, 0, false); }));
+    return totals_.source_frees > before;
+  }
+
   template <class Call>
   static Status unlocked(Lock& lock, const Call& call) noexcept {
     lock.unlock();
@@ -569,6 +580,7 @@ class PoolHeap final : BlockOwner {
   const Process process_ = Process::of_runtime();
   const std::size_t limit_;
   const bool whole_blocks_;
+  const bool is_pinned_;
   const SegmentSource<Runtime> source_;
   Hint hints_[128 + probes];
 

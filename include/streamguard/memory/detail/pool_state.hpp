@@ -36,12 +36,13 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   using Ref = StreamRef<Runtime>;
 
   PoolState(DeviceId device, const MemoryPoolOptions& options, RecordingFinder<Runtime> finder,
-            const BlockOwners& graphs)
+            const MemoryHolders<Runtime>& holders)
       : kind(options.kind),
         release_threshold(options.release_threshold),
         shares_scratch_(options.graphs_share_scratch),
         finder_(std::move(finder)),
-        heap_(device, options, false, graphs) {}
+        holders_(holders),
+        heap_(device, options, false, holders.pools) {}
 
   const MemoryKind kind;
   const std::size_t release_threshold;
@@ -67,7 +68,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
         return {};
       }
     }
-    return allocate_slowly(stream, identity, bytes, pointer);
+    return with_room(bytes, [&] { return allocate_slowly(stream, identity, bytes, pointer); });
   }
 
   STREAMGUARD_INLINE Status free(Ref stream, void* pointer) {
@@ -115,12 +116,16 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   Result<void*> allocate_unordered(std::size_t wanted) {
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
-    Lock lock = heap_.lock();
-    if (!heap_.has_room(lock, std::nullopt, bytes) && heap_.has_waiting_for_device(lock, bytes))
-      STREAMGUARD_TRY(heap_.settle(lock));
-    const auto block = heap_.allocate(lock, std::nullopt, bytes, nullptr);
-    if (!block) return block.error();
-    return (*block)->pointer();
+    void* pointer = nullptr;
+    STREAMGUARD_TRY(with_room(bytes, [&]() -> Status {
+      Lock lock = heap_.lock();
+      if (!heap_.has_room(lock, std::nullopt, bytes) && heap_.has_waiting_for_device(lock, bytes))
+        STREAMGUARD_TRY(heap_.settle(lock));
+      STREAMGUARD_TRY_ASSIGN(const Block* block, heap_.allocate(lock, std::nullopt, bytes, nullptr));
+      pointer = block->pointer();
+      return {};
+    }));
+    return pointer;
   }
 
   [[nodiscard]] BufferOrigin origin_on(Ref stream) const noexcept {
@@ -179,6 +184,20 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   STREAMGUARD_COLD static Status too_large(std::size_t bytes) noexcept {
     return error(Errc::out_of_memory, "no device has %zu bytes; was the size negative?", bytes);
+  }
+
+  /// Returns `attempt()`, which takes the pool's lock itself. See Note [Graphs give way].
+  template <class Attempt>
+  STREAMGUARD_NOINLINE Status with_room(std::size_t bytes, const Attempt& attempt) {
+    Status status = attempt();
+    if (status.code() != Errc::out_of_memory || bytes > heap_.limit()) return status;
+    const auto self = this->shared_from_this();
+    for (Shortage shortage{device(), bytes, &heap_}; status.code() == Errc::out_of_memory;
+         status = attempt()) {
+      shortage.is_within_pool = kind == MemoryKind::pinned || bytes > heap_.limit() - heap_.reserved();
+      if (!give_way(holders_, shortage)) break;
+    }
+    return status;
   }
 
   /// Begins a call on the stream, and gives the stream's identity unless the stream captures.
@@ -284,7 +303,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   // Captures
 
   std::shared_ptr<Captured> participant_in(OpenRecording<Runtime>& recording) {
-    return recording.template participant<Captured>(this, [&] {
+    return recording.template participant<Captured>(&heap_, [&] {
       auto blocks = share<GraphBlocks<Runtime>>(heap_);
       if (shares_scratch_) blocks = shared_scratch(std::move(blocks));
       // The host writes to a pinned block at once, while an earlier graph may still be reading it.
@@ -324,7 +343,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
                            recording.stream == origin.stream || is_later_on_queue;
       make_room(candidates);
       auto captured =
-          may_use ? participant_in(recording) : recording.template find_participant<Captured>(this);
+          may_use ? participant_in(recording) : recording.template find_participant<Captured>(&heap_);
       if (captured) candidates.emplace_back(std::move(captured), may_use);
     });
     return candidates;
@@ -336,6 +355,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
     STREAMGUARD_TRY(Runtime::open_capture(stream.handle, capture));
     if (const auto recording = finder_.find(capture.graph)) {
       captured = participant_in(*recording);
+      captured->can_fall_back = recording->can_fall_back;
       if (!allocates || !shares_scratch_) return {};
       Lock lock = heap_.lock();
       const auto sequence = captured->sequence_to_join();
@@ -360,10 +380,13 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
   STREAMGUARD_NOINLINE Status allocate_in_capture(Ref stream, std::size_t bytes, void*& pointer) {
     std::shared_ptr<Captured> captured;
     STREAMGUARD_TRY(find_captured(stream, captured, true));
-    Lock lock = heap_.lock();
-    STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle));
-    pointer = block->pointer();
-    return {};
+    const auto attempt = [&]() -> Status {
+      Lock lock = heap_.lock();
+      STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle));
+      pointer = block->pointer();
+      return {};
+    };
+    return captured->can_fall_back ? attempt() : with_room(bytes, attempt);
   }
 
   Status free_captured(const Lock& lock, Captured& captured, Block& block, void* stream, bool in_order) {
@@ -393,6 +416,7 @@ class PoolState : public std::enable_shared_from_this<PoolState<Runtime>> {
 
   const bool shares_scratch_;
   const RecordingFinder<Runtime> finder_;
+  const MemoryHolders<Runtime> holders_;
   Heap heap_;
 
   // The heap's lock guards the following members.

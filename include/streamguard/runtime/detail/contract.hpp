@@ -50,6 +50,8 @@ struct RuntimeContract {
   static Status take_erasable_error() noexcept;
   /// Whether the error only says that the runtime was torn down first, which is not worth a report.
   static bool is_shutdown(const Status& status) noexcept;
+  /// Whether the error is the runtime's own lack of memory, also if it was found as the last error.
+  static bool is_out_of_memory(const Status& status) noexcept;
 
   // Devices
 
@@ -58,6 +60,8 @@ struct RuntimeContract {
 
   static Status device_count(int& count) noexcept;
   static Status current_device(int& device) noexcept;
+  /// Gives the size of the device's memory. Creates nothing, and harms no capture.
+  static Status device_memory(DeviceId device, std::size_t& total) noexcept;
   /// Creates nothing. `pci_address` has the form "0000:c1:00.0".
   static Status describe_device(DeviceId device, char (&pci_address)[32], bool& integrated) noexcept;
   /// Creates nothing, not even on a thread that has made no call yet.
@@ -263,6 +267,8 @@ struct GraphsContract {
   static bool is_patching_cheaper(std::size_t nodes, std::size_t changed) noexcept;
   /// Whether updating a whole graph of so many nodes takes less time than instantiating another.
   static bool is_update_cheaper(std::size_t nodes) noexcept;
+  /// About how many bytes of device and host memory the runtime takes for an executable graph and its source.
+  static std::size_t bytes_of_graph(std::size_t nodes) noexcept;
   /// How many node updates an executable graph may take before it is rebuilt.
   static std::size_t update_budget(std::size_t node_count) noexcept;
   /// Refuses what the runtime would accept and get wrong. Makes no runtime call.

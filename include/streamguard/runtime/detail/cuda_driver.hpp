@@ -58,6 +58,7 @@ class CudaDriver {
   const Entry<CUcontext> set_context{"cuCtxSetCurrent"};
   const Entry<CUcontext*, CUdevice> retain_primary{"cuDevicePrimaryCtxRetain"};
   const Entry<CUdevice*> context_device{"cuCtxGetDevice"};
+  const Entry<std::size_t*, CUdevice> total_memory{"cuDeviceTotalMem"};
   const Entry<CUstream, CUcontext*> stream_context{"cuStreamGetCtx"};
   const Entry<CUstream, unsigned long long*> stream_id{"cuStreamGetId"};
   const Entry<CUstream> destroy_stream{"cuStreamDestroy"};

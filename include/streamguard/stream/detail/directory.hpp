@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "streamguard/core/detail/macros.hpp"
-#include "streamguard/core/detail/unlink.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -24,6 +23,7 @@ class Directory {
     std::uint64_t number = 0;  ///< The items of a list are numbered from 1.
     List* list = nullptr;
     Link* next = nullptr;
+    Link** from = nullptr;  ///< The pointer that leads to this link.
   };
 
   struct List {
@@ -46,7 +46,8 @@ class Directory {
       for (List* list : directory.lists()) {
         if (!list) continue;
         const std::lock_guard<std::mutex> lock{list->mutex};
-        *link = {item, ++list->last_number, list, list->first};
+        *link = {item, ++list->last_number, list, list->first, &list->first};
+        if (link->next) link->next->from = &link->next;
         list->first = link++;
         ++list->size;
       }
@@ -56,7 +57,8 @@ class Directory {
       for (Link& link : links_) {
         if (!link.list) continue;
         const std::lock_guard<std::mutex> lock{link.list->mutex};
-        unlink_node(link.list->first, link);
+        *link.from = link.next;
+        if (link.next) link.next->from = link.from;
         --link.list->size;
         link = {};
       }

@@ -45,6 +45,9 @@ class Participant {
   virtual void discard() noexcept {}
 };
 
+/// Participants, each with the identity of its owner.
+using Participants = std::vector<std::pair<const void*, std::shared_ptr<Participant>>>;
+
 /// What the participants of one key's recordings have in common, so that equal calls get equal addresses.
 /// Only one of those recordings is open at a time.
 class Lineage {
@@ -132,12 +135,14 @@ class OpenRecording {
   const DeviceId device;
   const ThreadId thread = this_thread();  ///< The thread that began the recording.
 
-  // The next four members are set before others can find the recording.
+  // The next five members are set before others can find the recording.
   typename Runtime::Stream stream = nullptr;  ///< The stream that the recording began on.
   /// The identity of that stream, if the graph will be launched there and may use its StreamLocal values.
   std::optional<std::uint64_t> home;
   Lineage* lineage = nullptr;  ///< The lineage, or null unless a cache makes the recording.
   Pausable<Runtime>* session = nullptr;
+  /// Whether the work runs eagerly if the recording fails. An allocation then need not make graphs give way.
+  bool can_fall_back = false;
 
   /// Whether something holds a point of the capture, or has forked a stream that the session does not know.
   std::atomic<bool> has_outside_parts{false};
@@ -239,11 +244,12 @@ class OpenRecording {
     keep_first(failure_, why);
   }
 
-  /// Ends the recording. Call this function only when no finder can reach the recording any more.
-  Status end() noexcept {
+  /// Ends the recording, and gives its participants. Call this function only when no finder can reach the
+  /// recording any more.
+  Status end(Participants& ended) noexcept {
     liveness_.end();
-    for (const auto& each : std::exchange(participants_, {}))
-      keep_first(failure_, each.second->end(resources_));
+    ended = std::exchange(participants_, {});
+    for (const auto& each : ended) keep_first(failure_, each.second->end(resources_));
     return failure_;
   }
 
@@ -276,7 +282,7 @@ class OpenRecording {
   Ties<Runtime> ties_;
   std::vector<Node> whole_launches_;
   std::vector<Crossing> crossings_;
-  std::vector<std::pair<const void*, std::shared_ptr<Participant>>> participants_;
+  Participants participants_;
   Liveness liveness_;
   Status failure_;
 };

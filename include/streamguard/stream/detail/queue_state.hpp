@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "streamguard/core/detail/handle.hpp"
-#include "streamguard/stream/detail/block_owners.hpp"
+#include "streamguard/stream/detail/give_way.hpp"
 #include "streamguard/stream/detail/recording_finder.hpp"
 #include "streamguard/stream/detail/side_streams.hpp"
 #include "streamguard/stream/detail/tracker.hpp"
@@ -18,8 +18,14 @@ class QueueState {
  public:
   explicit QueueState(DeviceId on) : tracker(on) {}
 
+  static std::shared_ptr<QueueState> create(DeviceId device) {
+    auto made = share_state(new QueueState{device});
+    made->holders.list({made, &made->tracker}, made->listing_);
+    return made;
+  }
+
   const RecordingFinder<Runtime> recordings{this};
-  const BlockOwners pools{};
+  const MemoryHolders<Runtime> holders{};
 
  private:
   mutable std::mutex side_streams_mutex_;
@@ -72,6 +78,7 @@ class QueueState {
 
  private:
   const Process process_ = Process::of_runtime();
+  typename MemoryHolders<Runtime>::template Listing<Tracker<Runtime>> listing_;
 };
 
 template <class Runtime>

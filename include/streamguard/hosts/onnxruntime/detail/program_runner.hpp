@@ -121,7 +121,7 @@ class ProgramRunner {
       options.record.accept.*hazard = options.record.accept.*hazard || program_->accept.*hazard;
     STREAMGUARD_TRY_ASSIGN(auto context, CaptureContext<Runtime>::create(session_.streams.device(),
                                                                          session_.streams.release_queue()));
-    cache_ = share_state(new Cache{std::move(context), options});
+    cache_ = Cache::create(std::move(context), options);
     has_replayed_ = false;
     return {};
   }

@@ -56,15 +56,23 @@ class SessionGraphs {
   /// Whether the host is to replay. If not, and there is a graph, the run is eager.
   bool can_replay(int id) {
     release_if([](const NewGraph& graph) { return graph.thread == this_thread(); });
-    if (!has_confirmed_graph(id)) return false;
+    take_pin();
+    const auto* graphs = Access::state(streams_)->used_graphs();
+    Pin pin{graphs ? graphs->pin(GraphKey{id}) : nullptr};
+    if (!pin.graph || !has_confirmed_graph(id)) return false;
     // The run's options may name one of these streams, and only a kernel would be told.
     const std::vector<Stream> others = possible_run_streams();
-    return std::all_of(others.begin(), others.end(),
-                       [](Stream other) { return value_or(other.query(), false); });
+    if (!std::all_of(others.begin(), others.end(),
+                     [](Stream other) { return value_or(other.query(), false); }))
+      return false;
+    const Lock lock{mutex_};
+    pins_.push_back(std::move(pin));
+    return true;
   }
 
   /// The answer to IsGraphCaptureEnabled. See Note [One Run, one run].
   bool confirm_run() noexcept {
+    take_pin();
     const Lock lock{mutex_};
     erase_if(new_graphs_, [](const NewGraph& graph) { return graph.thread == this_thread(); });
     erase_if(replayers_, [](ThreadId thread) { return thread == this_thread(); });
@@ -113,10 +121,12 @@ class SessionGraphs {
   /// Replays the graph. Waits for the replay unless the host will wait, and always waits if the caller may be
   /// about to wait for another stream.
   Status replay(int id) {
+    auto pin = take_pin();
     const bool wait = plugin_.host_version < 28 || !possible_run_streams().empty();
     auto run = streams_.begin_run(stream());
     if (!run) return run.error();
     static_cast<void>(run->replay(GraphKey{id}));
+    pin.reset();
     STREAMGUARD_TRY(run->end(wait ? Sync::yes : Sync::no));
     const Lock lock{mutex_};
     replayers_.push_back(this_thread());
@@ -144,6 +154,13 @@ class SessionGraphs {
     int runs_left = 8;  ///< The number of later runs of the session for which the graph may stay unconfirmed.
   };
 
+  /// Keeps a graph from giving way between the host's question and its replay, for which there is no eager
+  /// run.
+  struct Pin {
+    std::shared_ptr<const void> graph;
+    ThreadId thread = this_thread();
+  };
+
   /// A run that the host is about to repeat.
   struct Repeat {
     Status cause;
@@ -154,6 +171,17 @@ class SessionGraphs {
   auto find_repeat() noexcept {
     return std::find_if(repeats_.begin(), repeats_.end(),
                         [](const Repeat& repeat) { return repeat.thread == this_thread(); });
+  }
+
+  /// Returns this thread's pin, or null. It may be the graph's last holder, so it ends outside the lock.
+  std::shared_ptr<const void> take_pin() noexcept {
+    const Lock lock{mutex_};
+    const auto pin = std::find_if(pins_.begin(), pins_.end(),
+                                  [](const Pin& each) { return each.thread == this_thread(); });
+    if (pin == pins_.end()) return nullptr;
+    auto graph = std::move(pin->graph);
+    pins_.erase(pin);
+    return graph;
   }
 
   void warn_of(int id, const Status& reason) const {
@@ -248,6 +276,7 @@ class SessionGraphs {
   bool has_run_ = false;
   std::vector<NewGraph> new_graphs_;
   std::vector<Repeat> repeats_;
+  std::vector<Pin> pins_;
   std::vector<ThreadId> replayers_;  ///< The threads between ReplayGraph and the end of that Run.
 };
 
