@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "helpers.hpp"
+#include "virtual_gpu/virtual_gpu.hpp"
 
 namespace graph_test {
 namespace {
@@ -329,6 +330,20 @@ GPU_TEST("A cache counts shared scratch once, and the runtime's bytes for each g
     rig.run(small, GraphKey{0}.always_record(), adding(rig.cell, 1, nodes));
   CHECK(small.counters().memory_evictions == 2);
   CHECK(small.bytes() <= runtime * 5 / 2);
+}
+
+GPU_TEST("A cache's bytes are close to what the runtime takes for its graphs") {
+  NEED_VIRTUAL_GPUS();
+  const Rig rig;
+  const auto cache = cache_of();
+  keep(rig, cache, 0, adding(rig.cell, 1, 4));
+  const long taken_before = vgpu::allocated_bytes();
+  const std::size_t counted_before = cache.bytes();
+  for (int id = 1; id <= 8; ++id) keep(rig, cache, id, adding(rig.cell, 1, 4));
+  const long taken = vgpu::allocated_bytes() - taken_before;
+  const auto counted = static_cast<long>(cache.bytes() - counted_before);
+  CHECK(taken <= counted);
+  if (!hip_before(604)) CHECK(taken >= counted / 4 * 3);
 }
 
 GPU_TEST("A host that runs ahead holds at most twice a cache's bytes and a graph, and does not wait") {

@@ -294,7 +294,7 @@ class RecordingTurn {
     key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(4),
                annotate(failure, "its recording does not fit"));
     wanted_.bytes /= 4;
-    if (wanted_.pool) give_way(queue()->holders, wanted_);
+    while (wanted_.pool && wanted_.dropped == 0 && give_way(queue()->holders, wanted_)) continue;
   }
 
   /// A body that fails eagerly too says nothing about its recording.
