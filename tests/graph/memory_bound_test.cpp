@@ -1,4 +1,5 @@
 // The memory that a cache's graphs hold, and how they give it up.
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -51,6 +52,10 @@ std::string kept(const sg::GraphCache& cache) {
   return ids;
 }
 
+/// Others may need a real device. On HIP 5 a free can return before the memory is to be had, also with no
+/// graph.
+bool can_fill_device() { return test::on_virtual_gpus() && !hip_before(600); }
+
 std::size_t free_memory() {
   std::size_t free = 0;
   std::size_t total = 0;
@@ -99,7 +104,7 @@ struct Lender {
 
 GPU_TEST("Work whose recording does not fit runs eagerly, and leaves the other keys their graphs") {
   for (const bool is_limited : {true, false}) {
-    if (!is_limited && !test::on_virtual_gpus()) continue;  // Others may need a real device.
+    if (!is_limited && !can_fill_device()) continue;
     const Rig rig;
     const std::size_t unit = is_limited ? 4 * mib : free_memory() / 16 / mib * mib;
     const auto pool = pool_of(is_limited ? 16 * unit : SIZE_MAX);
@@ -123,7 +128,7 @@ GPU_TEST("Work whose recording does not fit runs eagerly, and leaves the other k
 }
 
 GPU_TEST("Shapes whose graphs would take more than the device all run") {
-  NEED_VIRTUAL_GPUS();
+  if (!can_fill_device()) SKIP("needs a virtual GPU whose frees take effect at once");
   for (const std::size_t max_bytes : {std::size_t{0}, SIZE_MAX}) {
     const Rig rig;
     const auto pool = pool_of();
@@ -247,7 +252,7 @@ GPU_TEST("Keys that keep evicting each other are recorded less and less often") 
 }
 
 GPU_TEST("A full device takes memory from graphs and idle pools for an allocator, a pool and a raw call") {
-  NEED_VIRTUAL_GPUS();
+  if (!can_fill_device()) SKIP("needs a virtual GPU whose frees take effect at once");
   const Rig rig;
   const auto pool = pool_of();
   const auto other_pool = pool_of();
@@ -334,6 +339,7 @@ GPU_TEST("A cache counts shared scratch once, and the runtime's bytes for each g
 
 GPU_TEST("A cache's bytes are close to what the runtime takes for its graphs") {
   NEED_VIRTUAL_GPUS();
+  if (hip_before(604)) SKIP("the estimate is for HIP 6.4 and later");
   const Rig rig;
   const auto cache = cache_of();
   keep(rig, cache, 0, adding(rig.cell, 1, 4));
@@ -343,7 +349,7 @@ GPU_TEST("A cache's bytes are close to what the runtime takes for its graphs") {
   const long taken = vgpu::allocated_bytes() - taken_before;
   const auto counted = static_cast<long>(cache.bytes() - counted_before);
   CHECK(taken <= counted);
-  if (!hip_before(604)) CHECK(taken >= counted / 4 * 3);
+  CHECK(taken >= counted / 4 * 3);
 }
 
 GPU_TEST("A host that runs ahead holds at most twice a cache's bytes and a graph, and does not wait") {
