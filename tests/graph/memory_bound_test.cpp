@@ -433,10 +433,12 @@ GPU_TEST("A recording that is not launched on its stream lends nothing to the ne
       return status;
     }));
     const bool launched = log.count("GraphLaunch") > 0;
+    const bool fired = fault->fired();
     fault.reset();
     static_cast<void>(test::take_reports());
 
-    if (launched) break;
+    if (!fired) break;
+    if (launched) continue;
     CAPTURE(failing);
     CHECK(kept(cache).empty());
     CHECK(cache.bytes() == 0);

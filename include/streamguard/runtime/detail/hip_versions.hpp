@@ -118,8 +118,7 @@ struct HipQuirks {
 
   // Graphs
 
-  /// Each executable graph owns a stream, even if it is a chain. This was seen on 6.3 and 6.4, and not
-  /// on 7.2.
+  /// Each executable graph owns a stream, even if it is a chain. This was seen on 6.4, and not on 7.2.
   bool graphs_own_streams = !before(6, 0) && before(7, 2);
   /// The node types have other numbers, and the kinds of copy have types of their own.
   bool old_node_types = before(5, 3);

@@ -41,7 +41,7 @@ class Directory {
     Listing& operator=(const Listing&) = delete;
     ~Listing() { close(); }
 
-    void open(Item item, const Directory& directory) noexcept {
+    void open(const Item& item, const Directory& directory) noexcept {
       Link* link = links_;
       for (List* list : directory.lists()) {
         if (!list) continue;
