@@ -286,6 +286,14 @@ GPU_TEST("No call of the pool harms a capture") {
   }));
 }
 
+GPU_TEST("A pool at its limit waits for the earlier work of a stream that is capturing") {
+  const Scene s{limited(whole)};
+  const Gate gate;
+  hold(gate, s.a);
+  must(s.pool.make_buffer(s.a, whole));
+  CHECK(capture_survives(s.a, [&] { CHECK(blocks_until_open(gate, "Free", [&] { s.touch(s.b, whole); })); }));
+}
+
 GPU_TEST("The marks of a stream do not touch a capture that it is in later") {
   const Scene s;
   void* block = s.touch(s.a, whole);

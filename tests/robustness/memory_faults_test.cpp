@@ -75,6 +75,20 @@ void attempt_recording(Trial& t, bool shares) {
   expect_nothing_lost(pool);
 }
 
+/// A cache that records a key's first call.
+sg::GraphCache make_cache(const Trial& t, std::size_t max_bytes) {
+  sg::GraphCacheOptions options{8, 0};
+  options.max_bytes = max_bytes;
+  return must(sg::GraphCache::create(t.device, options));
+}
+
+Status run_with_scratch(const Trial& t, const sg::GraphCache& cache, int id, const sg::MemoryPool& pool) {
+  return cache.run(sg::GraphKey{id}, t.stream, [&](View on) {
+    STREAMGUARD_TRY(allocate_and_free(pool, on, segment));
+    return t.add(on);
+  });
+}
+
 using Values = sg::StreamLocal<std::shared_ptr<const void>>;
 
 sg::Result<Values> make_values(const Trial& t) {
@@ -108,9 +122,11 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
     sg::MemoryPoolOptions options;
     options.grows_in_place = test::can_map_memory();
     const auto pool = make_pool(t, options);
-    for (const std::size_t bytes : {segment / 5, 2 * segment / 5})
-      t.attempt_and_repeat([&] { return allocate_and_free(pool, t.stream, bytes); });
-    t.attempt_and_repeat([&] { return pool.trim(); });
+    t.attempt_and_repeat([&] {
+      STREAMGUARD_TRY(allocate_and_free(pool, t.stream, segment / 5));
+      STREAMGUARD_TRY(allocate_and_free(pool, t.stream, 2 * segment / 5));
+      return pool.trim();
+    });
     expect_nothing_lost(pool);
   });
   sweep("closing a stream that has a pool's block", [](Trial& t) {
@@ -118,7 +134,7 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
     std::optional stream{must(sg::OwnedStream::create(t.device))};
     auto buffer = must(pool.make_buffer(*stream, 256));
     must(pool.use_on(*stream, must(pool.make_buffer(t.stream, 256)).data()));
-    t.attempt_teardown(stream);
+    static_cast<void>(t.attempt([&] { return stream->close(); }));
     buffer = {};
     expect_nothing_lost(pool);
   });
@@ -146,21 +162,23 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
   sweep("a pool's block that a fork uses", [](Trial& t) {
     const auto pool = make_pool(t);
     const sg::DeviceId selected{test::current_device()};
-    static_cast<void>(must(sg::GraphRecorder::create(t.device)).record([&](sg::Recording& recording) {
-      const View fork = must(recording.fork());
-      const sg::ScopedDevice guard{selected};
-      for (int i = 0; i < 3; ++i) {
-        sg::PoolBuffer buffer;
-        const auto declare = [&]() -> Status {
-          STREAMGUARD_TRY_ASSIGN(buffer, pool.make_buffer(recording.stream(), 256));
-          STREAMGUARD_TRY(pool.use_on(fork, buffer.data()));
-          STREAMGUARD_TRY(fork.fill(buffer.data(), std::uint32_t{0}, 1));
-          return recording.join(fork);
-        };
-        STREAMGUARD_TRY(i < 2 ? declare() : t.attempt(declare));
-      }
-      return Status{};
-    }).error());
+    static_cast<void>(must(sg::GraphRecorder::create(t.device))
+                          .record([&](sg::Recording& recording) {
+                            const View fork = must(recording.fork());
+                            const sg::ScopedDevice guard{selected};
+                            for (int i = 0; i < 3; ++i) {
+                              sg::PoolBuffer buffer;
+                              const auto declare = [&]() -> Status {
+                                STREAMGUARD_TRY_ASSIGN(buffer, pool.make_buffer(recording.stream(), 256));
+                                STREAMGUARD_TRY(pool.use_on(fork, buffer.data()));
+                                STREAMGUARD_TRY(fork.fill(buffer.data(), std::uint32_t{0}, 1));
+                                return recording.join(fork);
+                              };
+                              STREAMGUARD_TRY(i < 2 ? declare() : t.attempt(declare));
+                            }
+                            return Status{};
+                          })
+                          .error());
     expect_nothing_lost(pool);
   });
   sweep("a pool in a capture that it cannot follow", [](Trial& t) {
@@ -195,6 +213,37 @@ GPU_TEST("The memory pool survives each failing call", "[faults]") {
     std::optional pool{make_pool(t)};
     must(allocate_and_free(*pool, t.stream, 256));
     t.attempt_teardown(pool);
+  });
+}
+
+GPU_TEST("Graphs that give way survive each failing call", "[faults]") {
+  sweep("an allocation that evicts a graph", [](Trial& t) {
+    const auto pool = make_pool(t, {sg::MemoryKind::device, segment});
+    {
+      const auto cache = make_cache(t, SIZE_MAX);
+      must(run_with_scratch(t, cache, 1, pool));
+      t.attempt_and_repeat([&] { return allocate_and_free(pool, t.stream, segment); });
+      expect(cache.bytes() == 0 && t.take_count() == 1, "the graph has run, and is gone");
+    }
+    expect_nothing_lost(pool);
+  });
+  sweep("a recording that exceeds a cache's bytes", [](Trial& t) {
+    const auto pool = make_pool(t);
+    {
+      const auto cache = make_cache(t, segment);
+      must(run_with_scratch(t, cache, 1, pool));
+      t.take_count();
+      Status status{Errc::out_of_memory, "it threw"};
+      static_cast<void>(t.attempt([&] {
+        // A fallback to an eager run gives its reason in place of an error.
+        status = run_with_scratch(t, cache, 2, pool);
+        return status.ok() ? cache.fallback_reason(sg::GraphKey{2}) : status;
+      }));
+      const int count = t.take_count();
+      expect(count == 1 || (count == 0 && !status.ok()), "the work ran once, or not at all after an error");
+      expect(cache.bytes() < 2 * segment, "one graph is left");
+    }
+    expect_nothing_lost(pool);
   });
 }
 

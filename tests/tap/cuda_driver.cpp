@@ -42,6 +42,7 @@ struct Wrapper<line, id, CUresult (*)(Parameters...)> {
 constexpr std::array driver_functions {
   DRIVER(cuInit, 2000, Init), DRIVER(cuDriverGetVersion, 2020, DriverGetVersion),
       DRIVER(cuDeviceGet, 2000, DeviceGet), DRIVER(cuDeviceGetCount, 2000, GetDeviceCount),
+      DRIVER(cuDeviceTotalMem, 3020, DeviceGetAttribute),
       DRIVER(cuDeviceGetAttribute, 2000, DeviceGetAttribute), DRIVER(cuCtxGetCurrent, 4000, GetDevice),
       DRIVER(cuCtxGetDevice, 2000, GetDevice), DRIVER(cuCtxSetCurrent, 4000, SetDevice),
       DRIVER(cuCtxPushCurrent, 4000, SetDevice), DRIVER(cuCtxPopCurrent, 4000, SetDevice),
@@ -72,7 +73,6 @@ constexpr std::array driver_functions {
       DRIVER(cuStreamUpdateCaptureDependencies, 12030, StreamUpdateCaptureDependencies),
       DRIVER(cuMemAlloc, 3020, Malloc), DRIVER(cuMemFree, 3020, Free),
       DRIVER(cuMemHostAlloc, 2020, HostMalloc), DRIVER(cuMemFreeHost, 2000, HostFree),
-      DRIVER(cuDeviceTotalMem, 3020, DeviceGetAttribute),
       DRIVER(cuMemGetAllocationGranularity, 10020, DeviceGetAttribute),
       DRIVER(cuMemAddressReserve, 10020, MemAddressReserve), DRIVER(cuMemAddressFree, 10020, MemAddressFree),
       DRIVER(cuMemCreate, 10020, MemCreate), DRIVER(cuMemRelease, 10020, MemRelease),

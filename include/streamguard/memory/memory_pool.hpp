@@ -46,7 +46,7 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
         (options.kind == MemoryKind::pinned || options.source.free)) {
       return Status{Errc::invalid_argument, "only the runtime's device memory can grow in place"};
     }
-    const auto graphs = queue ? detail::Access::state(*queue)->pools : detail::BlockOwners{};
+    const auto graphs = queue ? detail::Access::state(*queue)->holders : detail::MemoryHolders<Runtime>{};
     return MemoryPool{detail::share_state(new State{device, options, finder, graphs})};
   }
 

@@ -21,12 +21,10 @@ struct CudaMapping {
     return Cuda::check_driver(error, "cuDeviceGetAttribute");
   }
 
-  static Status describe(DeviceId device, std::size_t& page_bytes, std::size_t& device_bytes) noexcept {
+  static Status page_size(DeviceId device, std::size_t& bytes) noexcept {
     const CUmemAllocationProp properties = properties_of(device);
-    STREAMGUARD_TRY(
-        Cuda::check_driver(calls().granularity(&page_bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
-                           "cuMemGetAllocationGranularity"));
-    return Cuda::check_driver(calls().total(&device_bytes, device.value()), "cuDeviceTotalMem");
+    return Cuda::check_driver(calls().granularity(&bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
+                              "cuMemGetAllocationGranularity");
   }
 
   static Status can_access(DeviceId peer, DeviceId device, bool& can) noexcept {
@@ -80,7 +78,6 @@ struct CudaMapping {
 
   struct Calls {
     const Entry<int*, CUdevice_attribute, CUdevice> attribute{"cuDeviceGetAttribute"};
-    const Entry<std::size_t*, CUdevice> total{"cuDeviceTotalMem"};
     const Entry<std::size_t*, const CUmemAllocationProp*, CUmemAllocationGranularity_flags> granularity{
         "cuMemGetAllocationGranularity"};
     const Entry<CUdeviceptr*, std::size_t, std::size_t, CUdeviceptr, Flags> reserve{"cuMemAddressReserve"};

@@ -19,12 +19,10 @@ struct HipMapping {
     return {};
   }
 
-  static Status describe(DeviceId device, std::size_t& page_bytes, std::size_t& device_bytes) noexcept {
+  static Status page_size(DeviceId device, std::size_t& bytes) noexcept {
     const hipMemAllocationProp properties = properties_of(device);
-    STREAMGUARD_TRY(Hip::check(
-        hipMemGetAllocationGranularity(&page_bytes, &properties, hipMemAllocationGranularityMinimum),
-        "hipMemGetAllocationGranularity"));
-    return Hip::check(hipDeviceTotalMem(&device_bytes, device.value()), "hipDeviceTotalMem");
+    return Hip::check(hipMemGetAllocationGranularity(&bytes, &properties, hipMemAllocationGranularityMinimum),
+                      "hipMemGetAllocationGranularity");
   }
 
   static Status can_access(DeviceId peer, DeviceId device, bool& can) noexcept {

@@ -289,7 +289,7 @@ class alignas(cache_line) Executable {
       if (read.code() != Errc::unsupported) return read;
       STREAMGUARD_TRY(wait_for_room(stream, deadline, read));
     }
-    STREAMGUARD_TRY(version_->instance.instantiate(device()));
+    STREAMGUARD_TRY(version_->instance.instantiate(*queue_));
     note_version();
     state_ = State::ready;
     return {};
@@ -418,7 +418,7 @@ class alignas(cache_line) Executable {
 
   Status rebuild(VersionSwap& old) {
     const bool deferred = defers();
-    if (!deferred) STREAMGUARD_TRY(old.version->instance.instantiate(device()));
+    if (!deferred) STREAMGUARD_TRY(old.version->instance.instantiate(*queue_));
     if (!old.mark && has_launched_) STREAMGUARD_TRY(order_.mark_end(device(), old.mark));
     swap_in(old);
     updates_ = 0;

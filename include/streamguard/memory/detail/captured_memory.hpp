@@ -27,7 +27,8 @@ class CapturedMemory final : public Participant {
   /// capture that the pool cannot follow.
   CapturedMemory(std::shared_ptr<const void> pool, PoolHeap<Runtime>& heap, MemoryKind kind,
                  std::shared_ptr<Scratch<Runtime>> scratch, const OpenRecording<Runtime>* recording) noexcept
-      : pool_(std::move(pool)),
+      : can_fall_back(recording && recording->can_fall_back),
+        pool_(std::move(pool)),
         heap_(heap),
         scratch_(std::move(scratch)),
         reuses_(kind == MemoryKind::device),
@@ -36,6 +37,8 @@ class CapturedMemory final : public Participant {
         layout_(heap, *scratch_, reuses_ && !shares() ? home_ : Identity{}) {}
 
   ~CapturedMemory() override { CapturedMemory::discard(); }
+
+  const bool can_fall_back;  ///< See OpenRecording::can_fall_back.
 
   /// Returns the sequence of the shared scratch if the next allocation will be the first to use that scratch.
   [[nodiscard]] Counted<Sequence<Runtime>> sequence_to_join() const noexcept {

@@ -51,6 +51,7 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
   PoolHeap& operator=(const PoolHeap&) = delete;
   ~PoolHeap() {
     listing_.close();
+    wait_for_visitors();
     if (extents_.needs_wait())
       report<Runtime>(with_retry([&] { return wait_for_device<Runtime>(this->device); }));
     segments.for_each([&](const Segment& segment) {
@@ -59,6 +60,7 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
   }
 
   [[nodiscard]] Process process() const noexcept { return process_; }
+  [[nodiscard]] std::size_t limit() const noexcept { return extents_.limit; }
   [[nodiscard]] std::size_t reserved() const noexcept { return extents_.reserved(); }
 
   /// Allocates a live block of the stream's arena, or of the common arena.
@@ -159,6 +161,14 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
       named.block = block.address;
       this->watch(block, watch);
     });
+  }
+
+  bool give_back_idle(DeviceId on, const void* asker) noexcept override {
+    if (on != this->device || asker == this || this->is_pinned || process_.forked()) return false;
+    PoolLock lock = this->lock();
+    const std::uint64_t before = stats(lock).source_frees;
+    report<Runtime>(without_throwing([&] { return trim(lock, 0, true); }));
+    return stats(lock).source_frees > before;
   }
 
   /// Returns what `search` finds, after making room in `arena()` if need be. Each attempt asks for less, or

@@ -37,9 +37,10 @@ class PoolLedger {
   using Arena = detail::Arena<Runtime>;
   using Segment = typename SegmentTable<Arena>::Segment;
 
-  PoolLedger(DeviceId on, MemoryKind kind) : device(on), is_pinned_(kind == MemoryKind::pinned) {}
+  PoolLedger(DeviceId on, MemoryKind kind) : device(on), is_pinned(kind == MemoryKind::pinned) {}
 
   const DeviceId device;
+  const bool is_pinned;  ///< The blocks of such a pool all lie in the common arena.
   /// This arena belongs to no stream. What is free there is free for everybody, and what waits there waits
   /// for the whole device.
   Arena common;
@@ -194,10 +195,10 @@ class PoolLedger {
       arenas.detach(arena, false);
     }
     uses_.end_uses_of(arena, [&](Block& block) { hold_for(lock, block, arena); });
-    if (arena.segments == 0 && !is_pinned_) return;
+    if (arena.segments == 0 && !is_pinned) return;
     segments.for_each([&](const Segment& segment) {
       // No call that names a stream changes either arena without the pool's lock.
-      if (segment.arena != &arena && (!is_pinned_ || segment.arena != &common)) return;
+      if (segment.arena != &arena && (!is_pinned || segment.arena != &common)) return;
       for (Block* block = segment.first; block; block = block->after) {
         if (!block->live || block->identity != identity) continue;
         hold_for(lock, *block, arena);
@@ -293,7 +294,6 @@ class PoolLedger {
     }
   }
 
-  const bool is_pinned_;  ///< The blocks of such a pool all lie in the common arena.
   std::mutex mutex_;
   MemoryPoolStats retired_;  ///< What the retired arenas have done.
   DeclaredUses<Arena> uses_;

@@ -36,12 +36,13 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   using Ref = StreamRef<Runtime>;
 
   PoolState(DeviceId device, const MemoryPoolOptions& options, RecordingFinder<Runtime> finder,
-            const BlockOwners& graphs)
+            const MemoryHolders<Runtime>& holders)
       : kind(options.kind),
         release_threshold(options.release_threshold),
         shares_scratch_(options.graphs_share_scratch),
         finder_(std::move(finder)),
-        heap_(device, options, false, graphs) {
+        holders_(holders),
+        heap_(device, options, false, holders.pools) {
     observing_.open(this, {});
   }
   PoolState(const PoolState&) = delete;
@@ -128,12 +129,13 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   Result<void*> allocate_unordered(std::size_t wanted) {
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
-    PoolLock lock = heap_.lock();
-    if (!heap_.has_room(heap_.common, bytes) && heap_.common.waiting_bytes() >= bytes)
-      STREAMGUARD_TRY(heap_.settle(lock));
-    const auto block = heap_.allocate(lock, std::nullopt, bytes, nullptr);
-    if (!block) return block.error();
-    return (*block)->pointer();
+    void* pointer = nullptr;
+    STREAMGUARD_TRY(allocate_with(bytes, true, pointer, [&](PoolLock& lock) -> Result<Block*> {
+      if (!heap_.has_room(heap_.common, bytes) && heap_.common.waiting_bytes() >= bytes)
+        STREAMGUARD_TRY(heap_.settle(lock));
+      return heap_.allocate(lock, std::nullopt, bytes, nullptr);
+    }));
+    return pointer;
   }
 
   [[nodiscard]] BufferOrigin origin_on(Ref stream) const noexcept {
@@ -207,6 +209,23 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     return error(Errc::out_of_memory, "no device has %zu bytes; was the size negative?", bytes);
   }
 
+  /// Gives the address of the block that `attempt(lock)` allocates. See Note [Graphs give way].
+  template <class Attempt>
+  Status allocate_with(std::size_t bytes, bool evicts, void*& pointer, const Attempt& attempt) {
+    std::shared_ptr<PoolState> self;
+    for (Shortage shortage{device(), bytes, &heap_};;) {
+      PoolLock lock = heap_.lock();
+      const Result<Block*> block = attempt(lock);
+      if (block) pointer = (*block)->pointer();
+      if (block || block.error().code() != Errc::out_of_memory || !evicts || bytes > heap_.limit())
+        return block.error();
+      shortage.is_within_pool = heap_.is_pinned || bytes > heap_.limit() - heap_.reserved();
+      lock.unlock();
+      self = this->shared_from_this();
+      if (!give_way(holders_, shortage)) return block.error();
+    }
+  }
+
   /// Begins a call on the stream, and gives the stream's identity unless the stream captures.
   STREAMGUARD_INLINE Status enter(StreamEntry<Runtime>& entry, Ref stream, CallRules rules,
                                   std::uint64_t& identity) const noexcept {
@@ -257,15 +276,14 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   STREAMGUARD_NOINLINE Status allocate_slowly(Ref stream, std::uint64_t identity, std::size_t bytes,
                                               void*& pointer) {
     STREAMGUARD_TRY(mark(stream, identity, false));
-    PoolLock lock = heap_.lock();
-    arena_for(lock, stream, identity);
-    // The host uses pinned memory at once, so the block has to be free for everybody.
-    const auto block = heap_.allocate(
-        lock, kind == MemoryKind::device ? std::optional{identity} : std::nullopt, bytes, stream.handle);
-    if (!block) return block.error();
-    (*block)->identity = identity;
-    pointer = (*block)->pointer();
-    return {};
+    return allocate_with(bytes, true, pointer, [&](PoolLock& lock) {
+      arena_for(lock, stream, identity);
+      // The host uses pinned memory at once, so the block has to be free for everybody.
+      auto block = heap_.allocate(lock, heap_.is_pinned ? std::optional<std::uint64_t>{} : identity, bytes,
+                                  stream.handle);
+      if (block) (*block)->identity = identity;
+      return block;
+    });
   }
 
   STREAMGUARD_NOINLINE Status free_slowly(Ref stream, std::uint64_t identity, void* pointer) {
@@ -332,7 +350,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   // Captures
 
   std::shared_ptr<Captured> participant_in(OpenRecording<Runtime>& recording) {
-    return recording.template participant<Captured>(this, [&] {
+    return recording.template participant<Captured>(&heap_, [&] {
       return share<Captured>(this->shared_from_this(), heap_, kind, scratch_for(recording), &recording);
     });
   }
@@ -371,7 +389,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
                            recording.stream == origin.stream || is_later_on_queue;
       make_room(candidates);
       auto captured =
-          may_use ? participant_in(recording) : recording.template find_participant<Captured>(this);
+          may_use ? participant_in(recording) : recording.template find_participant<Captured>(&heap_);
       if (captured) candidates.emplace_back(std::move(captured), may_use);
     });
     return candidates;
@@ -390,10 +408,10 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
       if (sequence) recording->add(Sequences<Runtime>{sequence});
       return {};
     }
+    // Destroying the new object takes the pool's lock.
+    const auto made = share<Captured>(nullptr, heap_, kind, share<Scratch<Runtime>>(heap_), nullptr);
     const PoolLock lock = heap_.lock();
-    auto& known = unfollowed_.insert({capture.id, nullptr}).first->second;
-    if (!known) known = share<Captured>(nullptr, heap_, kind, share<Scratch<Runtime>>(heap_), nullptr);
-    captured = known;
+    captured = unfollowed_.insert({capture.id, made}).first->second;
     return {};
   }
 
@@ -408,10 +426,9 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     std::shared_ptr<Captured> captured;
     Capture capture;
     STREAMGUARD_TRY(find_captured(stream, capture, captured, true));
-    PoolLock lock = heap_.lock();
-    STREAMGUARD_TRY_ASSIGN(const Block* block, captured->allocate(lock, bytes, stream.handle, capture));
-    pointer = block->pointer();
-    return {};
+    return allocate_with(bytes, !captured->can_fall_back, pointer, [&](PoolLock& lock) {
+      return captured->allocate(lock, bytes, stream.handle, capture);
+    });
   }
 
   /// After a `pending` error the capture lacks some work, which its end can no longer find out by itself.
@@ -435,6 +452,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
 
   const bool shares_scratch_;
   const RecordingFinder<Runtime> finder_;
+  const MemoryHolders<Runtime> holders_;
   Heap heap_;
 
   // The heap's lock guards the following members.

@@ -95,7 +95,8 @@ class VirtualMemory {
       return {};
     }
     std::size_t page = 0;
-    STREAMGUARD_TRY(Mapping::describe(device_, page, device_bytes_));
+    STREAMGUARD_TRY(Runtime::device_memory(device_, device_bytes_));
+    STREAMGUARD_TRY(Mapping::page_size(device_, page));
     page_bytes_ = (std::max)(page, 2 * BlockHeap::mebibyte);
     return {};
   }
