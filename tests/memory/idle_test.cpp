@@ -127,6 +127,7 @@ GPU_TEST("What an allocation does is the same however many streams the pool has 
   CHECK(log.count(is_cuda ? "EventQuery" : "EventElapsedTime") <= 600);
   CHECK(s.pool.stats().reserved <= 8 * mib);
   must(s.pool.free(s.a, weights));
+  must(s.a.sync());
   s.touch(s.a, 2 * mib);
   CHECK(s.pool.stats().held == 0);
 }
