@@ -73,11 +73,11 @@ def load(path: str) -> Results:
 
 
 def amount(value: float, unit: str) -> str:
-    return duration(value) if unit == "ns" else f"{value:.0f} {unit}"
+    return duration(value) if unit == "ns" else f"{value:.{0 if value >= 10 else 1}f} {unit}"
 
 
 def duration(nanoseconds: float) -> str:
-    for unit, scale in (("ms", 1e6), ("µs", 1e3)):
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
         if nanoseconds >= scale:
             return f"{nanoseconds / scale:.3g} {unit}"
     return f"{nanoseconds:.0f} ns"

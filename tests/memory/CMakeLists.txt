@@ -6,10 +6,11 @@ streamguard_add_test(memory_test SOURCES
   pool_model_test.cpp
   pool_test.cpp
   scratch_test.cpp
+  soak_test.cpp
   stream_local_test.cpp
   transfers_test.cpp
   LIBRARIES support_library)
-streamguard_add_run(memory_other_growth COMMAND memory_test ENVIRONMENT STREAMGUARD_TEST_OTHER_GROWTH=1)
+streamguard_add_run(memory_other_growth COMMAND memory_test "~A server*" ENVIRONMENT STREAMGUARD_TEST_OTHER_GROWTH=1)
 
 if(STREAMGUARD_RUNTIME STREQUAL cuda AND TARGET CUDA::cublas AND TARGET CUDA::curand)
   target_sources(memory_test PRIVATE nvidia_libraries_test.cpp)

@@ -37,6 +37,7 @@ GPU_TEST("The buffers of a stream that was closed serve others, whether they go 
 
 GPU_TEST("A stream that is being closed keeps its blocks until its work is done") {
   NEED_PLAIN_DRIVER();
+  if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   enum Way { dropped_before, dropped_after, declared };
   for (const Way way : {dropped_before, dropped_after, declared}) {
     CAPTURE(way);
@@ -71,6 +72,7 @@ GPU_TEST("Threads that come and go leave nothing behind") {
 
 GPU_TEST("A thread that ends keeps its blocks until the work of its stream is done") {
   NEED_PLAIN_DRIVER();
+  if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   const Scene s;
   const Gate gate;
   std::atomic<void*> block{nullptr};

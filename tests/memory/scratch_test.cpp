@@ -69,6 +69,7 @@ GPU_TEST("Growing temporaries merge in a recording") {
 }
 
 GPU_TEST("A cache's graph takes the blocks of its warm-up, which its stream may still be using") {
+  if (!is_cuda && runtime_version() < 507) SKIP("this runtime holds only a few launches behind a gate");
   const Scene s;
   const auto cache = must(sg::GraphCache::create(gpu0));
   const Gate gate;

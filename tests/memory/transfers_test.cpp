@@ -153,5 +153,30 @@ GPU_TEST("A copier works inside a capture, and refuses to cross its edge") {
   CHECK(copy(s.a, s.b) == Errc::invalid_state);
 }
 
+GPU_TEST(
+    "Where a captured copy leaks, the library's own do not, and a body that makes raw ones turns eager") {
+  const bool leaks = !is_cuda && runtime_version() >= 700;
+  const Scene s;
+  const auto memory = must(s.pool.make_buffer(s.a, 8));
+  auto* const words = memory.data<int>();
+  for (const bool raw : {false, true}) {
+    CAPTURE(raw);
+    const auto cache = must(sg::GraphCache::create(gpu0));
+    const tap::Log log;
+    // The other runtimes have no count to reach.
+    for (int call = 0; call < (leaks ? 140 : 6); ++call) {
+      must(cache.run(s.a, [&](View stream) {
+        for (int i = 0; i < 64; ++i) {
+          if (raw) must(GPU(MemcpyAsync)(words + 1, words, 4, GPU(MemcpyDefault), stream.get()));
+          if (!raw) must(stream.copy(words + 1, words, 4));
+        }
+      }));
+      must(s.a.sync());
+    }
+    CHECK((log.count("GraphAddMemcpyNode") > 0) == (leaks && !raw));
+    CHECK(mentions(cache.fallback_reason(), "leaks") == (leaks && raw));
+  }
+}
+
 }  // namespace
 }  // namespace test::memory

@@ -334,6 +334,10 @@ struct Cuda {
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
     return check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "cudaMemcpyAsync", stream);
   }
+  static Status capture_copy(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
+    return copy_async(to, from, bytes, stream);
+  }
+  static constexpr std::size_t count_leaked(std::size_t /*copies*/) noexcept { return 0; }
 
   static Status validate(const detail::Memset& /*memset*/) noexcept { return {}; }
 

@@ -511,6 +511,25 @@ struct Hip {
     return check(hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream), "hipMemcpyAsync", stream);
   }
 
+  /// Where a captured copy leaks, the node is added by hand.
+  static Status capture_copy(void* to, const void* from, std::size_t bytes, Stream stream) noexcept {
+    CaptureInfo capture;
+    if (quirks().captures_leak_copies) STREAMGUARD_TRY(open_capture(stream, capture));
+    if (!capture.graph) return copy_async(to, from, bytes, stream);
+    Node node = nullptr;
+    const auto lock = detail::lock_hip_if(quirks().node_ids_race);
+    STREAMGUARD_TRY(check(hipGraphAddMemcpyNode1D(&node, capture.graph, capture.tips, capture.tip_count, to,
+                                                  from, bytes, hipMemcpyDefault),
+                          "hipGraphAddMemcpyNode1D", to));
+    ++copies_by_hand();
+    return update_tips(stream, &node, 1, hipStreamSetCaptureDependencies);
+  }
+  static std::size_t count_leaked(std::size_t copies) noexcept {
+    const std::size_t own = copies_by_hand();
+    copies_by_hand() = 0;
+    return quirks().captures_leak_copies && copies > own ? copies - own : 0;
+  }
+
   static Status validate(const detail::Memset& memset) noexcept {
     const std::size_t head = (8 - reinterpret_cast<std::uintptr_t>(memset.to) % 8) % 8;
     if (!quirks().short_fills_overrun || memset.count * memset.element_bytes >= head) return {};
@@ -539,6 +558,11 @@ struct Hip {
   }
 
  private:
+  STREAMGUARD_LOCAL static std::size_t& copies_by_hand() noexcept {
+    static thread_local std::size_t count = 0;
+    return count;
+  }
+
   STREAMGUARD_COLD static detail::HipQuirks load_quirks() noexcept {
     int version = 0;
     return detail::HipQuirks{

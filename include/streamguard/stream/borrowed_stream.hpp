@@ -115,7 +115,7 @@ class BorrowedStream {
   Status copy(void* to, const void* from, std::size_t bytes) const noexcept {
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, {"queue a copy on", detail::OnPending::return_any}));
-    return detail::copy_on(state_, to, from, bytes);
+    return detail::copy_on(state_, entry.capturing(), to, from, bytes);
   }
 
   /// Queues a fill of `count` elements of the pattern's type, which is `std::uint8_t`, `std::uint16_t` or

@@ -100,7 +100,7 @@ class RunState {
     STREAMGUARD_TRY(during.enter(stream));
     return on_device<Runtime>(stream.device, [&] {
       if (recording_ && bytes > 0) STREAMGUARD_TRY(stop_recording_if_pageable(to, from));
-      return copy_on(stream, to, from, bytes);
+      return copy_on(stream, recording_ != nullptr, to, from, bytes);
     });
   }
 

@@ -108,6 +108,18 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     return queue();
   }
 
+  /// Notes the copies of a recording. Fails once the runtime has leaked too much for keys that are recorded
+  /// in every call, if this recording has added to that.
+  Status note_copies(std::size_t copies, bool is_repeated) noexcept {
+    constexpr std::size_t most_leaked = 8192;
+    const std::size_t leaked = Runtime::count_leaked(copies);
+    if (!is_repeated || leaked == 0 || (leaked_copies_ += leaked) < most_leaked) return {};
+    return {
+        Errc::not_replayable,
+        "this runtime leaks memory for each raw copy that it captures; use BorrowedStream::copy, or a key "
+        "whose work stays the same"};
+  }
+
   /// Returns the history that comes with the turn, which is a new one at the key's first turn.
   KeyHistory<Runtime>& history_of(typename Table::Turn& turn) const {
     if (!turn.history) {
@@ -279,6 +291,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
   }
 
   const std::shared_ptr<std::atomic<std::size_t>> further_graphs_ = share<std::atomic<std::size_t>>(0U);
+  std::atomic<std::size_t> leaked_copies_{0};
   Table table_;
   typename MemoryHolders<Runtime>::template Listing<GraphHolder> listing_;
   typename MemoryHolders<Runtime>::template Listing<Tracker<Runtime>> queue_listing_;

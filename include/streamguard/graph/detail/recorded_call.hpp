@@ -78,6 +78,9 @@ class RecordedCall {
     if (!ties_.scratch.empty() && (built_ || !kept_))
       drop_outgrown_graphs(cache_.context->queue->holders, cache_.device());
     if (built_) cache_.evictor.keep_bound(history_);
+    const auto is_copy = [](const auto& entry) { return entry.kind == NodeKind::copy; };
+    const auto copies = std::count_if(now_.entries.begin(), now_.entries.end(), is_copy);
+    keep_first(hazard_, cache_.note_copies(static_cast<std::size_t>(copies), !promised_));
     if (!hazard_.ok()) return turn_.fail(hazard_);
     if (!kept_) return turn_.postpone();
     const auto counter = built_ ? &GraphCacheCounters::records : &GraphCacheCounters::hits;

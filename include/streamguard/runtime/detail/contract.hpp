@@ -217,6 +217,10 @@ struct RuntimeContract {
   static Status allocation_identity(const void* address, std::uint64_t& identity) noexcept;
   /// [device] Copies between any two kinds of memory.
   static Status copy_async(void* to, const void* from, std::size_t bytes, Stream stream) noexcept;
+  /// [device] Does the same on a capturing stream, and leaks nothing.
+  static Status capture_copy(void* to, const void* from, std::size_t bytes, Stream stream) noexcept;
+  /// Returns how many of the copies that this thread has captured since the last call have leaked memory.
+  static std::size_t count_leaked(std::size_t copies) noexcept;
   /// Refuses what the runtime would accept and get wrong. Makes no runtime call.
   static Status validate(const Memset& memset) noexcept;
   /// [device]

@@ -109,6 +109,8 @@ struct HipQuirks {
   bool module_launches_escape = before(5, 7);
   /// A captured module launch drops its partial last block, and nothing in the node shows that it had one.
   bool captures_drop_partial_blocks = before(7, 0);
+  /// Each plain copy that is captured leaks a node of about 500 bytes. This was seen on 7.2, and not on 6.4.
+  bool captures_leak_copies = !before(7, 0);
   /// A cooperative launch may become a node, as it does on 6.4.3.
   bool captures_cooperative_launches = !before(6, 4);
   /// A cooperative launch may run at once in a capture, as it does on 6.3.3. The releases between these two

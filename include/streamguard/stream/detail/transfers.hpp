@@ -11,7 +11,8 @@ namespace detail {
 
 /// Queues a copy between any two kinds of memory. The stream's device must be current.
 template <class Runtime>
-Status copy_on(StreamRef<Runtime> stream, void* to, const void* from, std::size_t bytes) noexcept {
+Status copy_on(StreamRef<Runtime> stream, bool capturing, void* to, const void* from,
+               std::size_t bytes) noexcept {
   if (bytes == 0) return {};
   if (!to || !from) return error(Errc::invalid_argument, "a copy of %zu bytes has a null pointer", bytes);
   if (to == from) return {};
@@ -19,7 +20,8 @@ Status copy_on(StreamRef<Runtime> stream, void* to, const void* from, std::size_
   if (apart < bytes || 0 - apart < bytes)
     return error(Errc::invalid_argument, "a copy of %zu bytes from %p to %p overlaps itself", bytes, from,
                  to);
-  return Runtime::copy_async(to, from, bytes, stream.handle);
+  return capturing ? Runtime::capture_copy(to, from, bytes, stream.handle)
+                   : Runtime::copy_async(to, from, bytes, stream.handle);
 }
 
 template <class Pattern>
