@@ -157,6 +157,50 @@ GPU_TEST("A quiet stream is forgotten with its live blocks and uses, and may com
   CHECK(s.pool.stats().held == 0);
 }
 
+GPU_TEST("A StreamLocal's workspace goes with its stream or thread, and with the graphs that stay there") {
+  const Scene s;
+  const auto local = must(sg::StreamLocal<sg::PoolBuffer>::create(
+      gpu0, [&](View stream) { return s.pool.make_buffer(stream, 20 * mib); }));
+  const auto cache = must(sg::GraphCache::create(gpu0));
+  const auto converse = [&](View stream) {
+    for (int call = 0; call < 5; ++call) {
+      must(cache.run(sg::GraphKey{1}, stream,
+                     [&](View on) { queue(on, set, must(local.get(on))->data<int>(), 1); }));
+    }
+    must(stream.sync());
+  };
+  std::list<sg::OwnedStream> streams;
+  for (int i = 0; i < 8; ++i) streams.push_back(make_stream());
+  for (; !streams.empty(); streams.pop_front()) {
+    converse(streams.front());
+    on_new_thread([&] { converse(View::per_thread(gpu0)); });
+  }
+  CHECK(cache.counters().records >= 16);
+  CHECK(s.pool.stats().reserved <= 3 * (20 * mib));
+}
+
+GPU_TEST("A StreamLocal's value outlasts the work of a stream that is being closed") {
+  NEED_PLAIN_DRIVER();
+  if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
+  Scene s;
+  const auto object = std::make_shared<int>();
+  const auto queue = s.recorder.release_queue();
+  const auto local = must(sg::StreamLocal<std::shared_ptr<int>>::create(
+      gpu0, [&](View) { return object; }, queue));
+  must(local.get(s.a));
+  const Gate gate;
+  hold(gate, s.a);
+  const tap::Log log;
+  std::thread closer{[&] { s.first.close().or_abort(); }};
+  CHECK(log.wait_for("StreamDestroy"));
+  must(queue.collect());
+  CHECK(object.use_count() == 2);
+  gate.open();
+  closer.join();
+  must(queue.drain());
+  CHECK(object.use_count() == 1);
+}
+
 GPU_TEST("A buffer that goes with its graph serves again at once") {
   const Scene s;
   const auto cache = must(sg::GraphCache::create(gpu0, {}, s.recorder.release_queue()));

@@ -318,6 +318,12 @@ GPU_TEST("StreamLocal survives each failing call", "[faults]") {
     expect(t.resources() == 1, "the value outlives the stream's work");
     must(values.erase(t.stream));
   });
+  sweep("closing a stream that has a StreamLocal's value", [](Trial& t) {
+    const auto values = must(make_values(t));
+    auto stream = must(sg::OwnedStream::create(t.device));
+    must(values.get(stream).error());
+    static_cast<void>(t.attempt([&] { return stream.close(); }));
+  });
   sweep_teardown("a StreamLocal", [](Trial& t) {
     std::optional values{must(make_values(t))};
     for (const View stream : {t.stream, t.other}) must(values->get(stream).error());

@@ -39,8 +39,11 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
                                     const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     auto shared = detail::queue_for<Runtime>(device, queue);
     if (!shared) return shared.error();
-    const auto erased = [kept = detail::share<Make>(std::move(make))](
+    const auto erased = [kept = detail::share<Make>(std::move(make)),
+                         weak = std::weak_ptr<detail::QueueState<Runtime>>{*shared}](
                             BorrowedStream<Runtime> stream) -> Result<std::shared_ptr<void>> {
+      // The values of streams that are gone make room for this one.
+      if (const auto releasing = weak.lock()) detail::report<Runtime>(detail::collect(releasing));
       if constexpr (std::is_same_v<decltype((*kept)(stream)), T>) {
         return std::shared_ptr<void>{new T((*kept)(stream))};
       } else {
@@ -62,8 +65,9 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return static_cast<T*>(value);
   }
 
-  /// Forgets the stream's value, and destroys it once the stream's work so far is done. Call this function
-  /// before you destroy a stream. The call is refused while the stream captures.
+  /// Forgets the stream's value, and destroys it once the stream's work so far is done. An OwnedStream or a
+  /// thread that ends does this by itself, so call it before you destroy any other stream. The call is
+  /// refused while the stream captures.
   Status erase(BorrowedStream<Runtime> view) const {
     if (!state_) return closed();
     const auto stream = detail::ref(view);

@@ -51,13 +51,16 @@ class Evictor final : public GraphHolder {
     return drop(shortage, suit, {Errc::out_of_memory, "its graph was evicted because memory ran out"});
   }
 
-  void drop_outgrown() noexcept override {
-    const auto is_outgrown = [](const Kept& kept) { return kept.cost->is_outgrown(); };
+  void drop_outgrown() noexcept override { drop_stale(&GraphCost::is_outgrown); }
+
+  /// Drops the graphs for which `is_stale` is true, at no cost to their keys.
+  void drop_stale(bool (GraphCost::*is_stale)() const noexcept) noexcept {
+    const auto matches = [&](const Kept& kept) { return (*kept.cost.*is_stale)(); };
     Graphs dropped;
     table_.visit_idle([&](const Idle& key) {
       KeyHistory<Runtime>* const history = history_of(key);
       const std::size_t before = dropped.size();
-      if (history) history->take_graphs(dropped, is_outgrown);
+      if (history) history->take_graphs(dropped, matches);
       if (dropped.size() == before) return false;
       history->pace.refund((dropped.size() - before) * Pace::build);
       // The graph itself outlives this share, since `dropped` has it.

@@ -84,6 +84,13 @@ struct GraphCost {
   std::size_t bytes = 0;            ///< The bytes of the participants and of the runtime.
   /// Whether the graph keeps objects whose memory is not counted, such as attachments.
   bool keeps_more = false;
+  std::vector<Liveness> stream_values;  ///< See Ties::stream_values.
+
+  /// Returns whether the graph can never run again, since the StreamLocal value of its stream is gone.
+  [[nodiscard]] bool has_lost_value() const noexcept {
+    return std::any_of(stream_values.begin(), stream_values.end(),
+                       [](const Liveness& value) { return value.ended(); });
+  }
 
   /// Takes the pools' locks.
   [[nodiscard]] bool is_outgrown() const noexcept {

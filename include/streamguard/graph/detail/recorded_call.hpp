@@ -77,6 +77,7 @@ class RecordedCall {
     forget_unless_queued();
     if (!ties_.scratch.empty() && (built_ || !kept_))
       drop_outgrown_graphs(cache_.context->queue->holders, cache_.device());
+    if (built_ && !ties_.stream_values.empty()) cache_.evictor.drop_stale(&GraphCost::has_lost_value);
     if (built_) cache_.evictor.keep_bound(history_);
     const auto is_copy = [](const auto& entry) { return entry.kind == NodeKind::copy; };
     const auto copies = std::count_if(now_.entries.begin(), now_.entries.end(), is_copy);
@@ -279,6 +280,7 @@ class RecordedCall {
         graph_->with_version([](const auto& version) { return version.instance.bytes(); });
     STREAMGUARD_TRY_ASSIGN(auto cost, cache_.evictor.bytes.count(*counted, participants_, objects, bytes));
     if (!keep) return {};
+    cost->stream_values = ties_.stream_values;
     updated_ = how == GraphUpdate::in_place;
     const bool patchable = !updated_ && graph_->with_version([&](const auto& version) {
       return version.instance.sole_exec() && version.instance.pieces.front().graph == native &&

@@ -318,28 +318,19 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
 
   /// See Note [Streams that are gone].
   void note_closing(const ClosingStream& closing) noexcept override {
-    if (closing.vendor != Runtime::pci_vendor_id || closing.device != device() || process().forked()) return;
-    const Ref stream{static_cast<typename Runtime::Stream>(closing.handle), closing.device, closing.identity};
-    report<Runtime>(without_throwing([&] { return close_arena(stream); }));
+    if (process().forked()) return;
+    observe_closing<Runtime>(closing, device(),
+                             [&](Ref stream, auto identity) { return close_arena(stream, identity); });
   }
 
-  /// An idle stream gets no mark, which could make its destruction wait for a shared hardware queue.
-  Status close_arena(Ref stream) {
-    StreamGate::Use use;
-    CaptureState state{};
-    std::uint64_t identity = 0;
-    if (!use.try_enter(stream)) return {};
-    STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
-    if (state != CaptureState::none) return {};
-    STREAMGUARD_TRY(stream.identify(identity));
+  Status close_arena(Ref stream, std::uint64_t identity) {
     PoolLock lock = heap_.lock();
     Arena* const arena = heap_.arenas.find(identity);
     if (!arena) return {};
     heap_.close(lock, *arena);
     if (arena->is_settled()) return {};
     bool is_idle = false;
-    STREAMGUARD_TRY(
-        relaxed_on<Runtime>(device(), [&] { return Runtime::query_stream(stream.handle, is_idle); }));
+    STREAMGUARD_TRY(query_closing(stream, is_idle));
     std::unique_lock<SpinLock> guard{arena->lock};
     lock.unlock();
     if (!is_idle) return place_mark(*arena, std::move(guard), stream, true);

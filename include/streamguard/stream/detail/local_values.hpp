@@ -13,6 +13,7 @@
 
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/stream/detail/queue_state.hpp"
+#include "streamguard/stream/detail/stream_observers.hpp"
 #include "streamguard/stream/scoped_device.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -53,6 +54,11 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
     return find_or_make(
         outside_capture(identity), [&] { return make(stream); },
         [&](const Kept& kept) { value = kept.value.get(); });
+  }
+
+  [[nodiscard]] bool has(std::uint64_t identity) noexcept {
+    const std::lock_guard<std::mutex> lock{mutex_};
+    return values_.count(outside_capture(identity)) > 0;
   }
 
   /// Removes and returns the value of a stream that is not capturing. Returns null if the stream has no
@@ -134,6 +140,7 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
   Result<Value> make(Ref stream) {
     const ScopedDevice<Runtime> guard{device};
     STREAMGUARD_TRY(guard.status());
+    if (handle_of(stream.handle) == SpecialStream::per_thread) announce_at_thread_end<Runtime>(device);
     return relaxed<Runtime>([&] { return make_(view<Runtime>({stream.handle, stream.device})); });
   }
 
@@ -260,12 +267,43 @@ class LocalValues : public std::enable_shared_from_this<LocalValues<Runtime>> {
 
 /// What a StreamLocal holds. Graphs share the values, and must not hold the queue.
 template <class Runtime>
-struct StreamLocalState {
+class StreamLocalState final : StreamObserver {
+ public:
+  StreamLocalState(SharedQueue<Runtime> shared, std::shared_ptr<LocalValues<Runtime>> own) noexcept
+      : queue(std::move(shared)), values(std::move(own)) {
+    observing_.open(this, {});
+  }
+  StreamLocalState(const StreamLocalState&) = delete;
+  StreamLocalState& operator=(const StreamLocalState&) = delete;
+  ~StreamLocalState() { observing_.close(); }
+
   [[nodiscard]] DeviceId device() const noexcept { return queue->device(); }
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
 
-  SharedQueue<Runtime> queue;
-  std::shared_ptr<LocalValues<Runtime>> values;
+  const SharedQueue<Runtime> queue;
+  const std::shared_ptr<LocalValues<Runtime>> values;
+
+ private:
+  /// Leaves the stream's value to the queue. A mark that was never placed counts as reached.
+  void note_closing(const ClosingStream& closing) noexcept override {
+    if (process().forked()) return;
+    observe_closing<Runtime>(closing, device(), [&](StreamRef<Runtime> stream, std::uint64_t identity) {
+      if (!values->has(identity)) return Status{};
+      bool is_idle = false;
+      STREAMGUARD_TRY(query_closing(stream, is_idle));
+      return on_device<Runtime>(device(), [&] {
+        auto entry = queue->tracker.make_spare_entry();
+        auto mark = SharedMark<Runtime>::make(device());
+        STREAMGUARD_TRY(mark->create());
+        if (!is_idle) STREAMGUARD_TRY(mark->prepare(identity));
+        if (!is_idle) STREAMGUARD_TRY(mark->place(stream, identity));
+        queue->tracker.retire(std::move(entry), std::move(mark), values->take(identity));
+        return Status{};
+      });
+    });
+  }
+
+  StreamObservers::Listing observing_;
 };
 
 }  // namespace detail

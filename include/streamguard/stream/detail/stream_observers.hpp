@@ -5,7 +5,7 @@
 
 #include "streamguard/core/detail/process.hpp"
 #include "streamguard/stream/detail/directory.hpp"
-#include "streamguard/stream/detail/stream_ref.hpp"
+#include "streamguard/stream/detail/stream_gate.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
@@ -25,7 +25,8 @@ class StreamObserver {
   StreamObserver(const StreamObserver&) = delete;
   StreamObserver& operator=(const StreamObserver&) = delete;
 
-  /// Is called while the stream still exists, and has had its last work. The call does not wait.
+  /// Is called while the stream still exists, and has had its last work. The call does not wait, and
+  /// runs no user's destructor.
   virtual void note_closing(const ClosingStream& stream) noexcept = 0;
 
  protected:
@@ -33,6 +34,31 @@ class StreamObserver {
 };
 
 using StreamObservers = Directory<StreamObserver*>;
+
+/// Calls `close(stream, identity)` for an observer of `device`, unless the stream is another's or is
+/// capturing.
+template <class Runtime, class Close>
+void observe_closing(const ClosingStream& closing, DeviceId device, const Close& close) noexcept {
+  if (closing.vendor != Runtime::pci_vendor_id || closing.device != device) return;
+  const StreamRef<Runtime> stream{static_cast<typename Runtime::Stream>(closing.handle), device,
+                                  closing.identity};
+  StreamGate::Use use;
+  if (!use.try_enter(stream)) return;
+  report<Runtime>(without_throwing([&] {
+    CaptureState state{};
+    std::uint64_t identity = 0;
+    STREAMGUARD_TRY(stream.use([&] { return Runtime::capture_state_at_launch(stream.handle, state); }));
+    if (state != CaptureState::none) return Status{};
+    STREAMGUARD_TRY(stream.identify(identity));
+    return close(stream, identity);
+  }));
+}
+
+/// An idle stream needs no mark, which could make its destruction wait for a shared hardware queue.
+template <class Runtime>
+Status query_closing(StreamRef<Runtime> stream, bool& is_idle) noexcept {
+  return relaxed_on<Runtime>(stream.device, [&] { return Runtime::query_stream(stream.handle, is_idle); });
+}
 
 template <class Runtime>
 void announce_closing(StreamRef<Runtime> stream) noexcept {
