@@ -99,6 +99,21 @@ GPU_TEST("Streams that go unseen strand a bounded amount, which a wait for the d
   CHECK(s.pool.stats().reserved <= 7 * (32 * mib));
 }
 
+GPU_TEST("Streams that go unseen leave a bounded number of arenas, although their blocks are tiny") {
+  const Scene s{pinned()};
+  std::list<ForeignStream> streams(200);
+  void* const first = must(s.pool.make_buffer(streams.front().view(), 256)).data();
+  const std::size_t before = tap::live().events;
+  const tap::Log log;
+  for (auto stream = std::next(streams.begin()); stream != streams.end(); ++stream) {
+    CHECK(s.touch(stream->view(), 256) != first);
+    CHECK(must(s.pool.make_buffer(stream->view(), 256)).data() != first);
+  }
+  CHECK(device_waits(log) == 0);
+  CHECK(tap::live().events - before <= 4 * 70);
+  CHECK(s.pinned_down() == 0);
+}
+
 GPU_TEST("Streams that have an owner, or whose frees are marked, cause no wait however long they are quiet") {
   const Scene s;
   std::list<ForeignStream> foreign(10);
@@ -153,6 +168,20 @@ GPU_TEST("A quiet stream is forgotten with its live blocks and uses, and may com
   gate.open();
   must(quiet.view().sync());
   CHECK(s.get(s.b, 20 * mib) == own);
+  must(s.pool.trim());
+  CHECK(s.pool.stats().held == 0);
+}
+
+GPU_TEST("What a forgotten stream has dropped serves nobody until the pool has waited for the device") {
+  const Scene s;
+  const ForeignStream quiet;
+  void* const block = must(s.pool.make_buffer(quiet.view(), 20 * mib)).data();
+  for (int i = 0; i < 70; ++i) {
+    const auto stream = make_stream();
+    s.touch(stream, 256);
+  }
+  CHECK(s.pool.stats().held == 20 * mib);
+  CHECK(s.get(s.b, 20 * mib) != block);
   must(s.pool.trim());
   CHECK(s.pool.stats().held == 0);
 }

@@ -51,8 +51,9 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   }
 
   /// Allocates a block for work that is queued on `stream` from now on, aligned to 256 bytes. A size of zero
-  /// gives a null pointer. The call waits only when memory runs out: then it frees what is idle, which waits
-  /// for the whole device, and tries again before it fails with `out_of_memory`.
+  /// gives a null pointer. When memory runs out, the call frees what is idle and evicts cached graphs, which
+  /// waits for the whole device, before it fails with `out_of_memory`. It also waits in place of growing once
+  /// much is stranded; see `publish_frees`.
   Result<void*> allocate(Stream stream, std::size_t bytes) const {
     void* block = nullptr;
     if (!state_) return closed();
@@ -82,9 +83,9 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
     return block ? state_->use_on(detail::ref(stream), block) : Status{};
   }
 
-  /// Lets other streams have all that waits for `stream`, once that stream's work so far is done. Call this
-  /// function before you destroy a stream, or its last frees may lie idle until `trim` or until memory runs
-  /// out. Never waits.
+  /// Lets other streams have all that waits for `stream`, once that stream's work so far is done. An
+  /// OwnedStream or a thread that ends does this by itself. Call it before you destroy any other stream, or
+  /// its last frees are stranded until the pool waits for the device. Never waits.
   Status publish_frees(Stream stream) const {
     return state_ ? state_->publish_frees(detail::ref(stream)) : closed();
   }
@@ -108,7 +109,7 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   }
 
   /// Gives idle memory back until at most `bytes` are reserved, or none is idle. If there is memory to give
-  /// back, the call waits for the whole device.
+  /// back, the call may wait for the whole device.
   Status trim(std::size_t bytes = 0) const { return state_ ? state_->trim(bytes) : closed(); }
 
   /// Trims to the release threshold. The call does nothing below the threshold, so call it wherever you wait

@@ -152,8 +152,9 @@ struct alignas(cache_line) Arena {
     return calls() == calls_when_seen ? newer_streams : 0;
   }
 
+  [[nodiscard]] bool is_forgettable() const noexcept { return !identity || quiet_for() >= 64; }
   [[nodiscard]] bool can_retire() const noexcept {
-    return is_settled() && waiting.empty() && (!identity || quiet_for() >= 64);
+    return is_settled() && waiting.empty() && is_forgettable();
   }
 
   /// Another shared object may destroy an OwnedStream unseen, so even its arena is not waited for without

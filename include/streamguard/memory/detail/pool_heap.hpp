@@ -182,11 +182,8 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
       if (Block* block = search(Search::own)) return block;
       const Search how = attempt == roomy ? Search::everywhere : Search::desperate;
       STREAMGUARD_TRY(this->collect(lock));
-      const auto [stranded_bytes, stranded_streams] = this->stranded(lock);
-      const bool has_too_many = stranded_streams >= 4 * few_arenas;
-      if (Block* block = has_too_many ? nullptr : search(how)) return block;
-      if (has_too_many || stranded_bytes >= (std::max)(64 * BlockHeap::mebibyte, reserved() / 16) ||
-          (attempt == waited && this->has_unsettled(lock))) {
+      if (Block* block = search(how)) return block;
+      if (attempt == waited ? this->has_unsettled(lock) : this->has_much_stranded(lock, reserved())) {
         STREAMGUARD_TRY(this->settle(lock));
         if (Block* block = search(how)) return block;
       }

@@ -233,17 +233,14 @@ class PoolLedger {
     return any;
   }
 
-  /// Returns the bytes that only `settle` would release, and the number of streams that they wait for. See
+  /// Returns whether so much is stranded that `settle` is better than growing beyond `reserved` bytes. See
   /// Note [Streams that are gone].
-  std::pair<std::size_t, std::size_t> stranded(const PoolLock& lock) noexcept {
+  [[nodiscard]] bool has_much_stranded(const PoolLock& lock, std::size_t reserved) noexcept {
     std::size_t bytes = common.waiting_bytes();
-    std::size_t streams = 0;
     for_each_arena(lock, [&](const Arena& arena) {
-      if (&arena == &common || !arena.is_stranded()) return;
-      bytes += arena.heap.free_bytes() + arena.waiting_bytes();
-      ++streams;
+      if (&arena != &common && arena.is_stranded()) bytes += arena.heap.free_bytes() + arena.waiting_bytes();
     });
-    return {bytes, streams};
+    return bytes >= (std::max)(64 * BlockHeap::mebibyte, reserved / 16) || common.waiting.size() >= 1024;
   }
 
   MemoryPoolStats stats(const PoolLock& lock) noexcept {
@@ -275,10 +272,44 @@ class PoolLedger {
     arena.waiting.erase(arena.waiting.begin(), entry);
   }
 
+  /// Lets all that waits for a stranded arena's stream wait for the device instead. A graph's blocks cannot
+  /// be held for anything else, so an arena with such blocks stays as it is.
+  void give_up_on(const PoolLock& lock, Arena& arena) {
+    std::unique_lock<SpinLock> guard{arena.lock};
+    if (!arena.is_stranded() || !arena.is_forgettable()) return;
+    std::vector<Block*> unsafe;
+    segments.for_each([&](const Segment& segment) {
+      for (Block* block = segment.first; segment.arena == &arena && block != segment.end;
+           block = block->after) {
+        if (!arena.is_safe(*block)) unsafe.push_back(block);
+      }
+    });
+    if (std::any_of(unsafe.begin(), unsafe.end(),
+                    [](const Block* block) { return !block->free && !block->live; }))
+      return;
+    make_room(common.waiting, unsafe.size() + arena.waiting.size());
+    if (arena.identity) arenas.detach(arena, true);
+    guard.unlock();
+    for (Block* block : unsafe) {
+      guard.lock();
+      held += block->free ? block->bytes : 0;
+      if (block->free) arena.heap.take(*block, block->bytes);
+      guard.unlock();
+      hold_for(lock, *block, common);
+    }
+    for (const auto& [count, block] : arena.waiting) common.waiting.emplace_back(++common.frees, block);
+    arena.waiting.clear();
+    arena.marks.advance_to(arena.frees);
+  }
+
   void retire_finished(const PoolLock& lock) noexcept {
     for (std::size_t i = arenas.active().size(); i-- > 0;) {
       Arena& arena = *arenas.active()[i];
       release_reached(lock, arena);
+      report<Runtime>(without_throwing([&] {
+        give_up_on(lock, arena);
+        return Status{};
+      }));
       const std::lock_guard<SpinLock> guard{arena.lock};
       if (!arena.can_retire()) continue;
       if (arena.identity) arenas.detach(arena, true);

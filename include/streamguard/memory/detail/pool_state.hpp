@@ -296,6 +296,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   }
 
   Arena& arena_for(const PoolLock& lock, Ref stream, std::uint64_t identity) {
+    if (!heap_.arenas.find(identity)) report<Runtime>(heap_.collect(lock));
     Arena& arena = heap_.arena_for(lock, identity);
     arena.tells_end = arena.tells_end || stream.is_owned() || stream.special();
     if (is_per_thread(stream.address())) announce_at_thread_end<Runtime>(device());
