@@ -58,7 +58,16 @@ def compare(
     medians = [statistics.median(each) for each in (ratios, values[ours], values[best])]
     variant = f"{model} ({best})" if len(peers) > 1 else model
     return report.Figure(
-        family, variant, medians[0], ratios[0], ratios[-1], *medians[1:3], unit, bound, None, medians[0] <= bound
+        family,
+        variant,
+        medians[0],
+        ratios[0],
+        ratios[-1],
+        *medians[1:3],
+        unit,
+        bound,
+        None,
+        medians[0] <= bound,
     )
 
 
@@ -81,7 +90,9 @@ def main(library: str, path: str) -> None:
     ]
     print("\nPool: real models")
     for one in figures:
-        print(f"  {one.family}: {one.variant}  {report.median(one)}  {report.times(one)}  {report.verdict(one)}")
+        print(
+            f"  {one.family}: {one.variant}  {report.median(one)}  {report.times(one)}  {report.verdict(one)}"
+        )
     results = json.loads(Path(path).read_text())
     results["figures"] += map(asdict, figures)
     Path(path).write_text(json.dumps(results, indent=1) + "\n")

@@ -19,8 +19,8 @@ struct PlainArena {
 };
 using Table = streamguard::detail::SegmentTable<PlainArena>;
 
-/// Looks at every block, and throws unless they tile their segments with no two free ones side by side, and no
-/// two segments could be joined.
+/// Looks at every block, and throws unless they tile their segments with no two free ones side by side, and
+/// no two segments could be joined.
 Block* best_fit_by_search(Table& table, const PlainArena& arena, std::size_t bytes) {
   Block* best = nullptr;
   Table::Segment before;
@@ -71,7 +71,8 @@ TEST_CASE("Heaps pick the best fit at the lowest address, trade memory, and merg
       table.move(table.isolate(*offer, offer->address + skipped, bytes), arena);
     } else if (arena.heap.best_fit(bytes) == nullptr) {
       const std::size_t size = BlockHeap::segment_for(bytes);
-      table.add(arena, ++ranges, std::exchange(next_address, next_address + size), size, BlockHeap::is_small(bytes));
+      table.add(arena, ++ranges, std::exchange(next_address, next_address + size), size,
+                BlockHeap::is_small(bytes));
     }
     Block* const block = arena.heap.best_fit(bytes);
     if (block == nullptr || block != best_fit_by_search(table, arena, bytes) ||
