@@ -102,14 +102,13 @@ struct Lender {
 
 }  // namespace
 
-GPU_TEST("Work whose recording does not fit runs eagerly, and leaves the other keys their graphs") {
+GPU_TEST("Work whose recording does not fit runs eagerly") {
   for (const bool is_limited : {true, false}) {
     if (!is_limited && !can_fill_device()) continue;
     const Rig rig;
     const std::size_t unit = is_limited ? 4 * mib : free_memory() / 16 / mib * mib;
     const auto pool = pool_of(is_limited ? 16 * unit : SIZE_MAX);
     const auto cache = cache_of();
-    keep(rig, cache, 0, adding(rig.cell + 1, 1));
     const Body body = [&](sg::Recording& recording) -> Status {
       const std::size_t extra = must(recording.stream().is_capturing()) ? 10 * unit : 0;
       STREAMGUARD_TRY_ASSIGN(const auto first, pool.make_buffer(recording.stream(), 9 * unit));
@@ -120,7 +119,6 @@ GPU_TEST("Work whose recording does not fit runs eagerly, and leaves the other k
     for (int call = 1; call <= 24; ++call) REQUIRE(rig.run(cache, GraphKey{1}, noting(calls, body)) == call);
     CHECK(std::count(calls.begin(), calls.end(), 'c') == 3);
     CHECK(code(cache.fallback_reason(GraphKey{1})) == Errc::out_of_memory);
-    CHECK(kept(cache) == "0");
 
     const Body growing = with_scratch(pool, rig.cell, {3 * unit, 4 * unit, 5 * unit, 6 * unit, 7 * unit});
     for (int call = 1; call <= 8; ++call) REQUIRE(rig.run(cache, GraphKey{2}, growing) == 24 + call);
@@ -203,8 +201,8 @@ GPU_TEST("Graphs give way to a body, an eager step and a recorder, and keep the 
   CHECK(kept(cache) == "0");
   wanted = 64 * mib;
   CHECK(code(cache.run(GraphKey{0}, rig.stream, stepping)) == Errc::out_of_memory);
-  CHECK(kept(cache) == "0");
 
+  keep(rig, cache, 2, large);
   int before = rig.result();
   CHECK(rig.run(rig.record(with_scratch(pool, rig.cell, {64 * mib}))) == before + 1);
   CHECK(kept(cache).empty());
@@ -221,17 +219,69 @@ GPU_TEST("Graphs give way to a body, an eager step and a recorder, and keep the 
   CHECK(rig.result() == before + 3);
 }
 
-GPU_TEST("A key whose recording needs the memory of stale graphs gets it in the end") {
+GPU_TEST("A key whose recording needs the memory of stale graphs gets it, although its body cannot fail") {
   const Rig rig;
   const auto pool = pool_of(64 * mib);
   const auto cache = cache_of();
   for (int id = 0; id < 3; ++id) keep(rig, cache, id, with_scratch(pool, rig.cell, {16 * mib}));
   const Body body = [&](sg::Recording& recording) {
-    return with_scratch(pool, rig.cell,
-                        {must(recording.stream().is_capturing()) ? 32 * mib : 16 * mib})(recording);
+    const auto scratch = pool.make_buffer(recording.stream(), 32 * mib).value();
+    return adding(rig.cell, 1)(recording);
   };
   keep(rig, cache, 3, body);
-  CHECK(kept(cache) == "123");
+  CHECK(kept(cache) == "23");
+}
+
+GPU_TEST("A body whose eager step would not fit beside its graph stays eager, or fails only once") {
+  for (const bool is_foreseen : {true, false}) {
+    CAPTURE(is_foreseen);
+    const Rig rig;
+    const auto pool = pool_of(48 * mib);
+    const auto cache = rig.cache(is_foreseen ? 1 : 0);
+    const Body body = [&](sg::Recording& recording) {
+      STREAMGUARD_TRY(with_scratch(pool, rig.cell, {20 * mib})(recording));
+      return recording.eager(
+          [&pool](sg::BorrowedStream on) { return pool.make_buffer(on, 40 * mib).error(); });
+    };
+    int failures = 0;
+    for (int call = 0; call < 8; ++call) failures += cache.run(GraphKey{1}, rig.stream, body).ok() ? 0 : 1;
+    CHECK(failures == (is_foreseen ? 0 : 1));
+    CHECK(mentions(cache.fallback_reason(GraphKey{1}), "eager step"));
+  }
+}
+
+GPU_TEST("Graphs that keep a buffer which has been freed do not pile up, and a live one counts") {
+  const Rig rig;
+  const auto pool = pool_of();
+  const auto cache = cache_of();
+  std::vector<sg::PoolBuffer> outputs;
+  for (int id = 0; id < 8; ++id) {
+    const auto input = must(pool.make_buffer(rig.stream, 20 * mib));
+    keep(rig, cache, id, [&](sg::Recording& recording) {
+      STREAMGUARD_TRY(pool.use_on(recording.stream(), input.data()));
+      return adding(rig.cell, 1)(recording);
+    });
+  }
+  must(cache.release_queue().drain());
+  CHECK(pool.stats().held <= 20 * mib);
+  for (int call = 0; call < 3; ++call) {
+    must(cache.run(rig.stream, [&](sg::BorrowedStream on) {
+      outputs.push_back(must(pool.make_buffer(on, 20 * mib)));
+      for (int i = 0; i <= call; ++i) STREAMGUARD_TRY(on.fill(outputs.back().data(), std::uint32_t{1}, 16));
+      return Status{};
+    }));
+  }
+  CHECK(cache.bytes() >= 60 * mib);
+}
+
+GPU_TEST("A request that no device could meet evicts nothing") {
+  const Rig rig;
+  const auto pool = pool_of();
+  const auto cache = cache_of();
+  keep(rig, cache, 0, with_scratch(pool, rig.cell, {mib}));
+  CHECK(code(cache.run(GraphKey{1}, rig.stream, with_scratch(pool, rig.cell, {mib * mib * 4}))) ==
+        Errc::out_of_memory);
+  CHECK(kept(cache) == "0");
 }
 
 GPU_TEST("Keys that keep evicting each other are recorded less and less often") {

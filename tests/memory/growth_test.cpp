@@ -33,6 +33,7 @@ GPU_TEST("In place, freed neighbours merge whenever they were mapped, and kernel
   auto* const all = static_cast<int*>(s.get(s.a, 80 * mib));
   CHECK(static_cast<void*>(all) == blocks[0]);
   CHECK(s.pool.stats().peak_reserved == 80 * mib);
+  must(s.a.fill(all, std::uint32_t{0}, 25 * mib / sizeof(int)));
   int* const seam = all + 24 * mib / sizeof(int);
   queue(s.a, set, seam - 1, 1);
   pass_on(s.a, seam, seam - 1);

@@ -230,7 +230,7 @@ GPU_TEST("A StreamLocal's value outlasts the work of a stream that is being clos
   CHECK(object.use_count() == 1);
 }
 
-GPU_TEST("A buffer that goes with its graph serves again at once") {
+GPU_TEST("The buffers that go with their graphs serve again, a cache's without a wait") {
   const Scene s;
   const auto cache = must(sg::GraphCache::create(gpu0, {}, s.recorder.release_queue()));
   const auto body = [&](sg::Recording& recording) {
@@ -238,13 +238,13 @@ GPU_TEST("A buffer that goes with its graph serves again at once") {
     queue(recording.stream(), set, buffer->data<int>(), 1);
     must(recording.attach(std::move(buffer)));
   };
-  const tap::Log log;
-  for (int round = 0; round < 8; ++round) {
+  for (int round = 0; round < 12; ++round) {
     must(must(s.record(body)).launch(s.a));
     must(s.recorder.release_queue().drain());
-    CHECK(s.pool.stats().held == 0);
   }
-  CHECK(s.pool.stats().reserved == 20 * mib);
+  CHECK(s.pool.stats().reserved <= 80 * mib);
+  CHECK(s.pinned_down() == 0);
+  const tap::Log log;
   // With no key, the pool hears of the stream only while it captures.
   for (int call = 0; call < 40; ++call) {
     must(cache.run(s.a, body));
@@ -255,19 +255,55 @@ GPU_TEST("A buffer that goes with its graph serves again at once") {
   CHECK(log.count("Free") == 0);
 }
 
-GPU_TEST("A buffer that outlasts its graph waits for the work that follows the launch") {
-  const Scene s;
-  sg::PoolBuffer output;
-  must(must(s.record([&](sg::Recording& recording) {
-         output = must(s.pool.make_buffer(recording.stream(), 20 * mib));
-         queue(recording.stream(), set, output.data<int>(), 1);
-       })).launch(s.a));
-  must(s.recorder.release_queue().drain());
+GPU_TEST(
+    "A recorder's buffer waits for the work that follows the launch, whether it goes first or its graph") {
+  for (const bool is_attached : {false, true}) {
+    const Scene s;
+    std::shared_ptr<sg::PoolBuffer> output;
+    std::optional graph{must(s.record([&](sg::Recording& recording) {
+      output = std::make_shared<sg::PoolBuffer>(must(s.pool.make_buffer(recording.stream(), 20 * mib)));
+      queue(recording.stream(), set, output->data<int>(), 1);
+      if (is_attached) must(recording.attach(output));
+    }))};
+    must(graph->launch(s.a));
+    must(s.a.sync());
+    if (!is_attached) graph.reset();
+    must(s.recorder.release_queue().drain());
+    const auto reader = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
+    const Gate gate;
+    hold(gate, reader);
+    void* const block = output->data();
+    output.reset();
+    graph.reset();
+    must(s.recorder.release_queue().drain());
+    CHECK(s.get(s.b, 20 * mib) != block);
+  }
+}
+
+GPU_TEST("A wait for the device that misses a closed stream does not release that stream's blocks") {
+  NEED_PLAIN_DRIVER();
+  if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
+  Scene s{limited(20 * mib)};
   const Gate gate;
   hold(gate, s.a);
-  void* const block = output.data();
-  output = {};
-  CHECK(s.get(s.b, 20 * mib) != block);
+  must(s.pool.make_buffer(s.a, 20 * mib));
+  const tap::Log log;
+  std::thread closer{[&] { s.first.close().or_abort(); }};
+  CHECK(log.wait_for("StreamDestroy"));
+  // HIP has taken the stream off its list, and CUDA's wait covers it.
+  const Gate pause{std::chrono::milliseconds{50}};
+  const auto other = must(sg::OwnedStream::create(gpu0, {{}, sg::Priority::high}));
+  pause.hold(other.get());
+  must(other.sync());
+  std::thread opener{[&] {
+    static_cast<void>(log.wait_for("Free"));
+    static_cast<void>(log.wait_for("GraphLaunch", std::chrono::milliseconds{100}));  // It never comes.
+    gate.open();
+  }};
+  CHECK_OK(s.pool.allocate(other, 20 * mib).error());
+  CHECK(gate.is_open());
+  opener.join();
+  closer.join();
 }
 
 }  // namespace

@@ -68,6 +68,28 @@ GPU_TEST("Growing temporaries merge in a recording") {
   CHECK(s.pool.stats().held == 17 * mib);
 }
 
+GPU_TEST("Two growing temporaries at a time hold no more than they reserve eagerly") {
+  const auto grow = [](const Scene& s, View stream) {
+    std::array<sg::PoolBuffer, 2> alive;
+    for (std::size_t i = 1; i <= 64; ++i) {
+      alive.at(i % 2) = {};
+      alive.at(i % 2) = must(s.pool.make_buffer(stream, i * mib));
+    }
+  };
+  const Scene eager;
+  grow(eager, eager.a);
+  const Scene s;
+  const auto graph = must(s.record([&](sg::Recording& recording) { grow(s, recording.stream()); }));
+  CHECK(s.pool.stats().held <= eager.pool.stats().reserved / 4 * 5);
+}
+
+GPU_TEST("Shared scratch fits a tiny limit") {
+  sg::MemoryPoolOptions options = sharing();
+  options.limit = 8192;
+  const Scene s{options};
+  CHECK_OK(s.record([&](sg::Recording& recording) { s.touch(recording.stream(), 4096); }).error());
+}
+
 GPU_TEST("A cache's graph takes the blocks of its warm-up, which its stream may still be using") {
   if (!is_cuda && runtime_version() < 507) SKIP("this runtime holds only a few launches behind a gate");
   const Scene s;

@@ -173,7 +173,7 @@ GPU_TEST(
       }));
       must(s.a.sync());
     }
-    CHECK((log.count("GraphAddMemcpyNode") > 0) == (leaks && !raw));
+    if (leaks) CHECK((log.count("GraphAddMemcpyNode") >= 64 * 100) == !raw);
     CHECK(mentions(cache.fallback_reason(), "leaks") == (leaks && raw));
   }
 }

@@ -51,6 +51,8 @@ class Server {
   static sg::GraphCacheOptions within(std::size_t bytes) {
     sg::GraphCacheOptions options;
     options.max_bytes = bytes;
+    // HIP 5.2 marks the work of a per-thread stream on the null stream.
+    options.record.accept.escaped_work = !is_cuda && runtime_version() < 507;
     return options;
   }
 

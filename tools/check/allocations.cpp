@@ -48,10 +48,24 @@ void Allocations::add(std::shared_ptr<Allocation> allocation) {
   by_end_.emplace(range.end, std::move(allocation));
 }
 
+bool Allocations::extend_mappings(Range range, int gpu) {
+  const std::shared_ptr<Allocation> run = at(range.begin) != nullptr ? at(range.begin) : at(range.begin - 1);
+  if (run == nullptr || !run->is_mapped || run->gpu != gpu) {
+    return false;
+  }
+  if (range.end > run->life.range.end && at(range.end - 1) == nullptr) {
+    by_end_.erase(std::exchange(run->life.range.end, range.end));
+    by_end_.emplace(range.end, run);
+  }
+  return true;
+}
+
 void Allocations::remove(Range range) {
   auto entry = by_end_.upper_bound(range.begin);
   while (entry != by_end_.end() && entry->second->life.range.begin < range.end) {
-    entry = by_end_.erase(entry);
+    const Allocation& found = *entry->second;
+    const bool stays = found.is_mapped && (found.life.range.begin < range.begin || entry->first > range.end);
+    entry = stays ? std::next(entry) : by_end_.erase(entry);
   }
 }
 

@@ -38,6 +38,7 @@ class Allocation : public std::enable_shared_from_this<Allocation> {
   int gpu;     // negative for host memory
   int device;  // as HIP numbers them: the one whose streams freeing waits for
   Peers peers;
+  bool is_mapped = false;  // into reserved addresses
   History history;
 
  private:
@@ -56,6 +57,9 @@ class Allocations {
  public:
   /// Replaces those that it overlaps.
   void add(std::shared_ptr<Allocation> allocation);
+  /// Lets the mappings that reach the start of `range` reach its end. Returns false if there are none.
+  bool extend_mappings(Range range, int gpu);
+  /// A run of mappings goes only as a whole, since a pool maps its end again.
   void remove(Range range);
 
   /// Refers to null if no allocation holds the address. Valid until the next change.

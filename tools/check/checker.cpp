@@ -289,8 +289,13 @@ void Checker::allocated(Call& call, Range range, int device, Allocation::Peers p
   const bool in_stream = call.kind == Call::Kind::work;
   const int owner = in_stream ? enter(call).device : device;
   const int gpu = inspection_.gpu_holding(reinterpret_cast<const void*>(range.begin));
+  const bool is_mapped = !in_stream && peers == Allocation::Peers::by_grant;
+  if (is_mapped && memory_.allocations.extend_mappings(range, gpu)) {
+    return;
+  }
   const auto allocation =
       std::make_shared<Allocation>(Life{range, operation_of(call), std::nullopt}, gpu, owner, peers);
+  allocation->is_mapped = is_mapped;
   memory_.allocations.add(allocation);
   if (in_stream) {
     use_whole(call, allocation);

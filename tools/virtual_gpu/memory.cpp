@@ -28,6 +28,7 @@ struct Block {
   std::uint64_t base;
   std::size_t size;
   int device;
+  bool is_mapping = false;  // into reserved addresses
   bool open_to_peers = false;
 };
 
@@ -78,10 +79,10 @@ void refund(int device, std::size_t bytes) {
   ledger.used[device] -= bytes;
 }
 
-void add_mapping(void* base, std::size_t bytes, int device) {
+void add_mapping(void* base, std::size_t bytes, int device, bool reserved) {
   auto& ledger = the<Ledger>();
   const std::lock_guard lock{ledger.mutex};
-  ledger.blocks[to_handle(base)] = {to_handle(base), bytes, device};
+  ledger.blocks[to_handle(base)] = {to_handle(base), bytes, device, reserved};
 }
 
 void remove_mappings(void* base, std::size_t bytes) {
@@ -99,7 +100,7 @@ void* allocate(int device, std::size_t bytes) {
   if (memory == nullptr) {
     refund(device, bytes);
   } else {
-    add_mapping(memory, bytes, device);
+    add_mapping(memory, bytes, device, false);
   }
   return memory;
 }
@@ -127,8 +128,19 @@ std::size_t available_bytes(int device) {
 }
 
 bool overruns(const void* address, std::size_t bytes) {
-  const auto block = block_holding(address);
-  return bytes > (block ? block->base + block->size - to_handle(address) : host_capacity);
+  auto block = block_holding(address);
+  if (!block) {
+    return bytes > host_capacity;
+  }
+  // Mappings that touch are one run of memory.
+  while (bytes > block->base + block->size - to_handle(address)) {
+    const auto next = block_holding(from_handle<void>(block->base + block->size));
+    if (!block->is_mapping || !next || !next->is_mapping) {
+      return true;
+    }
+    block = next;
+  }
+  return false;
 }
 
 int device_holding(const void* address) {

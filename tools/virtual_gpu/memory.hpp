@@ -14,7 +14,7 @@ bool charge(int device, std::size_t bytes);
 void refund(int device, std::size_t bytes);
 
 /// Enters memory that was mapped, rather than allocated from a pool, in the ledger.
-void add_mapping(void* base, std::size_t bytes, int device);
+void add_mapping(void* base, std::size_t bytes, int device, bool reserved);
 void remove_mappings(void* base, std::size_t bytes);
 
 /// Null if there is too little. hsa_amd_memory_pool_free frees it.

@@ -133,7 +133,7 @@ hsa_status_t map_backing(void* address, std::size_t size, std::size_t offset, st
                   static_cast<off_t>(offset)))) {
     return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   }
-  add_mapping(address, size, backing.device);
+  add_mapping(address, size, backing.device, true);
   return ok;
 }
 

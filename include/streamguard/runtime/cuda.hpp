@@ -285,6 +285,10 @@ struct Cuda {
 
   // Memory
 
+  static Status free_memory(std::size_t& free) noexcept {
+    std::size_t total = 0;
+    return check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  }
   static Status allocate(void*& pointer, std::size_t bytes) noexcept {
     return check(cudaMalloc(&pointer, bytes), "cudaMalloc");
   }

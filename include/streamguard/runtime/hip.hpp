@@ -445,6 +445,10 @@ struct Hip {
 
   // Memory
 
+  static Status free_memory(std::size_t& free) noexcept {
+    std::size_t total = 0;
+    return check(hipMemGetInfo(&free, &total), "hipMemGetInfo");
+  }
   static Status allocate(void*& pointer, std::size_t bytes) noexcept {
     return check(hipMalloc(&pointer, bytes), "hipMalloc");
   }

@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include "streamguard/core/detail/macros.hpp"
 #include "streamguard/core/detail/share.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -20,26 +19,6 @@ namespace detail {
 using Resources = std::vector<std::shared_ptr<const void>>;
 
 inline void append(Resources& to, const Resources& more) { to.insert(to.end(), more.begin(), more.end()); }
-
-/// The objects that a graph keeps. An object's destructor can tell that it goes with its graph, whose
-/// launches are all done by then.
-struct GraphResources : Resources {
-  GraphResources() = default;
-  GraphResources(const GraphResources&) = delete;
-  GraphResources& operator=(const GraphResources&) = delete;
-  using Resources::operator=;
-  ~GraphResources() {
-    const bool before = std::exchange(are_going(), true);
-    clear();
-    are_going() = before;
-  }
-
-  /// Whether this thread is destroying a graph's objects.
-  STREAMGUARD_LOCAL static bool& are_going() noexcept {
-    static thread_local bool going = false;
-    return going;
-  }
-};
 
 template <class T, class = void>
 struct IsComplete : std::is_void<T> {};

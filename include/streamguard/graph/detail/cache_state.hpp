@@ -17,6 +17,16 @@ inline Status validate(const GraphCacheOptions& options) noexcept {
                               : Status{Errc::invalid_argument, "a GraphCache needs a capacity of 1 or more"};
 }
 
+/// Returns whether a graph's own blocks may be why one of its eager steps has run out of memory.
+template <class Launched>
+bool starves_step(const Status& status, const Launched& launched, const GraphCost& cost) noexcept {
+  return status.code() == Errc::out_of_memory && launched.self && !launched.refused && cost.has_blocks();
+}
+
+inline Status no_room_for_step(const Status& status) noexcept {
+  return annotate(status, "an eager step does not fit beside its graph");
+}
+
 template <class Runtime>
 class RecordingTurn;
 
@@ -214,7 +224,9 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     if (confirmed.member) STREAMGUARD_TRY(confirmed.member->follow_eager_calls(stream));
     typename Executable<Runtime>::Launched launched;
     Status status = graph.queue_work(stream, {}, launched);
-    if (launched.refused) table_.refuse(key, confirmed, status);
+    if (launched.refused) table_.refuse(key, confirmed, annotate(status, "the runtime refused to replay it"));
+    if (starves_step(status, launched, *confirmed.cost))
+      table_.refuse(key, confirmed, no_room_for_step(status));
     report<Runtime>(collect(graph.queue()));
     return status;
   }

@@ -32,7 +32,6 @@ class CaptureSession final : Pausable<Runtime> {
     Look look = Look::closely;
     /// How the caller's stream stands. If this is null, the session looks at `stream` itself.
     const WatchedStream<Runtime>* caller = nullptr;
-    bool can_fall_back = false;  ///< See OpenRecording::can_fall_back.
     /// What receives the participants when the recording ends, however it ends, or null.
     Participants* participants = nullptr;
   };
@@ -82,7 +81,6 @@ class CaptureSession final : Pausable<Runtime> {
       open_.stream = stream().handle;
       open_.lineage = origin.lineage;
       open_.session = this;
-      open_.can_fall_back = origin.can_fall_back;
       participants_ = origin.participants;
       queue()->recordings.list(open_, listing_);
       Status status = begin_capture();

@@ -51,11 +51,11 @@ class Evictor final : public GraphHolder {
     return drop(shortage, suit, {Errc::out_of_memory, "its graph was evicted because memory ran out"});
   }
 
-  void drop_outgrown() noexcept override { drop_stale(&GraphCost::is_outgrown); }
+  void drop_outgrown() noexcept override { drop_if(&GraphCost::is_outgrown); }
 
-  /// Drops the graphs for which `is_stale` is true, at no cost to their keys.
-  void drop_stale(bool (GraphCost::*is_stale)() const noexcept) noexcept {
-    const auto matches = [&](const Kept& kept) { return (*kept.cost.*is_stale)(); };
+  /// Drops the graphs for which `test` is true, at no cost to their keys.
+  void drop_if(bool (GraphCost::*test)() const noexcept) noexcept {
+    const auto matches = [&](const Kept& kept) { return (*kept.cost.*test)(); };
     Graphs dropped;
     table_.visit_idle([&](const Idle& key) {
       KeyHistory<Runtime>* const history = history_of(key);

@@ -86,10 +86,17 @@ struct GraphCost {
   bool keeps_more = false;
   std::vector<Liveness> stream_values;  ///< See Ties::stream_values.
 
-  /// Returns whether the graph can never run again, since the StreamLocal value of its stream is gone.
-  [[nodiscard]] bool has_lost_value() const noexcept {
-    return std::any_of(stream_values.begin(), stream_values.end(),
-                       [](const Liveness& value) { return value.ended(); });
+  /// Returns whether the graph will never be launched as it is, since it keeps memory or a StreamLocal value
+  /// that is gone.
+  [[nodiscard]] bool is_stale() const noexcept {
+    const auto has_ended = [](const Liveness& value) { return value.ended(); };
+    const auto has_lost = [](const auto& each) { return each.second->has_lost_block(); };
+    return std::any_of(stream_values.begin(), stream_values.end(), has_ended) ||
+           std::any_of(participants.begin(), participants.end(), has_lost);
+  }
+
+  [[nodiscard]] bool has_blocks() const noexcept {
+    return std::any_of(pooled.begin(), pooled.end(), [](std::size_t each) { return each > 0; });
   }
 
   /// Takes the pools' locks.
@@ -150,8 +157,9 @@ class GraphBytes {
     for (const auto& each : participants) {
       const HeldMemory held = each.second->held();
       add(held);
-      cost->pooled.push_back(held.bytes);
-      if (held.bytes > 0) --objects;
+      add({nullptr, held.own_bytes});
+      cost->pooled.push_back(held.bytes + held.own_bytes);
+      if (cost->pooled.back() > 0) --objects;
     }
     cost->keeps_more = objects > 0;
     return cost;

@@ -299,7 +299,7 @@ class GraphTable {
       give_reason(*entry, escape.shows_work() ? escape.reason : may_escape());
   }
 
-  /// Makes the key eager from now on, because the runtime refused to launch `graph`, which the caller holds.
+  /// Makes the key eager from now on, because the launch of `graph`, which the caller holds, has failed.
   void refuse(const Key& key, const Graph& graph, const Status& reason) noexcept {
     History history;  // The history's graphs are destroyed outside the lock.
     const auto lock = write();
@@ -308,7 +308,7 @@ class GraphTable {
     Entry* entry = find(key);
     if (!entry || entry->graph.get() != &graph) return;
     entry->phase = Phase::failed;
-    entry->reason = annotate(reason, "the runtime refused to replay it");
+    entry->reason = reason;
     entry->graph = nullptr;
     history.swap(entry->history);
   }

@@ -68,6 +68,7 @@ class RecordedCall {
     // A step on the host fails behind the work that comes before it.
     if (status.ok() || (launched_.self && !launched_.refused)) needs_launch_ = false;
     if (launched_.refused) hazard_ = annotate(status, "the runtime refused to replay it");
+    if (kept_ && starves_step(status, launched_, *kept_->cost)) hazard_ = no_room_for_step(status);
     keep_first(status, in_order.leave());
     return status;
   }
@@ -77,7 +78,7 @@ class RecordedCall {
     forget_unless_queued();
     if (!ties_.scratch.empty() && (built_ || !kept_))
       drop_outgrown_graphs(cache_.context->queue->holders, cache_.device());
-    if (built_ && !ties_.stream_values.empty()) cache_.evictor.drop_stale(&GraphCost::has_lost_value);
+    if (built_ && !participants_.empty() && checks().watch_memory) drop_stale();
     if (built_) cache_.evictor.keep_bound(history_);
     const auto is_copy = [](const auto& entry) { return entry.kind == NodeKind::copy; };
     const auto copies = std::count_if(now_.entries.begin(), now_.entries.end(), is_copy);
@@ -112,6 +113,13 @@ class RecordedCall {
     history_.end_lineage();
     confirmed_.reset();
     if (std::exchange(kept_, nullptr)) history_.graphs.drop_latest();
+  }
+
+  /// A graph that is patched in each call may be stale too, so only a new graph is a reason to drop any.
+  void drop_stale() noexcept {
+    std::list<Kept> dropped;
+    history_.graphs.take(dropped, [&](const Kept& kept) { return &kept != kept_ && kept.cost->is_stale(); });
+    cache_.evictor.drop_if(&GraphCost::is_stale);
   }
 
   /// If this recording has moved the shared scratch, the key's earlier graphs must not stand in for it.

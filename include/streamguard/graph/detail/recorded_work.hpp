@@ -29,7 +29,7 @@ struct RecordedWork {
 
   /// What counts the work among a cache's bytes until all the other members are gone, or null.
   Counted<Tally::Part> counted;
-  GraphResources resources;  // The resources come early, so that they outlive the graphs.
+  Resources resources;  // The resources come early, so that they outlive the graphs.
   std::vector<Part> parts;
   GraphCapabilities capabilities;
   Sequences<Runtime> scratch;  ///< The sequence of each pool whose shared scratch the work uses.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <exception>
@@ -64,6 +65,8 @@ class RecordingTurn {
     if (!is_exclusive) report<Runtime>(caller_.share(look_));
 
     Result<CapturedWork<Runtime>> captured = record(body, is_exclusive);
+    if (const Status room = captured ? require_room_for_steps(*captured) : Status{}; !room.ok())
+      captured = room;
     Status status = captured.error();
     if (captured) {
       RecordedCall<Runtime> call{*cache_, key_, history_, stream_, *std::move(captured), participants_};
@@ -193,7 +196,6 @@ class RecordingTurn {
     ++history_.recordings;
     origin.lineage = &history_.lineage;
     origin.look = look_;
-    origin.can_fall_back = has_body_;
     origin.participants = &participants_;
     origin.caller = &caller_.watched();
     session_.emplace(cache_->context, cache_->options.record);
@@ -268,6 +270,15 @@ class RecordingTurn {
     return status;
   }
 
+  /// An eager step cannot reuse the scratch of its graph, as it does in an eager call.
+  Status require_room_for_steps(const CapturedWork<Runtime>& captured) noexcept {
+    const auto is_step = [](const auto& part) { return part.step != nullptr; };
+    if (history_.graphs.latest() || std::none_of(captured.parts.begin(), captured.parts.end(), is_step))
+      return {};
+    for (const auto& each : participants_) STREAMGUARD_TRY(each.second->require_room_beside());
+    return {};
+  }
+
   /// Follows a recording that has not run and never will. Its scratch is freed for the eager run, unless some
   /// of its work may have run outside the capture.
   void give_up_recording(const Status& failure) noexcept {
@@ -275,26 +286,14 @@ class RecordingTurn {
     if (participants.empty()) return;
     if (failure.code() == Errc::capture_empty || escape_.shows_work() || stream_unusable_)
       return history_.end_lineage();
-    for (const auto& [owner, participant] : participants) {
-      if (const std::size_t held = participant->held().bytes; held >= wanted_.bytes)
-        wanted_ = {stream_.device, held, owner, true, false};
-      participant->discard();
-    }
+    had_participants_ = true;
+    for (const auto& each : participants) each.second->discard();
   }
 
   /// Returns whether the runtime or a pool had no room for the recording, whose work can run eagerly instead.
   [[nodiscard]] bool lacks_memory(const Status& failure) const noexcept {
     if (failure.code() != Errc::out_of_memory || !has_body_ || broken_ || escape_.is_certain) return false;
-    return failure.native() != 0 || (body_failed_ && wanted_.pool);
-  }
-
-  /// Lets the key rest. Stale graphs would otherwise keep it from ever being recorded, so one step is taken
-  /// towards making room for its next attempt.
-  void note_lack_of_memory(const Status& failure) noexcept {
-    key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(4),
-               annotate(failure, "its recording does not fit"));
-    wanted_.bytes /= 4;
-    while (wanted_.pool && wanted_.dropped == 0 && give_way(queue()->holders, wanted_)) continue;
+    return failure.native() != 0 || (body_failed_ && had_participants_);
   }
 
   /// A body that fails eagerly too says nothing about its recording.
@@ -311,7 +310,10 @@ class RecordingTurn {
 
   /// Concludes the key's turn after a recording that has not been launched.
   void note_failure(const Status& failure) noexcept {
-    if (lacks_memory(failure)) return note_lack_of_memory(failure);
+    if (lacks_memory(failure)) {
+      return key_.go_on(&GraphCacheCounters::fallbacks, history_.pace.fail(4),
+                        annotate(failure, "its recording does not fit"));
+    }
     // A race inside the runtime and a lack of host memory say nothing about the work, unless they keep
     // recurring.
     constexpr std::size_t max_failures = 4;
@@ -359,11 +361,11 @@ class RecordingTurn {
   const Look look_ = choose_look();
   CallerStream<Runtime> caller_{stream_, queue()->tracker};
   Participants participants_;  ///< The participants of the ended recording, until it is launched or given up.
-  Shortage wanted_{stream_.device, 0};  ///< What a failed recording held in the pool that gave it most.
   std::optional<CaptureSession<Runtime>> session_;
   Resources attached_;  ///< What the body has handed to the recording, which an eager call still uses.
   Escape escape_;
   bool has_body_ = true;
+  bool had_participants_ = false;
   bool claimed_ = false;
   bool complete_ = true;
   bool ran_ = false;

@@ -5,7 +5,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -27,8 +29,7 @@ class CapturedMemory final : public Participant {
   /// capture that the pool cannot follow.
   CapturedMemory(std::shared_ptr<const void> pool, PoolHeap<Runtime>& heap, MemoryKind kind,
                  std::shared_ptr<Scratch<Runtime>> scratch, const OpenRecording<Runtime>* recording) noexcept
-      : can_fall_back(recording && recording->can_fall_back),
-        pool_(std::move(pool)),
+      : pool_(std::move(pool)),
         heap_(heap),
         scratch_(std::move(scratch)),
         reuses_(kind == MemoryKind::device),
@@ -37,8 +38,6 @@ class CapturedMemory final : public Participant {
         layout_(heap, *scratch_, reuses_ && !shares() ? home_ : Identity{}) {}
 
   ~CapturedMemory() override { CapturedMemory::discard(); }
-
-  const bool can_fall_back;  ///< See OpenRecording::can_fall_back.
 
   /// Returns the sequence of the shared scratch if the next allocation will be the first to use that scratch.
   [[nodiscard]] Counted<Sequence<Runtime>> sequence_to_join() const noexcept {
@@ -64,9 +63,7 @@ class CapturedMemory final : public Participant {
 
   /// Notes that the graph uses a block from outside.
   void keep(const PoolLock& lock, Block& block) {
-    if (!kept_.empty() && kept_.back() == &block) return;
-    kept_.push_back(&block);
-    heap_.hold(lock, block);
+    if (kept_.insert(&block).second) heap_.hold(lock, block);
   }
 
   /// Notes that a stream of the capture uses the block.
@@ -102,6 +99,7 @@ class CapturedMemory final : public Participant {
   Status end(const Resources& needed) noexcept override {
     const PoolLock lock = heap_.lock();
     close(lock);
+    STREAMGUARD_TRY(without_throwing([&] { return watch_blocks(); }));
     const auto is_sharer = [this](const auto& object) { return scratch_->sharers.count(object.get()) > 0; };
     const auto is_other = [&](const auto& object) { return object.get() != this && is_sharer(object); };
     if (scratch_->sharers.count(this) > 0 && std::any_of(needed.begin(), needed.end(), is_other)) {
@@ -118,7 +116,22 @@ class CapturedMemory final : public Participant {
 
   [[nodiscard]] HeldMemory held() const noexcept override {
     const PoolLock lock = heap_.lock();
-    return {scratch_.get(), bytes_, layout_.is_outgrown()};
+    return {scratch_.get(), bytes_, layout_.is_outgrown(), own_bytes_};
+  }
+
+  [[nodiscard]] bool has_lost_block() const noexcept override { return blocks_.ended(); }
+
+  Status require_room_beside() noexcept override {
+    if (bytes_ == 0) return {};
+    std::size_t free = SIZE_MAX;
+    if (reuses_)
+      STREAMGUARD_TRY(relaxed_on<Runtime>(heap_.device, [&] { return Runtime::free_memory(free); }));
+    const MemoryPoolStats now = heap_.stats(heap_.lock());
+    const std::size_t room = now.reserved + (std::min)(free, heap_.limit() - now.reserved);
+    if (now.peak_in_use + bytes_ <= room) return {};
+    return error(Errc::limit_exceeded,
+                 "its graph would hold %zu bytes, beside which the pool may have no room for its eager steps",
+                 bytes_);
   }
 
   void discard() noexcept override {
@@ -128,7 +141,8 @@ class CapturedMemory final : public Participant {
     for (Block* block : std::exchange(kept_, {})) heap_.release(lock, *block);
     layout_.leave(lock);
     scratch_->sharers.erase(this);
-    bytes_ = 0;
+    bytes_ = own_bytes_ = 0;
+    blocks_.end();  // The pool then drops its copies of the flag.
   }
 
  private:
@@ -146,7 +160,21 @@ class CapturedMemory final : public Participant {
       heap_.hold(lock, *each.first);
       each.first->left_graph = true;
     }
-    bytes_ = layout_.close(lock);
+    for (const auto& each : live_) own_bytes_ += each.first->bytes;
+    bytes_ = layout_.close(lock) - own_bytes_;
+    for (const Block* block : kept_) own_bytes_ += block->live ? 0 : block->bytes;
+  }
+
+  Status watch_blocks() {
+    const auto watch = [&](Block& block) {
+      if (!block.live) return;
+      blocks_.start();
+      const std::lock_guard<SpinLock> guard{heap_.arena_of(block).lock};
+      heap_.watch(block, blocks_);
+    };
+    for (const auto& each : live_) watch(*each.first);
+    for (Block* block : kept_) watch(*block);
+    return {};
   }
 
   const std::shared_ptr<const void> pool_;
@@ -157,8 +185,10 @@ class CapturedMemory final : public Participant {
   const Identity home_;  ///< The identity of `origin_`, if the graph is first launched there.
   ScratchLayout<Runtime> layout_;
   Blocks live_;
-  std::vector<Block*> kept_;
+  std::set<Block*> kept_;
+  Liveness blocks_;  ///< This ends when one of those blocks that outlived the recording is freed.
   std::size_t bytes_ = 0;
+  std::size_t own_bytes_ = 0;
   bool has_ended_ = false;
 };
 

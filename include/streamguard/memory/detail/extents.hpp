@@ -18,6 +18,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
+/// A pool with a smaller limit cannot afford to waste most of a page or of a large segment.
+constexpr std::size_t roomy_limit = 64 * BlockHeap::mebibyte;
+
 using PoolLock = std::unique_lock<std::mutex>;
 
 template <class Call>
@@ -174,10 +177,9 @@ class Extents {
   /// A process has the addresses for some 1,600 reservations of a large GPU.
   static constexpr std::size_t max_reservations = 32;
 
-  /// Each stream may waste most of a page, which a small limit cannot afford.
   static std::optional<bool> maps(const MemoryPoolOptions& options) noexcept {
     const bool can = options.kind == MemoryKind::device && !options.source.allocate &&
-                     (options.grows_in_place || options.limit >= 64 * BlockHeap::mebibyte);
+                     (options.grows_in_place || options.limit >= roomy_limit);
     return can ? options.grows_in_place : std::optional<bool>{false};
   }
 

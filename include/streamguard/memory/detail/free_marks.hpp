@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/stream/detail/lasting_event.hpp"
 #include "streamguard/stream/detail/stream_ref.hpp"
 
@@ -15,12 +16,15 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
 /// How far a stream is known to have come, in the count of its frees. No stream waits for these marks, so
-/// they are plain events. Thread-safe. `poll` and `place` need the device current and the thread in relaxed
-/// mode.
+/// they are plain events. Thread-safe. `poll`, `wait_for` and `place` need the device current and the thread
+/// in relaxed mode.
 template <class Runtime>
 class FreeMarks {
  public:
   [[nodiscard]] std::uint64_t reached() const noexcept { return reached_.load(); }
+
+  /// Returns the count of the latest mark.
+  [[nodiscard]] std::uint64_t latest() const noexcept { return latest_.load(); }
 
   void advance_to(std::uint64_t count) noexcept {
     std::uint64_t known = reached();
@@ -33,6 +37,15 @@ class FreeMarks {
   Status poll() noexcept {
     const std::unique_lock<std::mutex> lock{mutex_, std::try_to_lock};
     return lock ? pass_reached() : Status{};
+  }
+
+  /// A mark with this count or a higher one has been placed.
+  Status wait_for(std::uint64_t count) noexcept {
+    return Deadline{}.poll("a stream's frees", [&](bool& done) {
+      STREAMGUARD_TRY(poll());
+      done = reached() >= count;
+      return Status{};
+    });
   }
 
   /// Places a mark on a stream that is not capturing and has had `count` frees. Unless `always` is set, a
@@ -49,6 +62,7 @@ class FreeMarks {
     const std::size_t index = (std::min)(placed_, entries_.size() - 1);
     STREAMGUARD_TRY(entries_[index].event.record(stream));
     entries_[index].count = count;
+    latest_ = count;
     placed_ = index + 1;
     ++since_progress_;
     placed = true;
@@ -80,6 +94,7 @@ class FreeMarks {
   std::size_t placed_ = 0;
   std::size_t since_progress_ = 0;
   std::atomic<std::uint64_t> reached_{0};
+  std::atomic<std::uint64_t> latest_{0};
 };
 
 }  // namespace detail

@@ -52,8 +52,8 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
   ~PoolHeap() {
     listing_.close();
     wait_for_visitors();
-    if (extents_.needs_wait())
-      report<Runtime>(with_retry([&] { return wait_for_device<Runtime>(this->device); }));
+    if (PoolLock lock = this->lock(); extents_.needs_wait())
+      report<Runtime>(with_retry([&] { return without_throwing([&] { return this->settle(lock); }); }));
     segments.for_each([&](const Segment& segment) {
       if (whole_blocks_ && segment.first->live) extents_.forget(segment.range);
     });

@@ -218,12 +218,28 @@ class PoolLedger {
     return status;
   }
 
-  /// Waits for the device, after which nothing that was freed before waits for a stream.
+  /// Waits for the device, after which nothing that was freed before waits for a stream. HIP's wait misses a
+  /// stream that was destroyed during another thread's such wait, so the call waits for the marks too.
   Status settle(PoolLock& lock) {
-    std::vector<std::pair<Arena*, std::uint64_t>> counts;
-    for_each_arena(lock, [&](Arena& arena) { counts.emplace_back(&arena, arena.frees); });
-    STREAMGUARD_TRY(unlocked(lock, [&] { return wait_for_device<Runtime>(device); }));
-    for (const auto& [arena, count] : counts) arena->marks.advance_to(count);
+    struct Counts {
+      Arena* arena;
+      std::uint64_t frees;
+      std::uint64_t marked;
+    };
+    std::vector<Counts> counts;
+    for_each_arena(lock, [&](Arena& arena) {
+      counts.push_back({&arena, arena.frees, arena.marks.latest()});
+    });
+    STREAMGUARD_TRY(unlocked(lock, [&] {
+      STREAMGUARD_TRY(wait_for_device<Runtime>(device));
+      for (const Counts& each : counts) {
+        if (each.marked > each.arena->marks.reached())
+          STREAMGUARD_TRY(
+              relaxed_on<Runtime>(device, [&] { return each.arena->marks.wait_for(each.marked); }));
+        each.arena->marks.advance_to(each.frees);
+      }
+      return Status{};
+    }));
     return collect(lock);
   }
 

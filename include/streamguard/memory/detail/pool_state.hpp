@@ -43,11 +43,11 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
         finder_(std::move(finder)),
         holders_(holders),
         heap_(device, options, false, holders.pools) {
-    observing_.open(this, {});
+    observe();
   }
   PoolState(const PoolState&) = delete;
   PoolState& operator=(const PoolState&) = delete;
-  ~PoolState() { observing_.close(); }
+  ~PoolState() { stop_observing(); }
 
   const MemoryKind kind;
   const std::size_t release_threshold;
@@ -130,7 +130,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     if (wanted > max_bytes) return too_large(wanted);
     const std::size_t bytes = BlockHeap::round_up(wanted, BlockHeap::alignment);
     void* pointer = nullptr;
-    STREAMGUARD_TRY(allocate_with(bytes, true, pointer, [&](PoolLock& lock) -> Result<Block*> {
+    STREAMGUARD_TRY(allocate_with(bytes, pointer, [&](PoolLock& lock) -> Result<Block*> {
       if (!heap_.has_room(heap_.common, bytes) && heap_.common.waiting_bytes() >= bytes)
         STREAMGUARD_TRY(heap_.settle(lock));
       return heap_.allocate(lock, std::nullopt, bytes, nullptr);
@@ -203,6 +203,8 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   }
 
  private:
+  enum class Marking { when_due, on_request, at_close };
+
   static constexpr std::size_t max_bytes = SIZE_MAX / 2;
 
   STREAMGUARD_COLD static Status too_large(std::size_t bytes) noexcept {
@@ -211,18 +213,17 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
 
   /// Gives the address of the block that `attempt(lock)` allocates. See Note [Graphs give way].
   template <class Attempt>
-  Status allocate_with(std::size_t bytes, bool evicts, void*& pointer, const Attempt& attempt) {
+  Status allocate_with(std::size_t bytes, void*& pointer, const Attempt& attempt) {
     std::shared_ptr<PoolState> self;
     for (Shortage shortage{device(), bytes, &heap_};;) {
       PoolLock lock = heap_.lock();
       const Result<Block*> block = attempt(lock);
       if (block) pointer = (*block)->pointer();
-      if (block || block.error().code() != Errc::out_of_memory || !evicts || bytes > heap_.limit())
-        return block.error();
+      if (block || block.error().code() != Errc::out_of_memory || bytes > heap_.limit()) return block.error();
       shortage.is_within_pool = heap_.is_pinned || bytes > heap_.limit() - heap_.reserved();
       lock.unlock();
       self = this->shared_from_this();
-      if (!give_way(holders_, shortage)) return block.error();
+      if (!give_way(holders_, shortage)) return shortage.outcome(block.error());
     }
   }
 
@@ -236,22 +237,28 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   /// Places a mark if one is due. A failure is only reported, since the pool's call itself has succeeded, and
   /// a later mark will cover that call as well.
   STREAMGUARD_INLINE void mark_if_due(Arena& arena, std::unique_lock<SpinLock> guard, Ref stream) noexcept {
-    if (arena.wants_mark()) report<Runtime>(place_mark(arena, std::move(guard), stream, false));
+    if (arena.wants_mark()) report<Runtime>(place_mark(arena, std::move(guard), stream, Marking::when_due));
   }
 
   STREAMGUARD_NOINLINE Status place_mark(Arena& arena, std::unique_lock<SpinLock> guard, Ref stream,
-                                         bool always) noexcept {
+                                         Marking why) noexcept {
     const std::uint64_t count = arena.frees;
     const std::uint64_t before = std::exchange(arena.marked, count);
     guard.unlock();
     bool placed = false;
     Status status = relaxed_on<Runtime>(device(), [&] {
-      // Unless it asks for the mark, the call has not kept another thread from recording the stream.
       StreamGate::Use use;
       CaptureState state{};
-      if (!always && !use.try_enter(stream)) return Status{};
-      if (!always) STREAMGUARD_TRY(Runtime::capture_state_at_launch(stream.handle, state));
-      return state == CaptureState::none ? arena.marks.place(stream, count, always, placed) : Status{};
+      if (why == Marking::when_due) {
+        // The call has not kept another thread from recording the stream.
+        if (!use.try_enter(stream)) return Status{};
+        STREAMGUARD_TRY(Runtime::capture_state_at_launch(stream.handle, state));
+      } else if (why == Marking::at_close) {
+        STREAMGUARD_TRY(query_closing(stream, placed));
+        if (placed) arena.marks.advance_to(count);
+      }
+      if (placed || state != CaptureState::none) return Status{};
+      return arena.marks.place(stream, count, why != Marking::when_due, placed);
     });
     if (!placed) {
       guard.lock();
@@ -269,14 +276,15 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
       mark_if_due(*arena, std::move(guard), stream);
       return {};
     }
-    return arena->frees > arena->marks.reached() ? place_mark(*arena, std::move(guard), stream, true)
-                                                 : Status{};
+    return arena->frees > arena->marks.reached()
+               ? place_mark(*arena, std::move(guard), stream, Marking::on_request)
+               : Status{};
   }
 
   STREAMGUARD_NOINLINE Status allocate_slowly(Ref stream, std::uint64_t identity, std::size_t bytes,
                                               void*& pointer) {
     STREAMGUARD_TRY(mark(stream, identity, false));
-    return allocate_with(bytes, true, pointer, [&](PoolLock& lock) {
+    return allocate_with(bytes, pointer, [&](PoolLock& lock) {
       arena_for(lock, stream, identity);
       // The host uses pinned memory at once, so the block has to be free for everybody.
       auto block = heap_.allocate(lock, heap_.is_pinned ? std::optional<std::uint64_t>{} : identity, bytes,
@@ -308,13 +316,11 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   }
 
   /// Returns the arena of the stream that the block was allocated on, or null if that stream has no claim on
-  /// it. A graph may have been launched on any stream, and that stream's later work may use its blocks. A
-  /// thread's other destructors may still use its stream after it has been announced.
+  /// it. A thread's other destructors may still use its stream after it has been announced. A recorder's
+  /// block has no stream, since later work on any stream that launches its graph may use it.
   Arena* own_stream_of(const PoolLock& lock, const Block& block, const BufferOrigin& origin = {}) {
-    const bool goes_with_graph = !block.identity && block.stream && GraphResources::are_going();
     const bool is_ending = is_per_thread(origin.stream) && origin.thread == this_thread();
-    return (block.orphaned && !is_ending) || goes_with_graph ? nullptr
-                                                             : &heap_.arena_for(lock, block.identity);
+    return block.orphaned && !is_ending ? nullptr : &heap_.arena_for(lock, block.identity);
   }
 
   /// See Note [Streams that are gone].
@@ -329,14 +335,9 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     Arena* const arena = heap_.arenas.find(identity);
     if (!arena) return {};
     heap_.close(lock, *arena);
-    if (arena->is_settled()) return {};
-    bool is_idle = false;
-    STREAMGUARD_TRY(query_closing(stream, is_idle));
     std::unique_lock<SpinLock> guard{arena->lock};
     lock.unlock();
-    if (!is_idle) return place_mark(*arena, std::move(guard), stream, true);
-    arena->marks.advance_to(arena->frees);
-    return {};
+    return arena->is_settled() ? Status{} : place_mark(*arena, std::move(guard), stream, Marking::at_close);
   }
 
   // Captures
@@ -418,7 +419,7 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
     std::shared_ptr<Captured> captured;
     Capture capture;
     STREAMGUARD_TRY(find_captured(stream, capture, captured, true));
-    return allocate_with(bytes, !captured->can_fall_back, pointer, [&](PoolLock& lock) {
+    return allocate_with(bytes, pointer, [&](PoolLock& lock) {
       return captured->allocate(lock, bytes, stream.handle, capture);
     });
   }
@@ -451,8 +452,6 @@ class PoolState final : public std::enable_shared_from_this<PoolState<Runtime>>,
   std::weak_ptr<Scratch<Runtime>> scratch_;
   /// The memory of the captures that the pool cannot follow, by the capture's id.
   std::unordered_map<unsigned long long, std::shared_ptr<Captured>> unfollowed_;
-
-  StreamObservers::Listing observing_;
 };
 
 }  // namespace detail

@@ -16,9 +16,10 @@ namespace detail {
 
 // Note [Equal calls, equal addresses]
 // A cache compares a new recording of a key with those that it has kept, so the same allocations have to give
-// the same addresses. A recording therefore goes through the regions of its scratch from the oldest on, and
-// fills each from its start. Only the newest region is ever extended, and new ones come after it. So a
-// recording that finds the scratch as an equal one has left it makes the same choices, and takes no more.
+// the same addresses. A recording therefore tries the regions of its scratch from the oldest on, and fills
+// each from its start. It extends only the newest region and those that it has added, and never as far as one
+// of its requests was refused. So a recording that finds the scratch as an equal one has left it makes the
+// same choices, and takes no more.
 
 /// Places the blocks of one recording in its scratch, and splits and merges them as an arena does. A block
 /// that the recording has freed is *spare*, and serves the lanes that follow that free. The pool's lock
@@ -58,11 +59,14 @@ class ScratchLayout {
       block = find_in_other_lanes(bytes, lane);
     }
     if (block) return &take(*block, bytes);
-    for (;;) {
-      if (has_bin(small)) STREAMGUARD_TRY(take_from_bin(lock, bytes, lane, block));
+    Series& series = series_[small];
+    for (std::size_t i = series.closed;; ++i) {
+      if (i == series.bins.size()) STREAMGUARD_TRY(add_region(lock, bytes, lane));
+      // Another thread of the recording may have gone on while the pool grew.
+      i = (std::max)(i, series.closed);
+      if (i - series.closed == open_bins) close_bin(bins_[series.bins[series.closed++]]);
+      STREAMGUARD_TRY(take_from_bin(lock, bins_[series.bins[i]], bytes, lane, block));
       if (block) return block;
-      if (!has_next_bin(small)) STREAMGUARD_TRY(add_region(lock, bytes, lane));
-      open_next_bin(small, lane);
     }
   }
 
@@ -119,14 +123,18 @@ class ScratchLayout {
   }
 
  private:
-  /// A part of a region that this recording may use. The open bin of each size keeps its last spare block and
-  /// its untouched rest for when nothing else fits, as a heap keeps its tail.
+  /// A block is tried in so many bins at most, which keeps a recording's time linear.
+  static constexpr std::size_t open_bins = 32;
+
+  /// A part of a region that this recording may use. An open bin keeps its last spare block and its untouched
+  /// rest for when nothing else fits, as a heap keeps its tail.
   struct Bin {
     Place region;
     std::uintptr_t start = 0;
     std::uintptr_t top = 0;  ///< The start of the rest.
     Block* last = nullptr;   ///< The block that ends at `top`, or null.
     Block* rest = nullptr;
+    std::uintptr_t limit = 0;  ///< The bin is not extended to this address or beyond.
   };
 
   struct Awaited {
@@ -142,7 +150,7 @@ class ScratchLayout {
   /// The bins of one size, in the order of their use.
   struct Series {
     std::vector<std::uint32_t> bins;
-    std::size_t opened = 0;
+    std::size_t closed = 0;
   };
 
   /// Returns what `change(heap)` does with the heap that has the block.
@@ -159,12 +167,6 @@ class ScratchLayout {
   [[nodiscard]] bool is_small(std::size_t bytes) const noexcept {
     return BlockHeap::is_small(request(bytes).sought());
   }
-
-  [[nodiscard]] bool has_bin(bool small) const noexcept { return series_[small].opened > 0; }
-  [[nodiscard]] bool has_next_bin(bool small) const noexcept {
-    return series_[small].opened < series_[small].bins.size();
-  }
-  Bin& open_bin(bool small) noexcept { return bins_[series_[small].bins[series_[small].opened - 1]]; }
 
   void add_bin(Place region, Block& block) noexcept {
     block.recorded = {static_cast<std::uint32_t>(bins_.size())};
@@ -199,12 +201,16 @@ class ScratchLayout {
         add_bin(region, *block);
       }
     }
+    for (const Series& series : series_) {
+      if (!series.bins.empty()) bins_[series.bins.back()].limit = UINTPTR_MAX;
+    }
   }
 
   Status add_region(PoolLock& lock, std::size_t bytes, std::uint32_t lane) {
     const bool small = is_small(bytes);
     std::size_t idle = lanes_[lane].spare[small].total_bytes();
-    if (has_bin(small)) idle += free_at_top(open_bin(small), lane);
+    for (std::size_t i = series_[small].closed; i < series_[small].bins.size(); ++i)
+      idle += free_at_top(bins_[series_[small].bins[i]], lane);
     typename Scratch<Runtime>::Regions made(1);
     const Place region = made.begin();
     region->tops.emplace_back(this, 0);
@@ -219,26 +225,18 @@ class ScratchLayout {
     scratch_.regions.splice(scratch_.regions.end(), made);
     regions_.push_back(region);
     add_bin(region, *block);
+    bins_.back().limit = UINTPTR_MAX;
     has_grown_ = true;
     return {};
   }
 
   [[nodiscard]] typename Heap::GraphRequest request(std::size_t bytes, std::size_t idle = 0) const noexcept {
-    return {bytes, home_, static_cast<bool>(scratch_.sequence), idle};
+    return {bytes, home_, scratch_.sequence && heap_.limit() >= roomy_limit, idle};
   }
 
-  /// What is left of the open bin becomes spare.
-  void open_next_bin(bool small, std::uint32_t lane) noexcept {
-    if (has_bin(small)) {
-      Bin& bin = open_bin(small);
-      Block* const last = std::exchange(bin.last, nullptr);
-      if (last && last->recorded.is_spare) list(*last);
-      if (Block* rest = std::exchange(bin.rest, nullptr)) {
-        bin.top = rest->end();
-        put(*rest, lane, true);
-      }
-    }
-    ++series_[small].opened;
+  void close_bin(Bin& bin) noexcept {
+    Block* const last = std::exchange(bin.last, nullptr);
+    if (last && last->recorded.is_spare) list(*last);
   }
 
   [[nodiscard]] bool serves(const Block* block, std::uint32_t lane) const noexcept {
@@ -250,14 +248,14 @@ class ScratchLayout {
     return (serves(bin.last, lane) ? bin.last->bytes : 0) + (bin.rest ? bin.rest->bytes : 0);
   }
 
-  /// Leaves `block` null if the open bin has no room, and cannot be extended.
-  Status take_from_bin(const PoolLock& lock, std::size_t bytes, std::uint32_t lane, Block*& block) {
-    const bool small = is_small(bytes);
-    Bin& bin = open_bin(small);
+  /// Leaves `block` null if the bin has no room, and cannot be extended.
+  Status take_from_bin(const PoolLock& lock, Bin& bin, std::size_t bytes, std::uint32_t lane, Block*& block) {
     if (const std::size_t have = free_at_top(bin, lane); have < bytes) {
       const Block& end = bin.rest ? *bin.rest : *bin.last;
-      if (has_next_bin(small) || end.end() != bin.region->end) return {};
+      const std::uintptr_t needed = end.end() + bytes - have;
+      if (needed >= bin.limit || end.end() != bin.region->end) return {};
       STREAMGUARD_TRY_ASSIGN(Block* const more, heap_.take_after(lock, end, request(bytes - have)));
+      if (!more) bin.limit = needed;
       if (!more) return {};
       bin.region->end = more->end();
       more->recorded = {end.recorded.bin};
@@ -314,9 +312,8 @@ class ScratchLayout {
     return block;
   }
 
-  /// Makes the block spare, and merges it with the lane's spare neighbours. No lane has used an `untouched`
-  /// block.
-  void put(Block& block, std::uint32_t lane, bool untouched = false) noexcept {
+  /// Makes the block spare, and merges it with the lane's spare neighbours.
+  void put(Block& block, std::uint32_t lane) noexcept {
     Bin& bin = bins_[block.recorded.bin];
     const auto merges = [&](const Block* other) {
       return other->address >= bin.start && other->address < bin.top && other->recorded.is_spare &&
@@ -326,7 +323,6 @@ class ScratchLayout {
       const auto absorb_next = [&](Block& first) {
         if (bin.last == first.after) bin.last = &first;
         heap.merge_taken(first);
-        untouched = false;
       };
       Block* first = &block;
       if (merges(block.after)) {
@@ -338,7 +334,7 @@ class ScratchLayout {
         unlist(*first);
         absorb_next(*first);
       }
-      first->recorded = {block.recorded.bin, lane, untouched ? 0 : order_.note_free(lane), 0, true};
+      first->recorded = {block.recorded.bin, lane, order_.note_free(lane), 0, true};
       list(*first);
     });
   }

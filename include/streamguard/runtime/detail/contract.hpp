@@ -196,6 +196,8 @@ struct RuntimeContract {
   // Memory
 
   /// [relaxed]
+  static Status free_memory(std::size_t& free) noexcept;
+  /// [relaxed]
   static Status allocate(void*& pointer, std::size_t bytes) noexcept;
   /// [relaxed] Waits for the whole device.
   static Status free(void* pointer) noexcept;

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <vector>
 
-#include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/liveness.hpp"
 #include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/core/types.hpp"
@@ -59,12 +58,7 @@ class BlockOwner {
   ~BlockOwner() = default;
 
   /// Waits for the calls of `give_back_idle`. A pool's destructor does so once it has closed its listing.
-  void wait_for_visitors() const noexcept {
-    static_cast<void>(Deadline{}.poll("another thread's allocation", [this](bool& done) {
-      done = visitors_ == 0;
-      return Status{};
-    }));
-  }
+  void wait_for_visitors() const noexcept { wait_for_none(visitors_); }
 
  private:
   std::atomic<std::size_t> visitors_{0};

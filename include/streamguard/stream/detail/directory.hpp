@@ -6,10 +6,19 @@
 #include <cstdint>
 #include <mutex>
 
+#include "streamguard/core/detail/deadline.hpp"
 #include "streamguard/core/detail/macros.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
+
+/// Waits until no thread is calling an item that it found before the item's listing was closed.
+inline void wait_for_none(const std::atomic<std::size_t>& visitors) noexcept {
+  static_cast<void>(Deadline{}.poll("another thread's call", [&](bool& done) {
+    done = visitors == 0;
+    return Status{};
+  }));
+}
 
 /// Lists items for the code that made this object and for the code that calls it, which may be two shared
 /// objects. The class is thread-safe. See Note [Finding a recording].

@@ -39,6 +39,13 @@ struct Shortage {
 
   std::size_t rounds = 0;
   std::size_t dropped = 0;
+  bool is_hopeless = false;
+
+  /// Returns the request's last error. A hopeless one loses the runtime's code, for which `give_way_after`
+  /// would empty the caches.
+  Status outcome(Status last) const noexcept {
+    return is_hopeless ? Status{last.code(), last.text()} : std::move(last);
+  }
 };
 
 /// A cache, as those who need memory see it. All members are thread-safe.
@@ -130,7 +137,8 @@ class Relief {
   /// Returns whether another attempt at the request is worthwhile.
   bool run() {
     const bool is_first = shortage_.rounds++ == 0;
-    if (is_first && !can_ever_fit()) return false;
+    shortage_.is_hopeless = is_first && !can_ever_fit();
+    if (shortage_.is_hopeless) return false;
     if (is_first && free_unused()) return true;
     const std::size_t before = shortage_.dropped;
     const std::size_t wanted = (std::max)({shortage_.bytes, before, std::size_t{1}});
@@ -220,7 +228,7 @@ template <class Runtime, class Attempt>
 Status with_room(const MemoryHolders<Runtime>& holders, Shortage shortage, const Attempt& attempt) {
   Status status = attempt();
   while (status.code() == Errc::out_of_memory && give_way(holders, shortage)) status = attempt();
-  return status;
+  return shortage.outcome(std::move(status));
 }
 
 /// Follows a user's code whose raw call may have run out of memory, so that its next call fits. Nothing tells

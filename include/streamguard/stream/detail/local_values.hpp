@@ -271,11 +271,11 @@ class StreamLocalState final : StreamObserver {
  public:
   StreamLocalState(SharedQueue<Runtime> shared, std::shared_ptr<LocalValues<Runtime>> own) noexcept
       : queue(std::move(shared)), values(std::move(own)) {
-    observing_.open(this, {});
+    observe();
   }
   StreamLocalState(const StreamLocalState&) = delete;
   StreamLocalState& operator=(const StreamLocalState&) = delete;
-  ~StreamLocalState() { observing_.close(); }
+  ~StreamLocalState() { stop_observing(); }
 
   [[nodiscard]] DeviceId device() const noexcept { return queue->device(); }
   [[nodiscard]] Process process() const noexcept { return queue->process(); }
@@ -302,8 +302,6 @@ class StreamLocalState final : StreamObserver {
       });
     });
   }
-
-  StreamObservers::Listing observing_;
 };
 
 }  // namespace detail

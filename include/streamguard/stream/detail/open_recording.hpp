@@ -23,6 +23,7 @@ struct HeldMemory {
   std::size_t bytes = 0;
   /// Whether a later graph has moved the scratch, so that a new recording of this one would free memory.
   bool is_outgrown = false;
+  std::size_t own_bytes = 0;  ///< The further bytes, which no other graph overlaps.
 };
 
 /// An object that keeps something for one recording and needs to know when the recording ends. The
@@ -43,6 +44,12 @@ class Participant {
 
   /// Is called after `end`, from any thread. Takes the pool's lock.
   [[nodiscard]] virtual HeldMemory held() const noexcept { return {}; }
+
+  /// Is called after `end`. Fails if the eager work that the pool has seen might not fit beside the graph.
+  virtual Status require_room_beside() noexcept { return {}; }
+
+  /// Returns whether a block that the graph keeps has been freed since its recording. Takes no lock.
+  [[nodiscard]] virtual bool has_lost_block() const noexcept { return false; }
 
   /// Is called after `end` if the graph has not run and never will. The participant gives back the scratch.
   virtual void discard() noexcept {}
@@ -138,14 +145,12 @@ class OpenRecording {
   const DeviceId device;
   const ThreadId thread = this_thread();  ///< The thread that began the recording.
 
-  // The next five members are set before others can find the recording.
+  // The next four members are set before others can find the recording.
   typename Runtime::Stream stream = nullptr;  ///< The stream that the recording began on.
   /// The identity of that stream, if the graph will be launched there and may use its StreamLocal values.
   std::optional<std::uint64_t> home;
   Lineage* lineage = nullptr;  ///< The lineage, or null unless a cache makes the recording.
   Pausable<Runtime>* session = nullptr;
-  /// Whether the work runs eagerly if the recording fails. An allocation then need not make graphs give way.
-  bool can_fall_back = false;
 
   /// Whether something holds a point of the capture, or has forked a stream that the session does not know.
   std::atomic<bool> has_outside_parts{false};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -29,11 +31,39 @@ class StreamObserver {
   /// runs no user's destructor.
   virtual void note_closing(const ClosingStream& stream) noexcept = 0;
 
+  /// Tells all the observers, with no lock held, since the runtime may block a call on the stream.
+  static void tell_all(const ClosingStream& stream) noexcept {
+    for (std::uint64_t before = UINT64_MAX;;) {
+      StreamObserver* next = nullptr;
+      Observers{}.for_each([&](const auto& link) {  // The newest comes first.
+        if (next || link.number >= before) return;
+        before = link.number;
+        next = link.item;
+        ++next->visitors_;
+      });
+      if (!next) return;
+      next->note_closing(stream);
+      --next->visitors_;
+    }
+  }
+
  protected:
   ~StreamObserver() = default;
-};
 
-using StreamObservers = Directory<StreamObserver*>;
+  void observe() noexcept { listing_.open(this, {}); }
+
+  /// The derived class's destructor calls this function first.
+  void stop_observing() noexcept {
+    listing_.close();
+    wait_for_none(visitors_);
+  }
+
+ private:
+  using Observers = Directory<StreamObserver*>;
+
+  Observers::Listing listing_;
+  std::atomic<std::size_t> visitors_{0};
+};
 
 /// Calls `close(stream, identity)` for an observer of `device`, unless the stream is another's or is
 /// capturing.
@@ -62,9 +92,7 @@ Status query_closing(StreamRef<Runtime> stream, bool& is_idle) noexcept {
 
 template <class Runtime>
 void announce_closing(StreamRef<Runtime> stream) noexcept {
-  StreamObservers{}.for_each([&](const auto& link) {
-    link.item->note_closing({Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity});
-  });
+  StreamObserver::tell_all({Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity});
 }
 
 /// Has the calling thread announce its per-thread stream of a device when it ends. The thread has used that
