@@ -21,7 +21,7 @@ import torch_job
 
 PEERS = ("default", "expandable", "cudaMallocAsync")
 QUICK = bool(os.environ.get("STREAMGUARD_BENCH_QUICK"))
-ROUNDS = 1 if QUICK else 5
+ROUNDS = 1 if QUICK else 3
 
 Outcomes = dict[tuple[str, str], list[dict[str, float]]]
 
@@ -63,7 +63,8 @@ def compare(
         medians[0],
         ratios[0],
         ratios[-1],
-        *medians[1:3],
+        medians[1],
+        medians[2],
         unit,
         bound,
         None,

@@ -123,7 +123,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
   Status note_copies(std::size_t copies, bool is_repeated) noexcept {
     constexpr std::size_t most_leaked = 8192;
     const std::size_t leaked = Runtime::count_leaked(copies);
-    if (!is_repeated || leaked == 0 || (leaked_copies_ += leaked) < most_leaked) return {};
+    if (!is_repeated || leaked == 0 || leaked_copies_.fetch_add(leaked) + leaked < most_leaked) return {};
     return {
         Errc::not_replayable,
         "this runtime leaks memory for each raw copy that it captures; use BorrowedStream::copy, or a key "

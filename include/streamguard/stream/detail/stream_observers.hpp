@@ -92,7 +92,8 @@ Status query_closing(StreamRef<Runtime> stream, bool& is_idle) noexcept {
 
 template <class Runtime>
 void announce_closing(StreamRef<Runtime> stream) noexcept {
-  StreamObserver::tell_all({Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity});
+  const ClosingStream closing{Runtime::pci_vendor_id, stream.device, stream.handle, stream.known_identity};
+  StreamObserver::tell_all(closing);
 }
 
 /// Has the calling thread announce its per-thread stream of a device when it ends. The thread has used that
