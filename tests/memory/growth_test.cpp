@@ -34,7 +34,8 @@ GPU_TEST("In place, freed neighbours merge whenever they were mapped, and kernel
   CHECK(static_cast<void*>(all) == blocks[0]);
   CHECK(s.pool.stats().peak_reserved == 80 * mib);
   must(s.a.fill(all, std::uint32_t{0}, 25 * mib / sizeof(int)));
-  int* const seam = all + 24 * mib / sizeof(int);
+  constexpr std::size_t ints_before_seam = 24 * mib / sizeof(int);
+  int* const seam = all + ints_before_seam;
   queue(s.a, set, seam - 1, 1);
   pass_on(s.a, seam, seam - 1);
   must(s.a.copy(s.words.data(), seam - 1, 2 * sizeof(int)));

@@ -110,7 +110,7 @@ GPU_TEST("Streams that go unseen leave a bounded number of arenas, although thei
     CHECK(must(s.pool.make_buffer(stream->view(), 256)).data() != first);
   }
   CHECK(device_waits(log) == 0);
-  CHECK(tap::live().events - before <= 4 * 70);
+  CHECK(tap::live().events - before <= std::size_t{4} * 70);
   CHECK(s.pinned_down() == 0);
 }
 
@@ -215,7 +215,7 @@ GPU_TEST("A StreamLocal's value outlasts the work of a stream that is being clos
   const auto object = std::make_shared<int>();
   const auto queue = s.recorder.release_queue();
   const auto local = must(sg::StreamLocal<std::shared_ptr<int>>::create(
-      gpu0, [&](View) { return object; }, queue));
+      gpu0, [&](View) { return std::shared_ptr{object}; }, queue));
   must(local.get(s.a));
   const Gate gate;
   hold(gate, s.a);

@@ -30,7 +30,8 @@ struct Temporaries {
   }
 
   static int* last_word(const sg::PoolBuffer& buffer) {
-    return buffer.data<int>() + buffer.size() / sizeof(int) - 1;
+    const std::size_t ints = buffer.size() / sizeof(int);
+    return buffer.data<int>() + ints - 1;
   }
 
   static constexpr int count = 60;
@@ -132,8 +133,8 @@ GPU_TEST("A block that a fork uses serves again once that work is joined, and ea
         queue(stream, add, s.words.data(), 1);
       }
     }));
-    CHECK(s.pool.stats().held == (!forks ? 1U : joins ? 2U : 100U) * 4096);
-    CHECK(log.count("GraphNodeGetDependencies") <= 2 * 200);
+    CHECK(s.pool.stats().held == (!forks ? 1U : joins ? 2U : 100U) * std::size_t{4096});
+    CHECK(log.count("GraphNodeGetDependencies") <= std::size_t{2} * 200);
   }
 }
 

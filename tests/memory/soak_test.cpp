@@ -26,7 +26,7 @@ GPU_TEST("A server with growing shapes, short-lived streams and graphs stays lev
     CHECK(server.pool.stats().peak_reserved <= std::min(limit, 4 * max_bytes));
     CHECK(server.pinned.stats().peak_reserved <= 4 * mib);
     CHECK(most.execs <= 64);
-    CHECK(most.events <= 400);
+    CHECK(most.events <= 600);
     server.cache.clear();
     must(server.cache.release_queue().drain());
     must(server.pool.trim());

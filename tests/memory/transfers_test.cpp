@@ -173,7 +173,7 @@ GPU_TEST(
       }));
       must(s.a.sync());
     }
-    if (leaks) CHECK((log.count("GraphAddMemcpyNode") >= 64 * 100) == !raw);
+    if (leaks) CHECK((log.count("GraphAddMemcpyNode") >= std::size_t{64} * 100) == !raw);
     CHECK(mentions(cache.fallback_reason(), "leaks") == (leaks && raw));
   }
 }
