@@ -497,26 +497,38 @@ GPU_TEST("A recording that is not launched on its stream lends nothing to the ne
   }
 }
 
-GPU_TEST("Threads whose eager work fits a pool all succeed, whatever their graphs hold") {
+GPU_TEST("Threads whose eager work fits a pool all get their results, whatever their graphs hold") {
   constexpr std::size_t threads = 3;
+  constexpr int calls = 400;
   const Rig rig;
-  const auto pool = pool_of((threads + 1) * 16 * mib);
-  const auto cache = cache_of();
+  const auto pool = pool_of(threads * 16 * mib);
+  const auto cache = rig.cache(1, threads);
   std::atomic<int> failures{0};
   std::array<sg::OwnedStream, threads> streams{must(sg::OwnedStream::create(gpu0)),
                                                must(sg::OwnedStream::create(gpu0)),
                                                must(sg::OwnedStream::create(gpu0))};
   test::in_threads(int{threads}, [&](int index) {
     const auto thread = static_cast<std::size_t>(index);
-    const Body body = with_scratch(pool, rig.cell + thread, {16 * mib});
-    for (int call = 0; call < 120; ++call) {
-      const GraphKey key{static_cast<std::int64_t>(thread) * 100 + call / 4};
+    int* const cell = rig.cell + thread;
+    must(sg::Kernel{test::add, {}, cell, index * calls}.launch(streams.at(thread)));
+    // The sum passes through the scratch, so a block that two streams use at once spoils it.
+    const Body body = [&](sg::Recording& recording) -> Status {
+      const auto on = recording.stream();
+      STREAMGUARD_TRY_ASSIGN(const auto scratch, pool.make_buffer(on, 16 * mib));
+      STREAMGUARD_TRY(on.copy(scratch.data(), cell, sizeof(int)));
+      STREAMGUARD_TRY(on.fill(scratch.data<int>() + 64, std::uint32_t{1}, 100'000));
+      STREAMGUARD_TRY(adding_safely(scratch.data<int>(), 1)(recording));
+      return on.copy(cell, scratch.data(), sizeof(int));
+    };
+    for (int call = 0; call < calls; ++call) {
+      const GraphKey key{index * calls + call / 24};
       if (!cache.run(key, streams.at(thread), body).ok()) ++failures;
     }
     must(streams.at(thread).sync());
   });
   CHECK(failures == 0);
-  for (std::size_t thread = 0; thread < threads; ++thread) CHECK(rig.cells[thread] == 120);
+  for (std::size_t thread = 0; thread < threads; ++thread)
+    CHECK(rig.cells[thread] == static_cast<int>(thread + 1) * calls);
 }
 
 }  // namespace graph_test

@@ -39,6 +39,7 @@ struct Shortage {
 
   std::size_t rounds = 0;
   std::size_t dropped = 0;
+  std::size_t empty_waits = 0;
   bool is_hopeless = false;
 
   /// Returns the request's last error. A hopeless one loses the runtime's code, for which `give_way_after`
@@ -144,11 +145,13 @@ class Relief {
     const std::size_t wanted = (std::max)({shortage_.bytes, before, std::size_t{1}});
     while (shortage_.dropped - before < wanted && drop_one()) continue;
     const bool waits = shortage_.dropped == before && shortage_.is_patient && is_contended_;
-    if (waits) wait_for_others();
+    const bool is_stuck = waits && !wait_for_others();
     if (shortage_.dropped == before && !waits) return false;
     free_unused();
-    // After a wait that has dropped nothing, other threads may have made room. That is tried once.
-    if (shortage_.dropped == before) shortage_.is_patient = false;
+    // After a wait that has dropped nothing, other threads may have made room, and may also take it first.
+    constexpr std::size_t max_empty_waits = 8;
+    if (shortage_.dropped == before)
+      shortage_.is_patient = !is_stuck && ++shortage_.empty_waits < max_empty_waits;
     return true;
   }
 
@@ -192,12 +195,14 @@ class Relief {
     return bytes > 0;
   }
 
-  void wait_for_others() noexcept {
-    static_cast<void>(Deadline{std::chrono::milliseconds{100}}.poll("a graph's use", [&](bool& done) {
+  /// Returns false if the graphs stay in use for the whole wait.
+  bool wait_for_others() noexcept {
+    const Status waited = Deadline{std::chrono::milliseconds{100}}.poll("a graph's use", [&](bool& done) {
       for (const auto& queue : queues_) report<Runtime>(queue->collect());
       done = drop_one() || !has_more_soon_;
       return Status{};
-    }));
+    });
+    return waited.ok();
   }
 
   const MemoryHolders<Runtime>& holders_;
