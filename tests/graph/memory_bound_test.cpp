@@ -339,7 +339,7 @@ GPU_TEST("An instantiation that runs out of memory evicts a graph, or else leave
   const auto cache = cache_of();
   const Body body = adding(rig.cell, 1);
   {
-    const tap::Fault fault{"GraphInstantiate", 1, tap::error::out_of_memory};
+    const tap::Fault fault{"GraphInstantiate", 100, tap::error::out_of_memory};
     CHECK(rig.run(cache, GraphKey{0}, body) == 1);
     CHECK(code(cache.fallback_reason(GraphKey{0})) == Errc::out_of_memory);
   }

@@ -37,13 +37,16 @@ class Evictor final : public GraphHolder {
 
   Offer offer(const Shortage& shortage) noexcept override {
     Offer best;
+    bool has_graphs = false;
     const bool skipped = table_.visit_idle([&](const Idle& key) {
+      has_graphs = has_graphs || key.graph() || (key.history() && history_of(key)->graphs.latest());
       std::size_t expected = 0;
       if (const Suit suit = suit_of(key, shortage, expected); suit < best.suit) best = {suit, key.used_at()};
       return best.suit == Suit::certain;
     });
-    best.has_more_soon = (skipped && bytes.kept() > 0) || bytes.leaving() > 0;
-    best.has_given_way = table_.counters().memory_evictions > 0;
+    // Graphs count as kept until the thread that took them from the table has let them go.
+    best.has_more_soon = skipped || bytes.leaving() > 0 || (!has_graphs && bytes.kept() > 0);
+    best.has_recorded = table_.counters().records > 0;
     return best;
   }
 

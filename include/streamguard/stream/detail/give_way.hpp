@@ -59,8 +59,9 @@ class GraphHolder {
   struct Offer {
     Suit suit = Suit::useless;
     Clock::time_point used_at{};
-    bool has_more_soon = false;  ///< Whether other graphs are in use, or are about to be freed.
-    bool has_given_way = false;  ///< Whether the cache has ever dropped graphs for memory.
+    bool has_more_soon =
+        false;  ///< Whether other graphs are being recorded or used, or are about to be freed.
+    bool has_recorded = false;  ///< Whether the cache has ever had a graph, which may have just gone.
   };
 
   GraphHolder() = default;
@@ -183,7 +184,7 @@ class Relief {
     for (const auto& cache : caches_) {
       const Offer offer = cache->offer(shortage_);
       has_more_soon_ = has_more_soon_ || offer.has_more_soon;
-      is_contended_ = is_contended_ || offer.has_more_soon || offer.has_given_way;
+      is_contended_ = is_contended_ || offer.has_more_soon || offer.has_recorded;
       if (offer.suit == GraphHolder::Suit::useless) continue;
       if (offer.suit > best.suit || (offer.suit == best.suit && offer.used_at >= best.used_at)) continue;
       best = offer;
@@ -195,11 +196,13 @@ class Relief {
     return bytes > 0;
   }
 
-  /// Returns false if the graphs stay in use for the whole wait.
+  /// Returns false if the graphs stay in use for the whole wait. No cache shows a graph that another thread
+  /// is just destroying, so each wait lasts twice as long as the one before at least.
   bool wait_for_others() noexcept {
+    const auto earliest = Clock::now() + std::chrono::microseconds{200U << shortage_.empty_waits};
     const Status waited = Deadline{std::chrono::milliseconds{100}}.poll("a graph's use", [&](bool& done) {
       for (const auto& queue : queues_) report<Runtime>(queue->collect());
-      done = drop_one() || !has_more_soon_;
+      done = drop_one() || (!has_more_soon_ && Clock::now() >= earliest);
       return Status{};
     });
     return waited.ok();
