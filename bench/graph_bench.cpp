@@ -200,7 +200,9 @@ TEST_CASE_METHOD(GraphBench, "Cache hit") {
   constexpr std::size_t buffers = 8;
   constexpr int length = 32;
   const test::Buffer<int> memory{device.value(), entries + buffers};
-  const auto cache = take(sg::GraphCache::create(device, {entries, 0}));
+  sg::GraphCacheOptions options{entries, 0};
+  options.max_bytes = SIZE_MAX;  // On some releases so many graphs exceed a virtual GPU's default.
+  const auto cache = take(sg::GraphCache::create(device, options));
   const auto run = [&](std::size_t entry) {
     sg::GraphKey key;
     for (std::size_t i = 0; i < buffers; ++i) key.buffer(&memory[entry + i], sizeof(int));
