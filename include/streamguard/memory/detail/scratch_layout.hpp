@@ -52,14 +52,14 @@ class ScratchLayout {
   /// Returns a held block for the lane that has just been entered.
   Result<Block*> place(PoolLock& lock, std::size_t bytes, std::uint32_t lane, const Capture& capture) {
     if (!has_opened_) open_regions(lock);
-    const bool small = is_small(bytes);
-    Block* block = lanes_[lane].spare[small].best_fit(bytes);
+    const bool for_small = is_small(bytes);
+    Block* block = lanes_[lane].spare[for_small].best_fit(bytes);
     if (!block && lanes_.size() > 1) {
       STREAMGUARD_TRY(order_.update(lane, capture));
       block = find_in_other_lanes(bytes, lane);
     }
     if (block) return &take(*block, bytes);
-    Series& series = series_[small];
+    Series& series = series_[for_small];
     for (std::size_t i = series.closed;; ++i) {
       if (i == series.bins.size()) STREAMGUARD_TRY(add_region(lock, bytes, lane));
       // Another thread of the recording may have gone on while the pool grew.
@@ -207,10 +207,10 @@ class ScratchLayout {
   }
 
   Status add_region(PoolLock& lock, std::size_t bytes, std::uint32_t lane) {
-    const bool small = is_small(bytes);
-    std::size_t idle = lanes_[lane].spare[small].total_bytes();
-    for (std::size_t i = series_[small].closed; i < series_[small].bins.size(); ++i)
-      idle += free_at_top(bins_[series_[small].bins[i]], lane);
+    const bool for_small = is_small(bytes);
+    std::size_t idle = lanes_[lane].spare[for_small].total_bytes();
+    for (std::size_t i = series_[for_small].closed; i < series_[for_small].bins.size(); ++i)
+      idle += free_at_top(bins_[series_[for_small].bins[i]], lane);
     typename Scratch<Runtime>::Regions made(1);
     const Place region = made.begin();
     region->tops.emplace_back(this, 0);
@@ -280,7 +280,7 @@ class ScratchLayout {
   }
 
   Block* find_in_other_lanes(std::size_t bytes, std::uint32_t lane) noexcept {
-    const bool small = is_small(bytes);
+    const bool for_small = is_small(bytes);
     auto& awaited = lanes_[lane].awaited;
     for (std::uint32_t user = 0; user < awaited.size(); ++user) {
       auto& [blocks, next] = awaited[user];
@@ -288,9 +288,9 @@ class ScratchLayout {
         if (--blocks[next].second->recorded.awaited == 0) put(*blocks[next].second, lane);
       }
     }
-    Block* best = lanes_[lane].spare[small].best_fit(bytes);
+    Block* best = lanes_[lane].spare[for_small].best_fit(bytes);
     for (std::size_t other = 0; !best && other < lanes_.size(); ++other) {
-      Block* const block = lanes_[other].spare[small].best_fit(bytes);
+      Block* const block = lanes_[other].spare[for_small].best_fit(bytes);
       if (serves(block, lane)) best = block;
     }
     return best;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "streamguard/core/result.hpp"
 #include "streamguard/memory/detail/block_heap.hpp"
 #include "streamguard/stream/detail/thread_state.hpp"
 
