@@ -119,13 +119,13 @@ enum class CommandBufferMode { primary, nested };
 
 /// Whether commands that do not depend on each other may overlap.
 enum class CommandSchedule {
-  concurrent,  ///< The commands may overlap, unless that would take very many short pieces.
+  concurrent,  ///< The commands may overlap, unless that would take very many short chains.
   /// The commands run as one chain in the order of insertion, which takes the least host time to launch.
   serial,
 };
 
-/// How a CommandBuffer is built and run. A nested buffer's commands follow the schedule and the capabilities
-/// of their primary buffer.
+/// How a CommandBuffer is built and run. A nested buffer's commands get the schedule and the capabilities of
+/// their primary buffer.
 struct CommandBufferOptions {
   CommandBufferMode mode = CommandBufferMode::primary;     ///< Whether the buffer is submitted or nested.
   CommandSchedule schedule = CommandSchedule::concurrent;  ///< Whether the commands may overlap.

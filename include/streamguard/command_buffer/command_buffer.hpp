@@ -17,16 +17,20 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A graph built from explicit commands, after XLA's. The buffer has these states:
+/// A graph built from explicit commands, modelled on XLA's. The buffer has these states:
 ///
 ///     create --finalize--> finalized --begin_update--> update --finalize, cancel_update--> finalized
 ///
-/// Commands are added in `create`, submitted in `finalized` and restated in `update`. Edges never change
-/// after the first `finalize`. The runtime first sees the commands' pointers in `finalize`, and its errors
-/// name the command.
+/// Commands are added in `create`, submitted in `finalized` and *restated*, which means given new arguments,
+/// in `update`. A call in the wrong state fails with `invalid_state`. Edges never change after the first
+/// `finalize`. The runtime first sees the commands' pointers in `finalize`, and its errors name the command.
 ///
 /// A refused call leaves the buffer as it was. The buffer may be destroyed at any time, as a Graph may. The
 /// const members are thread-safe with each other.
+///
+/// Beyond 65,536 commands or 32 levels of nesting, the call that adds fails with `limit_exceeded`. Building
+/// takes time and memory in proportion to the commands and their dependencies, and the longest chain works
+/// from a thread with a 256 KiB stack.
 template <class Runtime>
 class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::BufferState<Runtime>>;
@@ -45,7 +49,8 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   /// The greatest depth to which buffers can be nested in each other.
   static constexpr std::size_t max_depth = Program::max_depth;
 
-  /// Returns whether a priority takes effect. Setting a priority succeeds even where it has no effect.
+  /// Returns whether a priority takes effect. Setting a priority succeeds even where it has no effect. It has
+  /// none on HIP.
   static constexpr bool supports_priority() noexcept { return Runtime::Graphs::has_node_priority; }
 
   /// Creates a buffer that shares `queue`, or that has a new queue if none is given.
@@ -75,13 +80,18 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return owned ? add(CommandKind::kernel, *owned, after) : owned.error();
   }
 
-  /// Copies between device or pinned memory. The ranges must not overlap.
+  /// Copies between ranges that do not overlap. A size of zero makes an empty command.
+  ///
+  /// Every launch uses both ranges, so pageable memory must last as long as the buffer, and it makes `submit`
+  /// block. If a copy from pageable memory has dependencies and was added after a host callback, `submit`
+  /// waits for the commands ahead of it, since the runtime would read the memory too early. A capture refuses
+  /// such a buffer.
   Result<Command> add_copy(void* to, const void* from, std::size_t bytes, Dependencies after = {}) {
     return add(CommandKind::copy, detail::Copy{to, from, bytes}, after);
   }
 
   /// Sets `count` elements of the pattern's type, which is `std::uint8_t`, `std::uint16_t` or
-  /// `std::uint32_t`.
+  /// `std::uint32_t`. A count of zero makes an empty command.
   template <class Pattern>
   Result<Command> add_memset(void* to, Pattern pattern, std::size_t count, Dependencies after = {}) {
     return add(CommandKind::memset, detail::fill_of(to, pattern, count), after);
@@ -117,7 +127,9 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return add_timer(timer, true, after);
   }
 
-  /// Copies the commands that `child`, a buffer in nested mode, has now. `child` need not be finalized.
+  /// Copies the commands that `child`, a buffer in nested mode, has now. `child` need not be finalized. It
+  /// may be destroyed afterwards. The commands become part of this buffer's graph, so nesting adds no child
+  /// graph to a launch.
   Result<Command> add_nested(const CommandBuffer& child, Dependencies after = {}) {
     return state_ ? state_->add_nested(child.state_.get(), after) : closed();
   }
@@ -129,14 +141,15 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return state_ ? hold()->add_child(lend_to(build), after) : closed();
   }
 
-  /// Captures `body` now, as GraphRecorder::record does.
+  /// Captures `body` now, as GraphRecorder::record does. A body that queues nothing fails with
+  /// `capture_empty`, unless the options have `allow_empty`.
   template <class Body>
   Result<Command> add_trace(Body&& body, Dependencies after = {}, RecordOptions options = {}) {
     return add_traced(nullptr, {}, body, after, options);
   }
 
-  /// Captures `body` now and stores the trace under a key, for `update_trace`. The key's buffers count as
-  /// declared.
+  /// Captures `body` now and stores the trace under a key, for `update_trace`. The key must hold everything
+  /// that the body's work depends on. Its buffers count as declared.
   template <class Body>
   Result<Command> add_trace(const GraphKey& key, Body&& body, Dependencies after = {},
                             RecordOptions options = {}) {
@@ -170,26 +183,31 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
     return add_control(CommandKind::case_of, {Form::case_of_bool, predicate, 0, {}}, branches, after);
   }
 
-  /// Runs `condition`, and then `body` and `condition` in turn for as long as `condition` leaves `*predicate`
-  /// true.
+  /// Runs `condition`, and then `body` and `condition` again for as long as `condition` leaves `*predicate`
+  /// true. The body may never run. If the host decides and the predicate does not reach it, `submit` fails
+  /// with `runtime_error`.
   Result<Command> add_while(const bool* predicate, const CommandBuffer& condition, const CommandBuffer& body,
                             Dependencies after = {}) {
     return add_control(CommandKind::while_loop, {Form::while_loop, predicate, 0, {}}, {&condition, &body},
                        after);
   }
 
-  /// Runs `body` `count` times. A repeat takes no decision, so `submit` does not wait for it.
+  /// Runs `body` `count` times. A repeat takes no decision, so `submit` waits only if the stream's queue
+  /// fills up.
   Result<Command> add_repeat(std::size_t count, const CommandBuffer& body, Dependencies after = {}) {
     return add_control(CommandKind::repeat, {Form::repeat, nullptr, count, {}}, {&body}, after);
   }
 
   // States
 
-  /// Ends `create` or `update`. A buffer with no commands gets an empty command.
+  /// Ends `create` or `update`. A buffer with no commands gets an empty command. The first Case or While that
+  /// is finalized on each NVIDIA GPU may wait for the running kernels, while the driver loads the library's
+  /// own.
   ///
-  /// An update takes effect as a whole, and queued launches keep their old arguments. If the update fails, or
-  /// if an update call refused its new arguments, the buffer is finalized and wholly old, or else refuses to
-  /// be submitted until an update succeeds.
+  /// An update takes effect as a whole, and queued launches keep their old arguments. If any call of the
+  /// update has failed, this call undoes the update and returns that error. Refused arguments do not count
+  /// once their command has been restated. If the runtime fails partway, `submit` is refused until an update
+  /// succeeds; an empty update restores the old commands.
   Status finalize() { return state_ ? hold()->finalize() : closed(); }
 
   /// Goes from `finalized` to `update`.
@@ -199,7 +217,8 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   Status cancel_update() { return state_ ? hold()->cancel_update() : closed(); }
 
   /// Queues the commands as Graph::launch does. Every root follows the work that is already on the stream. If
-  /// `is_host_driven()` is true, this call blocks until the last decision, and inside a capture it fails with
+  /// `is_host_driven()` is true, this call blocks until the last decision, for which it waits for all
+  /// commands that were added ahead of it, but never for the whole device. Inside a capture it fails with
   /// `stream_capturing`.
   Status submit(Stream stream) const { return state_ ? state_->submit(detail::ref(stream), {}) : closed(); }
 
@@ -248,7 +267,8 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   }
 
   /// Restates an `add_nested`. `child` must have the same kinds of commands, with the same dependencies, as
-  /// the buffer that it replaces.
+  /// the buffer that it replaces. It may be a new buffer, or the old one after a `finalize` and an update of
+  /// its own. A `rebind` changes only this buffer's copy, so rebind `child` too before you pass it again.
   Status update_nested(Command command, const CommandBuffer& child) {
     return state_ ? hold()->update_nested(command, child.state_.get()) : closed();
   }
@@ -309,24 +329,33 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
   }
 
   /// Says that the `bytes` at `before` are now at `now`. Every copy, memset, index, predicate and typed
-  /// pointer argument in that range moves too, at any depth, and keeps its offset. A command that lies only
-  /// partly in the range is refused. A command that has declared a buffer there must be restated afterwards,
-  /// or `finalize` fails.
+  /// pointer argument in that range moves too, at any depth, and keeps its offset. The contents are not
+  /// copied. A copy or a memset that lies only partly in the range is refused, so rebind whole allocations. A
+  /// pointer just past the end is outside the range. The first rebind indexes the buffer, and from then on
+  /// the library's time depends only on the commands that move.
+  ///
+  /// The call changes no packed or untyped argument, no pointer inside a struct, no callback's data and no
+  /// trace, since only its value would tell such an address from a number. It does read them. If one lies in
+  /// the moved range, or if a command has declared a buffer there, restate that command in the same update.
+  /// Otherwise `finalize` fails with `incompatible`, names the command and undoes the update. It also does so
+  /// if a later call of the update brings a moved address back. A command that cannot be read and declares
+  /// nothing has to be restated after every rebind.
   Status rebind(const void* now, const void* before, std::size_t bytes) {
     const BufferMove move{now, before, bytes};
     return state_ ? state_->rebind(&move, 1) : closed();
   }
 
-  /// Rebinds several buffers at once. The buffers may change places with each other.
+  /// Rebinds several buffers at once. The buffers may change places with each other. Separate calls would
+  /// apply one after another.
   Status rebind(const std::vector<BufferMove>& moves) {
     return state_ ? state_->rebind(moves.data(), moves.size()) : closed();
   }
 
   // In any state
 
-  /// Names all the buffers that a kernel, a trace or a host callback uses where `rebind` cannot see them: in
-  /// packed or untyped arguments, inside a struct, or in recorded kernels. The declarations move with their
-  /// buffers.
+  /// Names all the buffers that a kernel, a trace or a host callback uses where `rebind` cannot see them:
+  /// through an address that only memory holds, or through a typed integer argument. The declarations move
+  /// with their buffers, so declare again only when you give the command different buffers.
   Status declare_buffers(Command command, const std::vector<BufferUse>& buffers) {
     return state_ ? state_->declare(command, buffers) : closed();
   }
@@ -386,7 +415,8 @@ class CommandBuffer : public detail::Handle<detail::BufferState<Runtime>>, detai
 
   /// Returns whether the host decides a Case or a While of the finalized buffer, so that `submit` blocks. The
   /// host decides where the runtime has no nodes for these commands, or where a body holds a callback, an
-  /// event or an eager step.
+  /// event, a timer, an eager step or anything else that CUDA refuses there, or where CUDA's driver cannot
+  /// compile PTX.
   [[nodiscard]] bool is_host_driven() const noexcept {
     return state_ && state_->graph() && state_->graph()->host_decides();
   }

@@ -15,7 +15,7 @@ enum class Errc {
   invalid_stream,        ///< The runtime does not know the handle: destroyed, or never a stream.
   owner_gone,            ///< The owner of a WeakStream has closed or released the stream.
   pool_exhausted,        ///< Every stream that the pool may hold is in use.
-  out_of_memory,         ///< The runtime could not allocate.
+  out_of_memory,         ///< The runtime, a pool or the host could not allocate.
   unavailable,           ///< No driver or no GPU, or the runtime is shutting down.
   unsupported,           ///< The loaded runtime cannot do this.
   launch_failed,         ///< A runtime call made by the caller's own code failed.
@@ -28,7 +28,7 @@ enum class Errc {
   attachments_not_kept,  ///< The capture cannot keep alive what its work needs.
   foreign_command,       ///< The command belongs to another buffer.
   incompatible,          ///< An update changes what only a new buffer can change.
-  limit_exceeded,        ///< Too many commands, levels of nesting or values of a StreamLocal.
+  limit_exceeded,        ///< A buffer, a StreamLocal or a cache has reached one of its limits.
   not_found,             ///< No graph has that key or id.
   forked,                ///< The object belongs to the parent process.
   runtime_error,         ///< Any other failure of the runtime; see Status::native().

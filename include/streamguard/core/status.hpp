@@ -62,8 +62,8 @@ class STREAMGUARD_MUST_USE Status {
   /// temporary.
   [[nodiscard]] const char* text() const noexcept { return text_ ? text_ : ""; }
 
-  /// A host's own status: `Host{}` for success, and otherwise `Host(leading..., message())`. For example,
-  /// `status.as<absl::Status>(absl::StatusCode::kInternal)`.
+  /// Converts to a framework's own type of status. The result is `Host{}` for success, and otherwise
+  /// `Host(leading..., message())`. For example, `status.as<absl::Status>(absl::StatusCode::kInternal)`.
   template <class Host, class... Leading>
   [[nodiscard]] Host as(Leading&&... leading) const {
     return ok() ? Host{} : Host(std::forward<Leading>(leading)..., message());

@@ -7,7 +7,7 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Options as a host passes them: text by key.
+/// Options as a framework passes them: text by key.
 using OptionMap = std::unordered_map<std::string, std::string>;
 
 STREAMGUARD_END_NAMESPACE

@@ -10,12 +10,13 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// chooses.
 struct ProviderConfig {
   StreamOptions streams{};  ///< The options of the provider's own streams.
-  /// The largest number of streams that the provider owns. With that many runs at once, another run is
-  /// refused.
+  /// The largest number of streams that the provider owns. With that many runs at once, another run fails
+  /// with `pool_exhausted`.
   std::size_t max_streams = 64;
   GraphCacheOptions graphs{};  ///< The options of the provider's cache of graphs.
   /// Whether `launch_graph` records a user's stream itself, as it does the provider's own. Set this to false
-  /// if other threads make raw calls on that stream. See GraphCacheOptions::exclusive_streams.
+  /// if other threads make raw calls on that stream. It takes effect only if `graphs.exclusive_streams` is
+  /// true as well.
   bool exclusive_streams = true;
 };
 

@@ -25,7 +25,7 @@ enum class NullStreamPolicy {
   refuse,  ///< Parsing fails with `invalid_option`.
 };
 
-/// How ProviderOptions::parse reads a host's text.
+/// How ProviderOptions::parse reads a framework's text.
 struct ParseOptions {
   std::string prefix{};  ///< The text in front of every key, as in "ep.myep.".
   NullStreamPolicy null_stream = NullStreamPolicy::own_streams;  ///< What address 0 means with the flag on.
@@ -44,9 +44,18 @@ class ProviderOptions {
 
   ProviderOptions(DeviceId, int) = delete;  ///< For the null stream write `nullptr`.
 
-  /// Parses the options. Numbers are decimal, or hexadecimal after 0x; flags are 0, 1, true or false. Letter
-  /// case and surrounding blanks do not matter. An address other than 0 is borrowed whatever the flag says.
-  /// Other keys are ignored, with a warning if a key looks like a misspelling of one of the three.
+  /// Parses the options. Numbers are decimal, so that 010 is ten, or hexadecimal after 0x; flags are 0, 1,
+  /// true or false. Letter case, surrounding blanks and the locale do not matter. Anything else, and any
+  /// value over 256 bytes, fails with the key, the value and the expected form.
+  ///
+  /// An address other than 0 is borrowed whatever the flag says, with a warning if the flag is off. The
+  /// address 1 is the legacy stream, which is the device's null stream. The address 2 is the per-thread
+  /// stream, which ProviderStreams::create refuses.
+  ///
+  /// Keys are exact, and other keys are ignored. A near miss of a key that is absent gives a warning. That is
+  /// a key whose ASCII letters and digits, in either case, are at most one edit away, such as `deviceId`,
+  /// `Devce_ID` or a key in quotes. Another provider's prefix gives none, and nor does a letter that is added
+  /// or changed near either end, as in `device_ids`. Messages show what is not ASCII as bytes.
   STREAMGUARD_COLD static Result<ProviderOptions> parse(const OptionMap& text, const ParseOptions& how = {}) {
     const detail::Option device{text, how.prefix, device_key};
     const detail::Option flag{text, how.prefix, flag_key};
@@ -83,7 +92,8 @@ class ProviderOptions {
     return options;
   }
 
-  /// Returns all three keys, with values in decimal. Parsing them under the same policy gives equal options.
+  /// Returns all three keys, with values in decimal. The flag is 1 exactly if a stream is borrowed. Parsing
+  /// them under the same policy gives equal options.
   [[nodiscard]] OptionMap to_map(std::string_view prefix = {}) const {
     const auto key = [&](const char* name) { return std::string{prefix} + name; };
     return {{key(device_key), detail::signed_decimal(device_.value())},

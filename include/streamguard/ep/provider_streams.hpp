@@ -16,7 +16,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// otherwise each concurrent run gets a stream of its own.
 ///
 /// Every member works from any thread, whatever its device, and all but `close` are thread-safe. Teardown
-/// never touches a user's stream, but the last holder of the queue waits for what was handed to the queue.
+/// never touches a user's stream, but the last holder of the queue waits for what was handed to the queue. It
+/// also destroys the provider's own streams, which waits on AMD, and frees the idle pinned blocks. To move
+/// the other waits elsewhere, pass `create` a queue that you keep, and keep a copy of the allocator.
 template <class Runtime>
 class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::ProviderState<Runtime>>;
@@ -65,14 +67,14 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   /// Runs on the provider's own streams are not ordered with each other.
   STREAMGUARD_INLINE Result<Run<Runtime>> begin_run() const { return begin(nullptr); }
 
-  /// Begins a run on a stream that the host supplies for this run. The provider forgets the stream at the
-  /// run's end, so `sync` and `copy` do not wait for that stream.
+  /// Begins a run on a stream that the framework supplies for this run. The provider forgets the stream at
+  /// the run's end, so `sync` and `copy` do not wait for that stream.
   Result<Run<Runtime>> begin_run(BorrowedStream<Runtime> stream) const { return begin(&stream); }
 
   /// Returns a stream as `begin_run` chooses it, but without a scope.
   Result<RunStream<Runtime>> acquire() const { return hand_out(nullptr); }
 
-  /// Returns a RunStream for a stream that the host supplies.
+  /// Returns a RunStream for a stream that the framework supplies.
   Result<RunStream<Runtime>> acquire(BorrowedStream<Runtime> stream) const { return hand_out(&stream); }
 
   /// Waits for the device's null stream, and for the user's stream or all of the provider's own, since a
@@ -86,7 +88,9 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
     return sync_until(detail::Deadline{timeout});
   }
 
-  /// Waits for the provider's streams, copies in a run of its own, and waits for the copy.
+  /// Waits for the provider's streams, copies in a run of its own, and waits for the copy. Like `replay` and
+  /// a nested `begin_run`, it reports an error that is pending, so check your launches before you call it
+  /// inside a run.
   Status copy(void* to, const void* from, std::size_t bytes) const {
     auto run = begin_run();
     if (!run) return run.error();
@@ -116,7 +120,7 @@ class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, d
   /// false if there was no such key.
   bool release_graph(std::int64_t id) const { return graphs() && graphs()->erase_id(id) > 0; }
 
-  /// Forgets every key with a buffer that overlaps these bytes, and returns how many there were.
+  /// Forgets keys as GraphCache::erase_buffer does, and returns how many there were.
   std::size_t release_graphs_of(const void* address, std::size_t bytes) const {
     return graphs() ? graphs()->erase_buffer(detail::Range::of(address, bytes)) : 0;
   }

@@ -8,7 +8,7 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// A provider's stream, for hosts that split a run across hooks and threads. A RunStream keeps no device
+/// A provider's stream, for frameworks that split a run across hooks and threads. A RunStream keeps no device
 /// selected, so launch work through `launch`. It may serve many runs, change threads between calls, and
 /// outlive its provider. Only one thread may use it at a time. An error that no `end_run` has returned is
 /// reported when the RunStream is destroyed.

@@ -11,7 +11,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// The base of Run and RunStream, so that a function which takes a `RunWork&` serves both. Each member
 /// selects the provider's device and restores the caller's. An error is returned at once, and the run's first
-/// error is returned again by the run's end.
+/// error is returned again by the run's end. An error that is pending on the thread in any of these calls
+/// becomes the run's.
 template <class Runtime>
 class RunWork : detail::OwnerOfViews {
  public:
@@ -54,11 +55,18 @@ class RunWork : detail::OwnerOfViews {
     return step([&](State& run) { return run.provider->graphs().replay(key, run.stream); });
   }
 
-  /// Serves hosts whose run is not a single body. Counts the key's warm-up runs, and after them records the
-  /// stream until the run's end, which must be on this thread and launches the work once. The key has a graph
-  /// to replay once two recordings in a row were equal. If a capture fails, the end returns the error, the
-  /// work has not run, and the next runs with the key are eager. A run that is destroyed without an end, or
-  /// in which a body threw, runs its work once and keeps no graph.
+  /// Serves frameworks whose run is not a single body. Counts the key's warm-up runs, and after them records
+  /// the stream until the run's end, which must be on this thread and launches the work once. The key has a
+  /// graph to replay once two recordings in a row were equal, and later runs are eager unless they replay it.
+  /// While the stream is recorded:
+  ///
+  /// - If the run fails, its work has not run. The end says so, and the next runs with the key are eager, so
+  ///   run it again.
+  /// - If the run is destroyed without an end, a body throws, or `copy_async` meets pageable memory, the work
+  ///   runs once and no graph is kept.
+  /// - Whatever any thread queues on the stream is recorded, so a run that begins there on another thread
+  ///   fails with `stream_capturing`. If another thread's run is already open there, this run is eager.
+  /// - Another thread's ProviderStreams::sync waits for the work from before the recording.
   Status begin_graph(const GraphKey& key) {
     return step([&](State& run) { return run.begin_graph(key); });
   }
@@ -80,6 +88,8 @@ class RunWork : detail::OwnerOfViews {
   }
 
   /// Behaves like ReleaseQueue::release_after. Later runs free what is finished, even if none of them waits.
+  /// In a capture that the library does not record, the call fails with `attachments_not_kept`, and so does
+  /// `free_pinned_after`.
   template <class Pointer>
   Status release_after(Pointer&& pointer) {
     detail::require_resource<Pointer>();
@@ -103,7 +113,7 @@ class RunWork : detail::OwnerOfViews {
     });
   }
 
-  /// Makes the run's end return `error`, for hooks whose own errors the host only logs.
+  /// Makes the run's end return `error`, for hooks whose own errors the framework only logs.
   void fail(Status error) noexcept {
     if (slot_) {
       static_cast<void>(slot_->note(std::move(error)));

@@ -21,8 +21,26 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
 
  public:
   /// Queues the work on a stream of the graph's device, behind this graph's earlier launches on any stream.
-  /// The host does not wait, unless it is far ahead of the GPU with a new graph that plain calls cannot
-  /// replace. On a capturing stream the graph becomes part of that capture instead.
+  /// Once warm, a launch allocates nothing, creates nothing and does not wait. It does wait while another
+  /// thread's launch of this graph is in an eager step, a Case or a While, or is waiting for room.
+  ///
+  /// On a capturing stream the graph becomes part of that capture instead. That is refused for a graph with
+  /// stream-ordered allocations (`unsupported`) or eager steps (`stream_capturing`). A capture that the
+  /// library does not record also refuses attachments (`attachments_not_kept`). On HIP it gets the graph as
+  /// one chain, and refuses with `unsupported` a cooperative launch, a partial block, a 3D fill, a copy of a
+  /// symbol, and a host callback without the capability `host_nodes`.
+  ///
+  /// HIP's executable graphs take device memory, and one that is replaced or dropped lasts until its launches
+  /// are done. So the library makes no new ones for a stream once 32 wait behind it in one release queue,
+  /// where a graph that was cut into more than 8 counts as 8. Until the stream has caught up, a cache runs
+  /// eagerly in place of recording, and a new or rebuilt graph runs as one plain call for each node, with the
+  /// same order and results. The first launch that finds room instantiates the graph, and returns any error
+  /// of that.
+  ///
+  /// No plain call replaces a cooperative launch, a partial block, a stream-ordered allocation, a 2D or 3D
+  /// copy or fill, or a copy of a symbol, of pageable memory or from host to host. A new graph with such a
+  /// node waits for room, and reports why after 5 s. On CUDA only the runtime's own queue limits how far the
+  /// host runs ahead.
   Status launch(BorrowedStream<Runtime> view) const {
     return state_ ? state_->launch(detail::ref(view)) : closed();
   }
@@ -64,14 +82,26 @@ class Graph : public detail::Handle<detail::Executable<Runtime>>, detail::MoveOn
     return piece ? piece->graph : nullptr;
   }
 
-  /// Returns the graph of `native()`, instantiated. A raw launch is not covered by the lifetime rules, and
-  /// leaves host callbacks and events to the runtime's own nodes.
+  /// Returns the graph of `native()`, instantiated. A raw launch is not covered by the rules of order and
+  /// lifetime, so keep this object until that launch is done. It also leaves host callbacks and events to the
+  /// runtime's own nodes, with their faults.
   [[nodiscard]] typename Runtime::Graphs::Exec native_executable() const {
     const auto* piece = native_form(true);
     return piece ? piece->exec.get() : nullptr;
   }
 
   /// Returns the nodes and edges as they really run, for Graphviz.
+  ///
+  /// Without the capability `branches`, a graph is cut into chains that run on up to four streams. Where that
+  /// would give more than 32 chains that average under 16 nodes, or more than 256, the work runs as one
+  /// chain. On HIP a wait for an outside event cuts a chain too, as does any node that the runtime would get
+  /// wrong, and the launch makes the plain call in its place. Those cuts have no cap.
+  ///
+  /// No branch gets more than the stream of the launch has. The other three streams are one level of priority
+  /// below it, if there is one, and a stream with a CU mask runs the whole graph as a chain. All graphs and
+  /// command buffers of a device share those streams. What leads up to a timer or to the record of an outside
+  /// event is queued first, so that those follow only what they depend on. Branches that all lead to one can
+  /// still delay each other, where they share a stream or a hardware queue.
   [[nodiscard]] std::string to_dot() const {
     if (!state_) return detail::to_dot({});
     return state_->with_version([](const Version& version) {

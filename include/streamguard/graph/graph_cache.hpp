@@ -13,6 +13,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// Launches repeating work as a graph, with the results of eager calls. The least recently used key makes
 /// room for a new key, and gives up its graph when memory runs out. Keys can be forgotten with launches in
 /// flight. Every member but `close` is thread-safe.
+///
+/// While a call records a stream, other threads' calls of the library on that stream wait, and fail with
+/// `stream_capturing` after 5 s. Their waits and queries need only the work from before the recording. A call
+/// that is about to record gives their calls 2 ms to end, and is eager otherwise.
 template <class Runtime>
 class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::CacheState<Runtime>>;
@@ -36,16 +40,23 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
   /// Recording) is recorded in every call, and a kept graph that does the same is launched, so the work may
   /// change in any way and at any time. Work that keeps changing runs eagerly where that is cheaper.
   ///
-  /// If a recording fails, or is not right for even one launch, the body is called a second time, eagerly. If
-  /// the runtime refuses a replay, that call fails and later calls are eager. Inside a caller's capture the
-  /// body runs inline.
+  /// If a recording fails, or the body fails or throws inside it, the body is called a second time, eagerly,
+  /// and a later call tries again. A recording that is right for one launch is launched instead. After
+  /// `capture_empty` the body is not called again, since its work has run elsewhere. If the runtime refuses a
+  /// replay, that call fails and later calls are eager. Inside a caller's capture the body runs inline.
   template <class Body>
   Status run(BorrowedStream<Runtime> stream, Body&& body) const {
     return run(detail::KeyForms::nameless(detail::BodyRef<Runtime>{body}.type()), stream, body);
   }
 
-  /// Does the same, but skips the body once two recordings in a row were equal. From then on the key has to
-  /// hold all that changes the work. If the two differ, the body is recorded in every call, as with no key.
+  /// Queues the body's work as the overload with no key does, but skips the body once two recordings in a row
+  /// were equal. From then on the key has to hold all that changes the work. If the two differ, the body is
+  /// recorded in every call, and `fallback_reason` names the kernel and the argument.
+  ///
+  /// Once a pool's block or an undeclared allocation that the graph points into has been freed, the key is
+  /// recorded again before it replays. Memory that no key declares may be a library's scratch, so the graphs
+  /// of this cache that share such memory run in order, on whatever streams. Unless the memory is a pool's,
+  /// the cache's eager calls keep that order too.
   template <class Body>
   Status run(const GraphKey& key, BorrowedStream<Runtime> stream, Body&& body) const {
     if (!state_) return closed();
@@ -100,7 +111,8 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
   /// Returns the number of keys that the cache knows.
   [[nodiscard]] std::size_t size() const { return state_ ? state_->size() : 0; }
 
-  /// Returns the bytes that the cache's graphs hold, as `max_bytes` counts them.
+  /// Returns the bytes that the cache's graphs hold, as `max_bytes` counts them: their blocks of pools, and
+  /// an estimate of what the runtime takes. Shared scratch counts once, and attachments do not count.
   [[nodiscard]] std::size_t bytes() const noexcept { return state_ ? state_->evictor.bytes.kept() : 0; }
 
   /// Returns the counts of what the cache's calls have done so far.

@@ -35,7 +35,7 @@ Result<GraphUpdate> update_graph(Graph<Runtime>& graph, DeviceId device, const R
 
 }  // namespace detail
 
-/// An open capture, for hosts that begin and end it in different hooks. This object selects no device in
+/// An open capture, for frameworks that begin and end it in different hooks. This object selects no device in
 /// between. Dropping the object aborts the capture. Unless the mode is relaxed, only the thread that began
 /// the capture can end it: on any other thread, `end` and `abort` fail with `wrong_thread` and leave the
 /// capture open.
@@ -115,6 +115,15 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
   /// Captures `body` on a stream of the recorder, with the recorder's device selected. The work does not run.
   /// See Recording for what a body is. An exception passes through. Fails with `not_replayable` if a launch
   /// may not do what the recorded calls would have done, unless `options` accept that hazard.
+  ///
+  /// Any other failure is the body's own error, or one of these:
+  ///
+  /// - `launch_failed`: the body left an error in the runtime's last-error slot.
+  /// - `capture_invalidated`: the body made a forbidden call, such as an allocation or a wait. Allocate from
+  ///   a MemoryPool, or make the call an eager step.
+  /// - `capture_unjoined`: a raw fork was not joined. Join it, or use Recording::fork.
+  /// - `capture_empty`: nothing was captured, usually because the work went to another stream than the
+  ///   body's.
   template <class Body>
   Result<Graph<Runtime>> record(Body&& body, RecordOptions options = {}) const {
     const auto context = hold();
@@ -126,6 +135,12 @@ class GraphRecorder : public detail::Handle<detail::CaptureContext<Runtime>>, de
   /// Records `body` and makes `graph` do the recorded work from its next launch on. If the recording fails,
   /// the graph is unchanged. If the runtime then cannot take the recording, the graph refuses to launch until
   /// an update succeeds.
+  ///
+  /// Queued launches keep their arguments. The update is in place only with the capability
+  /// `recording_updates`, and if the kinds of node and the edges are unchanged. On HIP the nodes must also be
+  /// kernels or linear fills. Some versions also rebuild for a partial block or a new kernel, and all do
+  /// after 1,024 node updates plus 32 for each node, since each update takes device memory. A graph with
+  /// stream-ordered allocations is always rebuilt.
   template <class Body>
   Result<GraphUpdate> update(Graph<Runtime>& graph, Body&& body, RecordOptions options = {}) const {
     if (!state_) return closed();

@@ -9,6 +9,36 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// The reasons why a replay may not do what the recorded calls would have done. A recording with one of them
 /// is refused, and a cache stays eager, unless you accept that hazard because you have seen to it yourself.
+///
+/// Some recordings are refused whatever you accept: one with another GPU's kernel, and on HIP one with a
+/// stream-ordered free of memory from outside. If that body also keeps a new allocation, a cache fails the
+/// call. HIP does not tell which GPU a captured kernel was meant for, and the library knows only if its own
+/// calls forked that GPU's stream, so do not fork across GPUs with a raw wait.
+///
+/// **Escaped work** is work that HIP runs at once in place of capturing it. Its sign is a stream that was
+/// idle before the body and is busy after it:
+///
+/// - If the null stream had work in the warm-up of a body with no eager step, a cache goes on warming up
+///   until a call shows none.
+/// - If the recorded stream or a fork had work, a recorder or a trace refuses the graph. A cache fails that
+///   call with `not_replayable`, since the work ran out of order, and later calls are eager.
+/// - If the null stream had work and gets no more for 50 ms, a recorder or a trace refuses the graph. A cache
+///   fails the call on a blocking stream or where the body would have to run again, and otherwise takes the
+///   sign as unclear.
+/// - If the sign is unclear, or the work may be another thread's, as it may without `exclusive_streams`, a
+///   recorder or a trace keeps the graph. A cache launches the recording, is eager for a while, and looks
+///   again.
+///
+/// There is no sign on a stream that was busy already, nor of null-stream work that is over and that any
+/// blocking stream has waited for. A sign is unclear if the thread is preempted while it looks. CUDA gives
+/// none: there a launch on the null stream breaks the capture of a blocking stream, and goes unnoticed beside
+/// any other.
+///
+/// Looking makes a recorder, a trace, and a key's warm-up and first recordings wait: up to 0.4 ms for busy
+/// streams, and up to 20 ms for an idle one to answer. After a sign they wait up to 0.15 s, and the next
+/// recordings give each busy stream 20 ms. To see the null stream, the library keeps one stream with a
+/// hardware queue of its own for each GPU, and closing that GPU's last recorder, cache or command buffer
+/// waits for the null-stream work that they have seen.
 struct Hazards {
   /// A copy or a fill uses pageable host memory, which then has to live as long as the graph.
   bool pageable_memory = false;

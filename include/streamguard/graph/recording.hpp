@@ -67,10 +67,14 @@ class Recording {
   }
 
   /// Marks an operator that cannot be captured. `body(BorrowedStream)` is kept until its work is done, so let
-  /// the body capture by value. Each launch calls the body on the launching thread once the earlier work is
+  /// its lambda hold copies. Each launch calls the body on the launching thread once the earlier work is
   /// queued. The step follows all forks of this recording, and the forks follow the step. Any other stream
   /// must be joined before the step, and forked again after the step. The body may wait for its stream.
   /// Inside a caller's capture this call fails with `stream_capturing`.
+  ///
+  /// The step does not run while the work around it is recorded, so that work must not depend on what the
+  /// step computes on the host. If a step fails or throws, that launch ends there, and the next one starts
+  /// from the beginning.
   template <class Body>
   Status eager(Body&& body) {
     using Stored = std::decay_t<Body>;
@@ -97,9 +101,12 @@ class Recording {
   }
 
   /// In each launch, later work on `stream()` waits for the latest record of an event from outside the graph.
-  /// The event must outlive the graph's last launch. HIP's own call for this crashes in a capture.
+  /// The event must outlive the graph's last launch. HIP's own call for this crashes in a capture. Erase a
+  /// cache's key before the event goes. Uses of one event keep the order in which the body made them, even on
+  /// different forks.
   Status wait_external(const Event<Runtime>& event) { return wait_external(event, stream()); }
-  /// Does the same as `wait_external(event)`, but for later work on the fork `on`.
+  /// In each launch, later work on the fork `on` waits for the latest record of an event from outside the
+  /// graph.
   Status wait_external(const Event<Runtime>& event, Stream on) {
     return use_event(event, false, on, [&] { return on.wait(event); });
   }
@@ -107,7 +114,8 @@ class Recording {
   /// Each launch records `event` behind the work on `stream()` so far, for the host and for streams outside
   /// the graph. The event must outlive the graph's last launch.
   Status record_external(Event<Runtime>& event) { return record_external(event, stream()); }
-  /// Does the same as `record_external(event)`, but behind the work on the fork `on`.
+  /// Each launch records `event` behind the work on the fork `on`, for the host and for streams outside the
+  /// graph.
   Status record_external(Event<Runtime>& event, Stream on) {
     return use_event(event, true, on, [&] { return event.record(on); });
   }

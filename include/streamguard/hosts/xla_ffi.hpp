@@ -75,6 +75,15 @@ constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
 /// Returns the status with XLA's category and the text of `message()`, for a handler that returns an
 /// `ffi::Error`, an `ErrorOr` or a `Future`. Other handlers can return the Status itself. Success allocates
 /// nothing.
+///
+/// - `INVALID_ARGUMENT` stands for `invalid_argument`, `invalid_option`, `no_such_device`, `wrong_device`,
+///   `invalid_stream`, `foreign_command` and `incompatible`.
+/// - `FAILED_PRECONDITION` stands for `invalid_state`, `owner_gone`, `stream_capturing`, `wrong_thread`,
+///   `attachments_not_kept`, `not_replayable` and `forked`.
+/// - `RESOURCE_EXHAUSTED` stands for `out_of_memory`, `pool_exhausted` and `limit_exceeded`.
+/// - `DEADLINE_EXCEEDED` stands for `timed_out`, `UNAVAILABLE` for `unavailable`, `UNIMPLEMENTED` for
+///   `unsupported`, and `NOT_FOUND` for `not_found`.
+/// - `INTERNAL` stands for every other error.
 inline ::xla::ffi::Error to_ffi_error(const Status& status) {
   if (status.ok()) return ::xla::ffi::Error::Success();
   return {detail::ffi_category(status.code()), status.message()};
@@ -88,6 +97,10 @@ namespace xla::ffi {
 /// XLA's capture intact. After a refusal the handler is not called, and XLA fails with INVALID_ARGUMENT and
 /// the reason. An error that was pending on the thread goes to `Runtime::report`, not to the handler's
 /// launches.
+///
+/// XLA's ordinal is a logical one, which in JAX is the runtime's device number. If your framework splits one
+/// GPU into several logical devices, bind `PlatformStream` and take the device from
+/// StreamValidator::device_of.
 template <class Runtime>
 struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
   using Type = ::streamguard::BorrowedStream<Runtime>;  ///< What the handler gets.

@@ -17,10 +17,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 ///
 /// A block that a capture allocates, frees or declares belongs to that graph for as long as the graph can
 /// run. The pool knows how long that is if the library records the capture. For any other capture the pool
-/// keeps the block until `release_captures`.
-///
-/// A call that takes a stream may find an earlier launch's failure pending. The call then returns
-/// `launch_failed`, and does nothing else. Only `free` goes on, and reports the failure.
+/// keeps the block until `release_captures`. Within a recording, freed blocks merge and serve again as they
+/// do eagerly, and a block that a fork has freed or declared serves again once that fork is joined. A graph
+/// that you launch inside a capture brings its blocks with it, so do not run two graphs at once that both
+/// contain it; record the body into each of them.
 ///
 /// Copies share one pool, as do its buffers and graphs. The last of these holders frees all the pool's
 /// memory, which waits for the whole device. All members but `close` are thread-safe.
@@ -50,10 +50,10 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
     return MemoryPool{detail::share_state(new State{device, options, finder, graphs})};
   }
 
-  /// Allocates a block for work that is queued on `stream` from now on, aligned to 256 bytes. A size of zero
-  /// gives a null pointer. When memory runs out, the call frees what is idle and evicts cached graphs, which
-  /// waits for the whole device, before it fails with `out_of_memory`. It also waits in place of growing once
-  /// much is stranded; see `publish_frees`.
+  /// Allocates a block for work that is queued on `stream` from now on, aligned to 256 bytes and not cleared.
+  /// A size of zero gives a null pointer. When memory runs out, the call frees what is idle and evicts cached
+  /// graphs, which waits for the whole device, before it fails with `out_of_memory`. It also waits in place
+  /// of growing, in the case that `publish_frees` describes.
   Result<void*> allocate(Stream stream, std::size_t bytes) const {
     void* block = nullptr;
     if (!state_) return closed();
@@ -77,15 +77,22 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   }
 
   /// Declares that work on a second stream uses the block, whether that work is queued before or after this
-  /// call. Once freed, the block is held until that stream has passed the pool's next call on it.
+  /// call. Once freed, the block is held until that stream has passed the pool's next call on it. This only
+  /// delays reuse: the wait between the two streams is still yours to queue.
   Status use_on(Stream stream, const void* block) const {
     if (!state_) return closed();
     return block ? state_->use_on(detail::ref(stream), block) : Status{};
   }
 
-  /// Lets other streams have all that waits for `stream`, once that stream's work so far is done. An
-  /// OwnedStream or a thread that ends does this by itself. Call it before you destroy any other stream, or
-  /// its last frees are stranded until the pool waits for the device. Never waits.
+  /// Lets other streams have all that waits for `stream`, once that stream's work so far is done. Never
+  /// waits. An OwnedStream or a thread that ends does this by itself, so call it before you destroy any other
+  /// stream or leave it idle.
+  ///
+  /// The pool learns how far a stream has come only in calls that name the stream, and takes it for gone when
+  /// four new streams have come since its last call. The buffers that were dropped after that call are
+  /// *stranded*: only a wait for the device shows that they are idle. So is a dropped buffer that was made in
+  /// a recorder's graph, since any stream may have used it. Once 64 MiB are stranded, or a sixteenth of the
+  /// pool if that is more, or 1,024 blocks, the pool waits for the device in place of growing.
   Status publish_frees(Stream stream) const {
     return state_ ? state_->publish_frees(detail::ref(stream)) : closed();
   }
@@ -109,14 +116,16 @@ class MemoryPool : public detail::Handle<detail::PoolState<Runtime>> {
   }
 
   /// Gives idle memory back until at most `bytes` are reserved, or none is idle. If there is memory to give
-  /// back, the call may wait for the whole device.
+  /// back, the call may wait for the whole device. A pool that grows in place gives back idle pages, in
+  /// pieces of up to 32 MiB. Any other gives back the segments that are wholly idle.
   Status trim(std::size_t bytes = 0) const { return state_ ? state_->trim(bytes) : closed(); }
 
   /// Trims to the release threshold. The call does nothing below the threshold, so call it wherever you wait
   /// anyway.
   Status release_excess() const { return state_ ? state_->trim(state_->release_threshold) : closed(); }
 
-  /// Says that the graphs of all the captures that the pool could not follow will never run again.
+  /// Says that the graphs of all the captures that the library did not record will never run again, so that
+  /// their blocks can serve others.
   void release_captures() const noexcept {
     if (state_) state_->release_captures();
   }

@@ -27,6 +27,20 @@ struct MemorySource {
 };
 
 /// How a MemoryPool gets and keeps its memory.
+///
+/// A pool that grows in place reserves addresses and maps memory at their end, so that all freed neighbours
+/// merge. Its blocks of up to 1 MiB still get segments. A pool that grows in segments makes one allocation
+/// for each growth, with up to half again as much if buffers are growing, and merges blocks only within a
+/// segment. The default is in place on CUDA, if all visible GPUs can reach this one. It is segments on HIP,
+/// for pinned memory, with a `source`, and with a `limit` under 64 MiB.
+///
+/// With `graphs_share_scratch`, the shared blocks are as large as the largest graph needs, in whatever order
+/// the graphs come. In segments they have to move as they grow, and a cache then records the smaller graphs
+/// again. A Graph that you hold keeps its old blocks, so record those largest first. Such graphs run one
+/// after the other, from whatever streams and threads, and a command buffer with two such traces runs as one
+/// chain. Since another graph may overwrite any block, a recording fails with `not_replayable` if it leaves
+/// one allocated, or if it uses the pool and launches another of its graphs. Inside an eager step of such a
+/// graph, a cache runs work that shares the blocks eagerly, and the launch of such a Graph is refused.
 struct MemoryPoolOptions {
   MemoryKind kind = MemoryKind::device;      ///< The kind of memory that the pool hands out.
   std::size_t limit = SIZE_MAX;              ///< The most that the pool reserves, in bytes.
@@ -35,8 +49,8 @@ struct MemoryPoolOptions {
   /// Such graphs run one after the other, and a recording must free each block that it allocates.
   bool graphs_share_scratch = false;
   MemorySource source{};  ///< The source of the pool's memory, which by default is the runtime.
-  /// Whether the pool maps device memory into addresses that it has reserved, so that all freed neighbours
-  /// merge. Otherwise it takes separate segments. By default it does so where the runtime is trusted with it.
+  /// Whether the pool grows in place, or else in segments. Set it to false if you share blocks with another
+  /// process, since mapped memory has no IPC handle.
   std::optional<bool> grows_in_place{};
 };
 

@@ -34,7 +34,17 @@ class PoolBuffer {
 
   /// Frees the block in the order of the stream that it was allocated on, without touching that stream, which
   /// may be gone. Other streams get the block only after the pool's next call on that stream; see
-  /// MemoryPool::publish_frees. An open recording that may use the block keeps it for its graph.
+  /// MemoryPool::publish_frees.
+  ///
+  /// A destructor names no stream, so an open recording keeps the block for its graph in each of these cases:
+  ///
+  /// - The thread that began the recording made the buffer, or destroys it.
+  /// - The buffer was made on the stream that the recording began on, or inside the recording.
+  /// - The buffer is older than the recording, and the pool was created with the recorder's or the cache's
+  ///   `release_queue()`.
+  ///
+  /// Declare any other buffer that may go during a recording with MemoryPool::use_on. In a capture that the
+  /// library does not record, call `free`.
   ~PoolBuffer() {
     if (!data_ || pool_->process().forked()) return;
     detail::report<Runtime>(detail::with_retry([&] {

@@ -14,7 +14,9 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// What the runtime's graphs are trusted with, beyond the baseline. A default object is the baseline: flat
 /// chains launched on streams that events join, and a rebuild in place of an update. Results are the same
-/// with any set that the runtime really has; each capability only saves time or memory.
+/// with any set that the runtime really has; a capability only saves time or memory, with two exceptions. A
+/// cache records no stream-ordered allocations without `allocations`, and a few graphs are refused without
+/// `host_nodes`.
 struct GraphCapabilities {
   bool branches = false;  ///< The runtime keeps every edge of a graph with forks, joins, roots and leaves.
   bool children = false;  ///< The runtime runs a chain that holds any number of child graphs.
@@ -29,7 +31,7 @@ struct GraphCapabilities {
   bool recording_updates = false;  ///< A whole executable graph can take on a recording of the same shape.
   /// The runtime has nodes for Case and While. Granting this to HIP has no effect.
   bool conditionals = false;
-  bool host_nodes = false;  ///< A host node runs in its turn, and sees what the work before it wrote.
+  bool host_nodes = false;  ///< A host node runs after its dependencies, and sees what they wrote.
 
   /// Calls `visit(name, flag)` for each capability, where `flag` is a pointer to the member.
   template <class Visit>
@@ -48,9 +50,9 @@ struct GraphCapabilities {
   }
 
   /// Returns these capabilities after `changes`, which holds words between commas, semicolons or blanks,
-  /// applied in turn. `baseline` takes all away, a name or `+name` grants one, and `-name` takes one away. A
-  /// name may be in either case and have `-` for `_`, and matching quotes may stand around a word or the
-  /// whole. Anything else fails with `invalid_option`, and so does a name without a sign right after a
+  /// applied from left to right. `baseline` takes all away, a name or `+name` grants one, and `-name` takes
+  /// one away. A name may be in either case and have `-` for `_`, and matching quotes may stand around a word
+  /// or the whole. Anything else fails with `invalid_option`, and so does a name without a sign right after a
   /// `-name`.
   Result<GraphCapabilities> with(std::string_view changes) const {
     constexpr std::string_view separators = ",; \t\r\n";

@@ -52,8 +52,7 @@ class HipWaiter;
 /// AMD's HIP runtime, as the template argument of every other type.
 ///
 /// Derive from this class and hide `report` to receive the errors that have no caller. `report` is the only
-/// stable member: the rest is the library's own interface to the runtime (runtime/detail/contract.hpp), and
-/// may change in any release.
+/// stable member: the rest is the library's own interface to the runtime, and may change in any release.
 struct Hip {
   /// Receives, on any thread, errors of destructors, errors that nobody looked at, and warnings.
   static void report(const Status& status) noexcept { detail::print(status); }

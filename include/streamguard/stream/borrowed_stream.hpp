@@ -35,7 +35,9 @@ class BorrowedStream {
   static BorrowedStream null(DeviceId device) noexcept {
     return special(detail::SpecialStream::null, device);
   }
-  /// The null stream under its other name. On HIP its handle is the null one.
+  /// The null stream under its other name. On HIP its handle is the null one. HIP's calls cannot name it in a
+  /// file that is built for the per-thread default stream. There this function does not compile, and a
+  /// validator refuses the handle with `unsupported`.
   static BorrowedStream legacy(DeviceId device) noexcept {
     static_assert(Runtime::names_legacy_stream,
                   "streamguard: a source file that is built for HIP's per-thread default stream cannot name "
@@ -43,6 +45,12 @@ class BorrowedStream {
     return special(detail::SpecialStream::legacy, device);
   }
   /// The stream of whichever thread uses the view.
+  ///
+  /// In a source file that is built with `-fgpu-default-stream=per-thread` or nvcc's
+  /// `--default-stream per-thread`, the null handle means this stream too, and so do `null` and a validated
+  /// null handle. Such a file gets the library's types in a namespace of their own, so that the linker cannot
+  /// mix the two meanings. Pass a raw handle and its device between the two kinds of file, and validate them
+  /// on the other side.
   static BorrowedStream per_thread(DeviceId device) noexcept {
     return special(detail::SpecialStream::per_thread, device);
   }
@@ -111,7 +119,7 @@ class BorrowedStream {
   }
 
   /// Queues a copy between any two kinds of memory, of any devices. With pageable host memory the runtime may
-  /// block; MemoryPool::upload does not.
+  /// block; MemoryPool::upload does not. The copy can be recorded.
   Status copy(void* to, const void* from, std::size_t bytes) const noexcept {
     detail::StreamEntry<Runtime> entry;
     STREAMGUARD_TRY(entry.enter(state_, {"queue a copy on", detail::OnPending::return_any}));
@@ -119,7 +127,7 @@ class BorrowedStream {
   }
 
   /// Queues a fill of `count` elements of the pattern's type, which is `std::uint8_t`, `std::uint16_t` or
-  /// `std::uint32_t`.
+  /// `std::uint32_t`. The fill can be recorded.
   template <class Pattern>
   Status fill(void* to, Pattern pattern, std::size_t count) const noexcept {
     const detail::Memset work = detail::fill_of(to, pattern, count);

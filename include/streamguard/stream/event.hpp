@@ -38,6 +38,12 @@ class Event : detail::OwnerOfViews {
   explicit operator bool() const noexcept { return state_.is_open(); }
   /// Returns the handle for raw calls, or null once the event is closed. On HIP a raw call reads the stream
   /// that the event was last recorded on, and a stream's wait for the event costs more from now on.
+  ///
+  /// On HIP that stream must therefore be alive and not capturing in a raw call, and in your own launch of a
+  /// graph that waits for the event. Closing the event now counts as a raw call too: the stream may be gone,
+  /// but no thread may be destroying it just then. The further cost of a wait is the launch of a graph with
+  /// one node, which the event keeps. A graph that records the event before its last node causes the same
+  /// cost.
   [[nodiscard]] typename Runtime::Event get() const& noexcept {
     detail::Mark<Runtime>* const mark = state_.mark();
     return mark ? mark->expose_event() : nullptr;
@@ -52,7 +58,8 @@ class Event : detail::OwnerOfViews {
     return state_.record(detail::ref(stream), detail::RecordingFinder<Runtime>{});
   }
 
-  /// Blocks until the marked work is done. Harms no capture.
+  /// Blocks until the marked work is done. Harms no capture. On HIP the host spins for a millisecond and then
+  /// sleeps between polls, so the call may return up to a millisecond late.
   Status sync() const noexcept { return state_.sync({}); }
   /// Does what `sync` does, but fails with `timed_out` once `timeout` has passed.
   template <class Rep, class Period>
@@ -63,7 +70,10 @@ class Event : detail::OwnerOfViews {
   /// Returns whether the marked work is done. Never waits, and harms no capture.
   Result<bool> query() const noexcept { return state_.query(); }
 
-  /// Closes the event without waiting for it.
+  /// Closes the event without waiting for it. On HIP, destroying an event uses the stream of its last record,
+  /// which another thread may be destroying. So up to 256 closed events are kept, and each is destroyed on
+  /// the stream of a later event's first record. Only the oldest of a full list, and those that are left when
+  /// a plugin is unloaded, are destroyed where they are.
   Status close() noexcept { return state_.close(); }
 
  private:

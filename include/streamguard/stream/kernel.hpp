@@ -64,7 +64,8 @@ class Kernel {
 
   /// Describes a launch of a module function, or of a `__global__` function given by its address, with the
   /// address of each of its `count` arguments. The arguments' values are read by `launch`, `add_kernel` or
-  /// `update_kernel`, and must live until then. HIP cannot tell whether `count` is right.
+  /// `update_kernel`, and must live until then. HIP does not tell a kernel's parameters, so it cannot check
+  /// `count`, and an update cannot see that it changes nothing.
   static Kernel from_arguments(const void* function, const LaunchConfig& config, const void* const* addresses,
                                std::size_t count) {
     return from_arguments(function, config, addresses, count, nullptr);
@@ -80,7 +81,8 @@ class Kernel {
   }
 
   /// Queues the kernel, with the stream's device selected. On a capturing stream the kernel is recorded or
-  /// refused, never run at once.
+  /// refused, never run at once. On HIP a launch with 2^32 threads or more in one dimension fails with
+  /// `invalid_argument`, so spread it over two.
   Status launch(BorrowedStream<Runtime> view) const {
     const auto stream = detail::ref(view);
     STREAMGUARD_TRY(state_.template validate<Runtime>());

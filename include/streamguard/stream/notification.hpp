@@ -35,7 +35,8 @@ class Notification {
   ~Notification() = default;
 
   /// Marks the work queued so far on a stream of the queue's device. Inside a capture, only streams can wait,
-  /// and only until that capture ends.
+  /// and only until that capture ends. There `wait_on_host` fails with `stream_capturing`, and so does the
+  /// `wait_on` of a capturing stream for a point outside its capture.
   Status activate(BorrowedStream<Runtime> stream) noexcept {
     return state_.record(detail::ref(stream),
                          queue_ ? queue_->recordings : detail::RecordingFinder<Runtime>{});
@@ -46,7 +47,7 @@ class Notification {
     return state_.precede(detail::ref(consumer));
   }
 
-  /// Blocks until the marked work is done. Harms no capture.
+  /// Blocks until the marked work is done. Harms no capture. It polls as Event::sync does.
   Status wait_on_host() const noexcept { return state_.sync({}); }
   /// Does what `wait_on_host` does, but fails with `timed_out` once `timeout` has passed.
   template <class Rep, class Period>
@@ -57,7 +58,7 @@ class Notification {
   /// Returns whether the marked work is done. Never waits, and harms no capture.
   Result<bool> query() const noexcept { return state_.query(); }
 
-  /// Closes the notification without ever waiting. See ReleaseQueue::abandon.
+  /// Closes the notification without ever waiting. What the queue holds is leaked.
   void abandon() noexcept {
     detail::report_unless_forked<Runtime>(state_.close());
     detail::abandon_share(std::move(queue_));

@@ -25,7 +25,9 @@ class PeerCopier {
   explicit operator bool() const noexcept { return static_cast<bool>(first_); }
 
   /// The copy follows the work that is on both streams now, and later work on both follows the copy. The host
-  /// does not wait. In a capture, `to_stream` and `from_stream` must both be part of it.
+  /// does not wait. In a capture, `to_stream` and `from_stream` must both be part of it. Otherwise the call
+  /// fails with `stream_capturing`, so queue it between the graphs. Either buffer can be freed on its own
+  /// stream straight after the call.
   Status copy(BorrowedStream<Runtime> to_stream, void* to, BorrowedStream<Runtime> from_stream,
               const void* from, std::size_t bytes) const {
     if (!*this) return detail::closed("PeerCopier");

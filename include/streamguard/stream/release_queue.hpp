@@ -9,12 +9,19 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// Keeps objects alive until queued work is done with them. Later calls free what is finished, on the calling
-/// thread, with the device selected and in relaxed capture mode.
+/// Keeps objects alive until queued work is done with them. The library has no thread of its own, so later
+/// calls on the queue free what is finished, and so do the launches and runs that share it, and any call that
+/// runs out of memory. Your deleters run there on the calling thread, with the device selected and in relaxed
+/// capture mode. One that calls `hipFree` or `hipHostFree` makes that call wait for the device, so return
+/// such memory to a pool.
 ///
-/// Copies share one queue, as do the recorders, graphs, caches, command buffers and providers made with it.
-/// The last of these holders waits for what is left. An object in the queue must therefore not hold any of
-/// these holders. All members but `close` are thread-safe.
+/// Copies share one queue, as do the recorders, graphs, caches, command buffers, notifications, StreamLocals
+/// and providers made with it. The last of these holders waits for what is left, which includes the launches
+/// of dropped graphs. An object in the queue must therefore not hold any of these holders. All members but
+/// `close` are thread-safe.
+///
+/// The queue makes no stream depend on another. A stream that is stuck delays only the objects that are
+/// behind it, and the streams that the runtime has put on the same hardware queue.
 template <class Runtime>
 class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
   using Base = detail::Handle<detail::QueueState<Runtime>>;
@@ -29,6 +36,10 @@ class ReleaseQueue : public detail::Handle<detail::QueueState<Runtime>> {
   /// Takes a std::unique_ptr or std::shared_ptr, and drops it once the work now on `stream` is done. The
   /// stream may be destroyed first. In a recording of the library, the graph keeps the pointer instead; in
   /// any other capture the call is refused. After an error the caller still has the pointer.
+  ///
+  /// If the runtime refuses to mark the end of queued work, or the host twice has no memory to note it, the
+  /// library waits for that work's stream and returns the error. It has no other way to know when the objects
+  /// can be freed.
   template <class Pointer>
   Status release_after(BorrowedStream<Runtime> stream, Pointer&& pointer) const {
     detail::require_resource<Pointer>();

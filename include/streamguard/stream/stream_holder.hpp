@@ -7,7 +7,7 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// An owned or a borrowed stream, for hosts that decide at run time. The holder destroys only an owned
+/// An owned or a borrowed stream, for code that decides at run time. The holder destroys only an owned
 /// stream.
 template <class Runtime>
 class StreamHolder : detail::OwnerOfViews {

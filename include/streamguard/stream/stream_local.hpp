@@ -14,26 +14,27 @@ STREAMGUARD_BEGIN_NAMESPACE
 
 /// State for each stream that is made when it is first asked for, such as a BLAS handle with its workspace.
 ///
-/// A cache that records a stream uses that stream's value, and launches the graph only on that stream. Any
-/// other capturing stream gets a value that belongs to its graph alone. That value lives as long as the graph
-/// if the library records the capture, and otherwise until `release_captures`.
+/// A cache that records a stream uses that stream's value, and launches the graph only on that stream; the
+/// same key on another stream gets another graph. Any other capturing stream, such as a fork or a recorder's,
+/// gets a value that belongs to its graph alone. If the library records the capture, that value lives as long
+/// as the graph, and may then serve a later recording. Otherwise it lives until `release_captures`.
 ///
-/// Threads that share a stream take turns: a body or a Run that has asked for a value keeps the others' `get`
-/// waiting until it ends.
+/// Of the threads that share a stream, one uses its value at a time: a body or a Run that has asked for the
+/// value keeps the others' `get` and replays waiting until it ends.
 ///
 /// Closing the StreamLocal destroys the values once no graph has any of them. Closing does not wait for the
-/// streams, so no work that was queued outside a graph may still use a value. All members but `close` are
-/// thread-safe.
+/// streams, so first wait for or erase those that are still busy. All members but `close` are thread-safe.
 template <class Runtime, class T>
 class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::StreamLocalState<Runtime>>;
 
  public:
-  /// The most values that a StreamLocal keeps for streams, and for captures that it cannot follow.
+  /// The most values that a StreamLocal keeps for streams, and for captures that the library does not record.
   static constexpr std::size_t capacity = 1024;
 
   /// `make(BorrowedStream)` returns a T or a `Result<T>`. It is called with the device selected, and outside
-  /// any recording of the library, so it may block, and what it queues runs once.
+  /// any recording of the library, so it may block, and what it queues runs once. `queue` lets the
+  /// StreamLocal find the recordings that another plugin begins with that queue.
   template <class Make>
   static Result<StreamLocal> create(DeviceId device, Make make,
                                     const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
@@ -56,8 +57,13 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return StreamLocal{detail::share_state(new State{*std::move(shared), std::move(values)})};
   }
 
-  /// Returns the stream's value. Ask again in each call of a body: the value may be a different one while
-  /// the body is recorded. Fails with the error of `make`, or with `limit_exceeded`.
+  /// Returns the stream's value. Ask again in each call of a body: the value may be a different one while the
+  /// body is recorded. Fails with the error of `make`, or with `limit_exceeded`.
+  ///
+  /// A recording pauses while a value is made. It cannot pause on another thread or a raw fork, or once it
+  /// holds an event or a stream-ordered allocation, and then fails if making the value queues work. So ask
+  /// early in a body. For a new value of a fork or of a recorder's stream, the call waits for the work that
+  /// making it has queued.
   Result<T*> get(BorrowedStream<Runtime> stream) const {
     if (!state_) return closed();
     void* value = nullptr;
@@ -82,7 +88,7 @@ class StreamLocal : public detail::Handle<detail::StreamLocalState<Runtime>>, de
     return value.front() ? state->queue->release_or_wait(stream, value) : Status{};
   }
 
-  /// Says that the graphs of all the captures that the StreamLocal could not follow will never run again, and
+  /// Says that the graphs of all the captures that the library did not record will never run again, and
   /// destroys their values.
   Status release_captures() const noexcept { return state_ ? hold()->values->release_captures() : closed(); }
 

@@ -14,7 +14,8 @@ STREAMGUARD_BEGIN_NAMESPACE
 /// Measures GPU time between two points of a device's work. In a recording or a command buffer, each launch
 /// measures anew. The streams may be gone when the timer is read. Closing the timer never waits, and does not
 /// affect the graphs that use it. The const members are thread-safe, but the time is only that of one start
-/// and its stop if nobody starts the timer again before the time is read.
+/// and its stop if nobody starts the timer again before the time is read. So read it before the next launch,
+/// or use one timer for each launch in flight.
 template <class Runtime>
 class Timer : public detail::Handle<detail::TimerState<Runtime>>, detail::MoveOnly {
   using Base = detail::Handle<detail::TimerState<Runtime>>;
@@ -23,7 +24,7 @@ class Timer : public detail::Handle<detail::TimerState<Runtime>>, detail::MoveOn
   /// What `elapsed` gives. The resolution is about a microsecond.
   using Duration = std::chrono::duration<double, std::milli>;
 
-  /// `queue` lets the timer follow recordings that another plugin began. The timer does not keep the queue
+  /// `queue` lets the timer find recordings that another plugin began. The timer does not keep the queue
   /// alive.
   static Result<Timer> create(DeviceId device, const std::optional<ReleaseQueue<Runtime>>& queue = {}) {
     STREAMGUARD_TRY_ASSIGN(const auto finder, detail::finder_for<Runtime>(device, queue));
@@ -39,11 +40,11 @@ class Timer : public detail::Handle<detail::TimerState<Runtime>>, detail::MoveOn
   /// so in a capture that the library does not record, this call fails with `attachments_not_kept`.
   Status start(BorrowedStream<Runtime> stream) const { return mark(detail::ref(stream), false); }
 
-  /// Ends the measurement behind the work that is on `stream` now, which has to follow the start.
+  /// Ends the measurement behind the work that is on `stream` now, which has to be ordered after the start.
   Status stop(BorrowedStream<Runtime> stream) const { return mark(detail::ref(stream), true); }
 
   /// Waits for the latest stop, and gives the time since its start. Fails with `invalid_state` while the
-  /// timer runs, or if it has never run. Timestamps that are slightly reversed give zero.
+  /// timer runs, or if it has never run. Timestamps that are reversed by up to 0.1 ms give zero.
   Result<Duration> elapsed() const noexcept { return elapsed_until({}); }
 
   /// Does what `elapsed` does, but fails with `timed_out` once `timeout` has passed.

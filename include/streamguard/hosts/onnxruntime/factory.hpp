@@ -8,9 +8,9 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {
 
-/// The body of a plugin's CreateEpFactories, for a class derived from Provider. The function refuses a host
-/// before ONNX Runtime 1.24. The caller may then set further hooks on `factories[0]`. `logger` gets the
-/// warnings that belong to no session, which otherwise go to `Runtime::report`.
+/// The body of a plugin's CreateEpFactories, for a class derived from Provider. The function refuses an ONNX
+/// Runtime before 1.24. The caller may then set further hooks on `factories[0]`. `logger` gets the warnings
+/// that belong to no session, which otherwise go to `Runtime::report`.
 template <class Derived>
 [[nodiscard]] OrtStatus* create_factory(PluginInfo info, const OrtApiBase* host, OrtEpFactory** factories,
                                         std::size_t capacity, std::size_t* count,
@@ -39,8 +39,8 @@ STREAMGUARD_END_NAMESPACE
 #if defined(_WIN32)
 #define STREAMGUARD_ORT_EXPORT extern "C" __declspec(dllexport)
 #else
-/// Goes in front of a CreateEpFactories or ReleaseEpFactory that you write yourself, so that the host finds
-/// the function.
+/// Goes in front of a CreateEpFactories or ReleaseEpFactory that you write yourself, so that ONNX Runtime
+/// finds the function.
 #define STREAMGUARD_ORT_EXPORT extern "C" __attribute__((visibility("default")))
 #endif
 

@@ -13,6 +13,10 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {
 
 /// What a plugin's author chooses.
+///
+/// ONNX Runtime keeps the streams that it asks for. Once it holds `config.max_streams` of them, its further
+/// runs share those, and your own `begin_run`, `acquire` and `copy` on `streams()` fail with
+/// `pool_exhausted`. Raise that limit if you call them.
 struct PluginInfo {
   std::string name{};  ///< The provider's name. The provider's options begin with "ep.NAME.", in lower case.
   std::string vendor{};           ///< The vendor's name, which applications see in each OrtEpDevice.

@@ -48,6 +48,28 @@ namespace ort {
 /// memory, runs and graphs, and claims the nodes that `kernels()` has kernels for. A derived class is
 /// default-constructible. It is made, set up and destroyed with the session's device selected, and so are the
 /// hooks called that it has set by the end of `setup`. The members below work from `setup` on, on any thread.
+///
+/// **Errors.** ONNX Runtime only logs the errors of a stream's hooks, and an allocator cannot return one. The
+/// base remembers such an error, skips the run's remaining kernels and copies, and fails the run with it. If
+/// an input gets no memory, ONNX Runtime fails the run with a vaguer message, and the cause goes to
+/// `Runtime::report`. In parallel execution mode a hook cannot tell which run it serves. Such an error then
+/// fails every open run of the session, and each run waits for the streams of those that overlap it; a
+/// session for each thread keeps them apart.
+///
+/// If ONNX Runtime cannot set up a run's streams, it fails the run and does not tell the plugin. A run that
+/// was being recorded then leaves its stream capturing. Run the session again on the same thread, or close
+/// it, before you use that stream yourself.
+///
+/// **Copies.** ONNX Runtime makes some copies without a stream, such as the one in `BindInput`. Those wait
+/// for the stream on which the plugin allocated the tensor, and inside a run also for the run's streams. If
+/// you write a tensor on some other stream, wait for that stream before you hand the tensor over.
+///
+/// **Graphs of whole runs.** The session then has one stream and takes one run at a time. A run is refused if
+/// it would record a copy from or to the CPU, or has a stream in its options before its graph exists; bind
+/// the tensors, or use the id -1. If a run is terminated while it is recorded, its graph is never replayed. A
+/// graph's memory returns to the pool when the cache evicts the graph, or when the application calls
+/// `ReleaseCapturedGraph`. No graph is evicted during a run that replays it. After an eviction the id's runs
+/// are eager until it is recorded again.
 template <class R>
 class Provider : public OrtEp {
  public:
@@ -63,16 +85,18 @@ class Provider : public OrtEp {
   /// provider, without their prefix.
   Status setup(const OptionMap& /*options*/) { return {}; }
 
-  /// The host's functions. Call none that is newer than `host_version()`.
+  /// ONNX Runtime's functions. Call none that is newer than `host_version()`.
   [[nodiscard]] const OrtApi& api() const noexcept;
 
-  /// The host's minor version, such as the 24 of 1.24.2.
+  /// ONNX Runtime's minor version, such as the 24 of 1.24.2.
   [[nodiscard]] int host_version() const noexcept;
 
   /// The session's streams and graphs.
   [[nodiscard]] const ProviderStreams<Runtime>& streams() const noexcept;
 
   /// The session's device memory, which the `arena.*` options govern. Use it for a kernel's scratch memory.
+  /// `KernelContext_GetScratchBuffer` uses it too. Avoid an OrtAllocator's own `Alloc`: it names no stream,
+  /// so its blocks are only reused after a wait for the device.
   [[nodiscard]] const MemoryPool<Runtime>& pool() const noexcept;
 
   /// The session's pinned memory.
@@ -80,7 +104,7 @@ class Provider : public OrtEp {
 
   /// Creates state for each of the session's streams and graphs; see StreamLocal::create. Call it in `setup`.
   /// The device's work is then finished before the derived class is destroyed. A graph's value outlives that
-  /// class.
+  /// class, so its destructor must not use the class's members.
   template <class T, class Make>
   Result<StreamLocal<Runtime, T>> make_stream_local(Make make) const {
     note_stream_local();
@@ -97,8 +121,8 @@ class Provider : public OrtEp {
   [[nodiscard]] const OptionMap& session_options() const noexcept { return session_options_; }
 
   /// The provider's kernel registry, which starts with the kernels that copy between this provider's nodes
-  /// and the CPU's. The host itself calls what is added here directly, so put such hooks inside `guarded` or
-  /// `compute`.
+  /// and the CPU's. ONNX Runtime itself calls what is added here directly, so put such hooks inside `guarded`
+  /// or `compute`.
   [[nodiscard]] OrtKernelRegistry* kernels() const noexcept;
 
   /// Adds a kernel to the registry. Call it in `setup`. `make` is called for each node that the definition

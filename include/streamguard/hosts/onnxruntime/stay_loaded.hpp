@@ -14,7 +14,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 namespace ort {
 
 /// Keeps the plugin, and so the libraries that it links, loaded until the process ends. Returns whether that
-/// succeeded. The host loads and unloads a plugin once before it calls any of its functions, so call this
+/// succeeded. ONNX Runtime loads and unloads a plugin once before it calls any of its functions, so call this
 /// one to initialize a variable at namespace scope.
 STREAMGUARD_LOCAL inline bool stay_loaded() noexcept {
   static const char inside_this_plugin = 0;
