@@ -82,7 +82,6 @@ GPU_TEST("A While tests first, and follows and precedes its neighbours") {
 }
 
 GPU_TEST("Cases and loops nest in bodies, in conditions and in nested buffers") {
-  NEED_PLAIN_DRIVER();
   for (const auto& way : each_way()) {
     Rig rig{way};
     auto* const turn = reinterpret_cast<unsigned*>(rig.counter);
@@ -180,7 +179,6 @@ GPU_TEST("An update reaches predicates, conditions, bodies and counts") {
 }
 
 GPU_TEST("Launches with no decision for the host stay queued, each with the arguments that it had") {
-  NEED_FULL_SPEED_GPU();
   for (const auto& way : each_way()) {
     Rig rig{way};
     auto& buffer = rig.buffer;
@@ -206,7 +204,7 @@ GPU_TEST("Launches with no decision for the host stay queued, each with the argu
 }
 
 GPU_TEST("A decision waits for no stream or device, and in steady state creates nothing") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   for (const auto& way : each_way()) {
     Rig rig{way};
     // Its priority is not that of the rig's stream, and so neither is its hardware queue.
@@ -232,7 +230,6 @@ GPU_TEST("A decision waits for no stream or device, and in steady state creates 
 }
 
 GPU_TEST("A deadline ends the wait for a decision, and the buffer can be submitted again") {
-  NEED_FULL_SPEED_GPU();
   Rig rig{each_way()[1]};
   const Staging index{sizeof(int)};
   const auto zero = chain_of({adding(rig.y, 1)});
@@ -402,7 +399,6 @@ GPU_TEST("Every byte but zero lets a While go on, also after its predicate has m
 }
 
 GPU_TEST("A deadline bounds a repeat, on a stream that is held and on one that is not") {
-  NEED_FULL_SPEED_GPU();
   for (const bool held : {false, true}) {
     CAPTURE(held);
     // There some 15 unfinished launches block the host.
@@ -425,7 +421,6 @@ GPU_TEST("A deadline bounds a repeat, on a stream that is held and on one that i
 }
 
 GPU_TEST("A deadline bounds many short repeats in a row") {
-  NEED_FULL_SPEED_GPU();
   if (!is_cuda && runtime_version() < 507) SKIP("some 15 unfinished launches block the host");
   Rig rig{sg::CommandSchedule::serial};
   const auto body = chain_of({adding(rig.x, 1)});

@@ -81,7 +81,6 @@ Cost cost_of(std::size_t count) {
 GPU_TEST(
     "The longest chain is built, run, updated and destroyed on a small stack, and takes no more commands",
     "[load]") {
-  NEED_FULL_SPEED_GPU();
   constexpr std::size_t most = sg::CommandBuffer::max_commands;
   Rig rig;
   sg::Status one_more;
@@ -99,7 +98,6 @@ GPU_TEST(
 }
 
 GPU_TEST("Long paths beside a branch run on a small stack") {
-  NEED_FULL_SPEED_GPU();
   for (const int length : {120, 250, 500, 1000, 2000}) {
     Rig rig;
     on_small_stack([&] {
@@ -113,7 +111,6 @@ GPU_TEST("Long paths beside a branch run on a small stack") {
 }
 
 GPU_TEST("Thousands of branches that join become a chain on HIP, whose scheduler is quadratic in them") {
-  NEED_FULL_SPEED_GPU();
   const Buffer<int> cells{0, 2000};
   Rig rig;
   for (int& cell : cells) must(rig.buffer.add_kernel(adding(&cell, 1)));
@@ -154,7 +151,6 @@ GPU_TEST("Buffers nest to the greatest depth and no deeper") {
 }
 
 GPU_TEST("Allocations and runtime calls grow linearly from 2,000 to 20,000 commands", "[load]") {
-  NEED_FULL_SPEED_GPU();
   const Cost small = cost_of(2'000);
   const Cost large = cost_of(20'000);
   CHECK(small.allocations >= 2'000);

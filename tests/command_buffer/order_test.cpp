@@ -118,7 +118,6 @@ GPU_TEST("Every successor of a fork waits for it, even beside successors that ar
 }
 
 GPU_TEST("Independent commands overlap under the concurrent schedule") {
-  NEED_FULL_SPEED_GPU();
   const Buffer<detail::GateSlot> slot{0};
   Rig rig;
   const auto root = must(rig.buffer.add_empty());

@@ -27,7 +27,7 @@ bool check_program(unsigned seed, sg::CommandSchedule schedule) {
   // A gate makes sure that the launches are still queued, but HIP 5.2 holds little behind one.
   // Branches would hold queues of normal priority, which HIP 5.7 waits for to destroy a graph or a stream.
   const bool branches_block = runtime_version() == 507 && schedule == sg::CommandSchedule::concurrent;
-  const bool gated = seed % 2 == 0 && !under_compute_sanitizer() && !branches_block;
+  const bool gated = seed % 2 == 0 && !branches_block;
   const bool small = gated && runtime_version() < 507;
   const std::size_t launches = small ? 2 : 4;
   constexpr std::size_t words = RandomProgram::words;
@@ -140,7 +140,6 @@ void check_control_program(unsigned seed, sg::CommandBufferOptions options) {
 }  // namespace
 
 GPU_TEST("Random programs with Cases, loops, updates and rebinds agree with an interpreter") {
-  NEED_PLAIN_DRIVER();
   const auto ways = each_way();
   for (unsigned seed = 1; seed <= test::setting("STREAMGUARD_TEST_SEEDS", is_cuda ? 120 : 32); ++seed)
     check_control_program(seed, ways[seed % 8 < 6 ? 0 : 1 + seed / 8 % (ways.size() - 1)]);

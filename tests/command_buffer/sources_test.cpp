@@ -153,7 +153,6 @@ GPU_TEST("A child is built and updated through callbacks, and follows its parent
 }
 
 GPU_TEST("A timer in a buffer waits for the commands that it spans, in each launch") {
-  NEED_FULL_SPEED_GPU();
   Rig rig;
   auto timer = must(sg::Timer::create(gpu0));
   auto timed = nested_buffer();

@@ -199,7 +199,6 @@ GPU_TEST(
 }
 
 GPU_TEST("Memory stays level over 10,000 updates, because HIP's graph is rebuilt now and then") {
-  NEED_FULL_SPEED_GPU();
   Rig rig;
   const auto kernel = must(rig.buffer.add_kernel(setting(rig.x, 0)));
   rig.run();

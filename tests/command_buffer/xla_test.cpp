@@ -204,7 +204,6 @@ GPU_TEST("XLA: each launch copies from the host, computes, copies back and calls
 }
 
 GPU_TEST("XLA: a move-only host callback outlives its child and its buffer until the last launch is done") {
-  NEED_PLAIN_DRIVER();
   int total = 0;
   std::weak_ptr<int> last_amount;
   {
@@ -486,7 +485,6 @@ GPU_TEST("XLA: a buffer has one resource of each type") {
 }
 
 GPU_TEST("XLA: an event orders streams and outlives its own, and a timer measures") {
-  NEED_FULL_SPEED_GPU();
   using Event = xla_backend::Event<Runtime>;
   Executor x;
   auto event = must(Event::Create(x.queue));
@@ -510,7 +508,6 @@ GPU_TEST("XLA: an event orders streams and outlives its own, and a timer measure
 }
 
 GPU_TEST("XLA: a stream follows another, and an external stream an event, without a wait on the host") {
-  NEED_FULL_SPEED_GPU();
   for (const bool external : {false, true}) {
     Executor x;
     auto event = must(xla_backend::Event<Runtime>::Create(x.queue));

@@ -7,7 +7,7 @@
 namespace test::ep {
 
 GPU_TEST("Concurrent runs get streams of their own, and one that is held does not hold up another") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   Rig rig{Mode::own_streams};
   auto held = must(rig.provider.acquire());
   auto other = must(rig.provider.acquire());
@@ -68,7 +68,7 @@ GPU_TEST("One provider serves concurrent runs, waits and graphs", "[queues]") {
 }
 
 GPU_TEST("Many providers run at once, each on its own user's stream") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   std::deque<Rig> rigs;
   for (int i = 0; i < 6; ++i) rigs.emplace_back(Mode::user_stream, sg::ProviderConfig{}, i % device_count());
   const Gate gate;

@@ -65,7 +65,6 @@ GPU_TEST("A replay waits only if asked") {
 }
 
 GPU_TEST("Releasing an id forgets all of its keys, also with a launch in flight, and no other id") {
-  NEED_PLAIN_DRIVER();
   Rig rig{Mode::user_stream, hasty(one_warmup())};
   const sg::GraphKey keys[] = {sg::GraphKey{1}.value(1), sg::GraphKey{1}.value(2), sg::GraphKey{2}};
   for (const sg::GraphKey& key : keys) {

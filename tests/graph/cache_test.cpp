@@ -203,7 +203,6 @@ GPU_TEST("A cached body may use the same cache") {
 }
 
 GPU_TEST("What a cached body attaches lives until its work is done, eager or evicted") {
-  NEED_PLAIN_DRIVER();
   int freed = 0;  // It outlives the cache, whose last graph still has its object.
   const Rig rig;
   const auto cache = rig.cache(1, 1);
@@ -261,7 +260,7 @@ GPU_TEST("The least recently used key makes room, and its graph is updated for t
 }
 
 GPU_TEST("A new key on another stream does not wait for the graph that it evicts") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   const Rig rig;
   const auto cache = rig.hasty_cache(1);
   const test::Gate gate;
@@ -295,7 +294,6 @@ GPU_TEST("Keys can be replayed by name and forgotten") {
 }
 
 GPU_TEST("Forgetting a buffer forgets every key that overlaps it, with launches in flight") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   const auto cache = rig.hasty_cache();
   const auto key = [&](int first, std::size_t count) {

@@ -56,7 +56,6 @@ GPU_TEST("Another thread's call on a stream that is being recorded waits, and st
 }
 
 GPU_TEST("Threads that share a stream through the library each get their own work, once") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto cache = rig.cache(1, 64);
   const auto calls_of = [&](int thread) {

@@ -57,7 +57,6 @@ GPU_TEST("An eager step runs once in each launch and each cached call, between t
 }
 
 GPU_TEST("Open forks are joined before an eager step, and go on behind it") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto cache = rig.cache(0);
   const test::Gate gate;

@@ -146,7 +146,7 @@ GPU_TEST("Work that begins to escape in a late call with no key is refused once"
 }
 
 GPU_TEST("Watching the null stream holds up no stream that the null stream waits for") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   const Rig rig;
   const auto cache = rig.cache(1, 16);
   std::vector<sg::OwnedStream> streams;
@@ -187,7 +187,6 @@ GPU_TEST("An eager step may use the null stream, and the work around it replays"
 }
 
 GPU_TEST("Another blocking stream's long work is not taken for work that has escaped") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto mine = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::high}));
   const auto theirs = must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::blocking, sg::Priority::low}));
@@ -205,7 +204,6 @@ GPU_TEST("Another blocking stream's long work is not taken for work that has esc
 }
 
 GPU_TEST("Another thread's waits for the device are not taken for work that has escaped") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto cache = rig.cache(0, 512);
   auto event = must(sg::Event::create(gpu0));
@@ -237,7 +235,6 @@ GPU_TEST("Another thread's waits for the device are not taken for work that has 
 #if !defined(STREAMGUARD_TEST_CUDA)
 
 GPU_TEST("Work on the null stream is noticed while the recorded stream is busy") {
-  NEED_FULL_SPEED_GPU();
   Leaky body{Leaky::null_stream};
   const auto stream =
       must(sg::OwnedStream::create(gpu0, {sg::StreamFlags::non_blocking, sg::Priority::high}));

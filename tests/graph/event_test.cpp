@@ -9,7 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 
 GPU_TEST("Each launch waits for the latest record of an outside event") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   enum Place { first, middle, on_fork, after_step };
   for (const Place place : {first, middle, on_fork, after_step}) {
@@ -42,7 +41,6 @@ GPU_TEST("Each launch waits for the latest record of an outside event") {
 }
 
 GPU_TEST("Each launch records an outside event, for the host and for other streams") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   for (const bool on_fork : {false, true}) {
     auto done = must(sg::Event::create(gpu0));
@@ -77,7 +75,6 @@ GPU_TEST("Each launch records an outside event, for the host and for other strea
 }
 
 GPU_TEST("Uses of one outside event on different forks keep the order in which they were made") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   // Either stream may be the one whose work is queued first.
   for (const std::size_t first : {0U, 1U}) {

@@ -32,7 +32,6 @@ GPU_TEST("A graph refuses another device's stream, and names both devices") {
 }
 
 GPU_TEST("A launch follows the graph's earlier launch on another stream") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   auto graph = rig.record(adding(rig.cell, 1));
   const test::Gate gate;
@@ -59,7 +58,7 @@ GPU_TEST("A launch follows the graph's earlier launch on another stream") {
 }
 
 GPU_TEST("A gated launch of one graph does not hold up another graph's") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   const Rig rig;
   const auto held = rig.record(adding(rig.cell + 1, 1));
   const auto unheld = rig.record(adding(rig.cell, 1));
@@ -97,7 +96,6 @@ GPU_TEST("A gated launch on one of three streams does not hold up the other two"
 }
 
 GPU_TEST("Dropping finished graphs does not wait for an unrelated stream") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   std::vector<sg::Graph> graphs;
   for (int i = 0; i < 8; ++i) {
@@ -135,7 +133,7 @@ GPU_TEST("Threads that launch one graph, or graphs of one kernel, do not race") 
 }
 
 GPU_TEST("A thousand launches behind a gate all return", "[signals]") {
-  NEED_FULL_SPEED_GPU();
+  if (test::under_compute_sanitizer()) SKIP("compute-sanitizer blocks once some hundred launches are queued");
   // NOLINTNEXTLINE(concurrency-mt-unsafe)
   if (hip_before(507) && std::getenv("ROC_SIGNAL_POOL_SIZE") == nullptr) {
     SKIP("this runtime blocks once a stream's signals are all in use; plan_test_roomy gives it more");

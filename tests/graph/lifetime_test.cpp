@@ -20,7 +20,6 @@ GPU_TEST("A graph that was never launched is freed at once, with no wait or even
 }
 
 GPU_TEST("A graph dropped in flight keeps its attachments until its launches are done") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   int freed = 0;
   auto graph = rig.record(attaching(freed, diamond(rig.cell)));
@@ -49,7 +48,6 @@ GPU_TEST("A graph dropped in flight keeps its attachments until its launches are
 }
 
 GPU_TEST("A later launch frees what has finished") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   int freed = 0;
   const auto next = rig.record(adding(rig.cell, 1));
@@ -65,7 +63,6 @@ GPU_TEST("A later launch frees what has finished") {
 }
 
 GPU_TEST("The last holder of a queue waits for the launches, and for nothing else") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   int freed = 0;
   auto graph = must(must(sg::GraphRecorder::create(gpu0)).record(attaching(freed, diamond(rig.cell))));

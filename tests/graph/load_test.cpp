@@ -83,7 +83,6 @@ GPU_TEST("Signals and bytes stay level over 10,000 launches", "[load]") {
 }
 
 GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them in place", "[load]") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   auto graph = rig.record(adding(rig.cell, 0, nodes));
   std::uint64_t rebuilds = 0;
@@ -98,7 +97,6 @@ GPU_TEST("Signals and bytes stay level over 10,000 updates, nearly all of them i
 }
 
 GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot one", "[load]") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   constexpr std::size_t capacity = 8;
   constexpr int calls = 17;  // So many calls pay for a key's graph.
@@ -128,7 +126,6 @@ GPU_TEST("A cache stays within its capacity over 1,000 keys, and keeps the hot o
 }
 
 GPU_TEST("Signals and bytes stay level when each graph is made, launched and dropped", "[load]") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   constexpr int cycles = 600;
   const Body body = diamond(rig.cell);

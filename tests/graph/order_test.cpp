@@ -106,7 +106,6 @@ GPU_TEST("A graph shows the edges that really run") {
 }
 
 GPU_TEST("Branches, commands and traces run side by side, with capabilities and on the baseline") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto overlaps = [&](const test::Gate& gate, const Status& launched) {
     must(launched);

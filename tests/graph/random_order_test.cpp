@@ -50,7 +50,7 @@ void check_seed(WorkBuilder& builder, unsigned seed) {
 GPU_TEST("Random graphs keep their order through updates, with capabilities and on the baseline", "[order]") {
   WorkBuilder builder;
   const unsigned first = test::setting("STREAMGUARD_TEST_FIRST_GRAPH", 0);
-  const unsigned count = test::setting("STREAMGUARD_TEST_GRAPHS", test::under_compute_sanitizer() ? 4 : 36);
+  const unsigned count = test::setting("STREAMGUARD_TEST_GRAPHS", 36);
   for (const auto& granted : {must(sg::graph_capabilities()), sg::GraphCapabilities{}}) {
     builder.options.capabilities = granted;
     for (unsigned seed = first; seed < first + count; ++seed) {

@@ -232,7 +232,6 @@ class Trial {
 }  // namespace
 
 GPU_TEST("Random bodies that change at random times do in a cache what they do eagerly") {
-  NEED_FULL_SPEED_GPU();
   const auto seeds = test::setting("STREAMGUARD_TEST_SEEDS", 16);
   for (const Keying keying : {Keying::none, Keying::always_recorded, Keying::complete, Keying::constant}) {
     std::uint64_t hits = 0;

@@ -121,7 +121,6 @@ GPU_TEST("Command buffers with default queues share their side streams and their
 }
 
 GPU_TEST("A stream gets no side streams that are busy for another") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto graph = must(rig.recorder.record(diamond(rig.cell), on_the_baseline()));
   const auto buffer = four_roots(rig.cell + 4);
@@ -171,7 +170,6 @@ GPU_TEST("A launch with branches of kernels makes no call on its side streams bu
 }
 
 GPU_TEST("After an update in place the stream of a launch still follows every branch") {
-  NEED_FULL_SPEED_GPU();
   const Rig rig;
   const auto held_on_branch = [&](const test::Gate& gate) {
     return [&](sg::Recording& recording) {
@@ -194,7 +192,7 @@ GPU_TEST("After an update in place the stream of a launch still follows every br
 }
 
 GPU_TEST("Closing the last idle buffer waits for no stream that is stuck") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   if (hip_before(600)) SKIP("HIP 5 waits for a hardware queue whenever it destroys a stream or a graph");
   const Rig rig;
   auto buffer = four_roots(rig.cell);
@@ -219,7 +217,7 @@ GPU_TEST("Closing the last idle buffer waits for no stream that is stuck") {
 }
 
 GPU_TEST("Closing waits for no such stream either if a branch ends in a trace or an event") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   if (hip_before(600)) SKIP("HIP 5 waits for a hardware queue whenever it destroys a stream or a graph");
   const Rig rig;
   auto event = must(sg::Event::create(gpu0));
@@ -246,7 +244,6 @@ GPU_TEST("Closing waits for no such stream either if a branch ends in a trace or
 }
 
 GPU_TEST("Branches do not wait for a host callback of another stream") {
-  NEED_FULL_SPEED_GPU();
   if (test::is_cuda || hip_before(604)) SKIP("only from HIP 6.4 on is a raw launch free of the callbacks");
   const Rig rig;
   const auto buffer = four_roots(rig.cell);
@@ -272,7 +269,6 @@ GPU_TEST("Branches do not wait for a host callback of another stream") {
 }
 
 GPU_TEST("A timer or an outside event on a branch follows only what it depends on") {
-  NEED_FULL_SPEED_GPU();
   if (!test::Runtime::forks_leave_capture()) SKIP("a fork is the stream that it came from");
   for (const bool baseline : {false, true}) {
     CAPTURE(baseline);
@@ -341,7 +337,6 @@ GPU_TEST("A chain that records many events is one executable graph") {
 }
 
 GPU_TEST("Requests that each destroy their own stream launch one graph in order") {
-  NEED_FULL_SPEED_GPU();
   constexpr int threads = 8;
   constexpr int rounds = 60;
   const Rig rig;

@@ -23,7 +23,6 @@ GPU_TEST("New arguments update a graph in place, and an extra node rebuilds it")
 }
 
 GPU_TEST("A queued launch keeps its arguments and attachments through an update") {
-  NEED_PLAIN_DRIVER();
   const Rig rig;
   int old_freed = 0;
   int kept_freed = 0;

@@ -76,7 +76,7 @@ GPU_TEST("A key is no longer confirmed once host memory that its graph uses is u
 }
 
 GPU_TEST("Work that points into the same undeclared memory runs in order, and declaring it lifts that") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   enum Form { two_graphs, graph_then_eager, eager_then_graph, declared, check_off };
   for (const Form form : {two_graphs, graph_then_eager, eager_then_graph, declared, check_off}) {
     CAPTURE(form);

@@ -36,7 +36,6 @@ GPU_TEST("The buffers of a stream that was closed serve others, whether they go 
 }
 
 GPU_TEST("A stream that is being closed keeps its blocks until its work is done") {
-  NEED_PLAIN_DRIVER();
   if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   enum Way { dropped_before, dropped_after, declared };
   for (const Way way : {dropped_before, dropped_after, declared}) {
@@ -71,7 +70,7 @@ GPU_TEST("Threads that come and go leave nothing behind") {
 }
 
 GPU_TEST("A thread that ends keeps its blocks until the work of its stream is done") {
-  NEED_PLAIN_DRIVER();
+  NEED_INDEPENDENT_WAITS();
   if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   const Scene s;
   const Gate gate;
@@ -209,7 +208,6 @@ GPU_TEST("A StreamLocal's workspace goes with its stream or thread, and with the
 }
 
 GPU_TEST("A StreamLocal's value outlasts the work of a stream that is being closed") {
-  NEED_PLAIN_DRIVER();
   if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   Scene s;
   const auto object = std::make_shared<int>();
@@ -281,7 +279,7 @@ GPU_TEST(
 }
 
 GPU_TEST("A wait for the device that misses a closed stream does not release that stream's blocks") {
-  NEED_PLAIN_DRIVER();
+  NEED_INDEPENDENT_WAITS();
   if (!is_cuda && runtime_version() < 507) SKIP("every call waits while this runtime destroys a stream");
   Scene s{limited(20 * mib)};
   const Gate gate;

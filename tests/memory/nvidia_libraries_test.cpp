@@ -46,7 +46,6 @@ struct Blas {
 };
 
 GPU_TEST("cuBLAS gives right products from two graphs that run at once") {
-  NEED_FULL_SPEED_GPU();
   // A deep, narrow product, which cuBLAS sums in parts in its workspace. Every sum is exact in a float.
   constexpr int side = 16;
   constexpr int depth = 65536;

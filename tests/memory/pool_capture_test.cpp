@@ -22,7 +22,6 @@ sg::Graph through_scratch(const Scene& s, int* to, const int* from, void*& scrat
 }
 
 GPU_TEST("A block belongs to its graph for as long as that can run, and to nobody else") {
-  NEED_PLAIN_DRIVER();
   const Scene s;
   std::array<void*, 2> scratch{};
   std::optional graph{through_scratch(s, &s.words[1], &s.words[0], scratch[0])};

@@ -50,7 +50,8 @@ class Claims {
 };
 
 /// One thread's streams, blocks and graphs. Only an actor that is alone holds streams, since a wait of
-/// another thread could keep it from opening its gates.
+/// another thread could keep it from opening its gates. Under compute-sanitizer none does, since the pool's
+/// queries of the other streams would block.
 class Actor {
  public:
   Actor(const sg::MemoryPool& pool, bool is_pinned, Claims& claims, unsigned seed, bool alone)
@@ -108,7 +109,7 @@ class Actor {
       block.user = &lane;
       return must(pool_.use_on(view(lane), block.stamp));
     }
-    if (draw < 91 && alone_ && !lane.gate) {
+    if (draw < 91 && alone_ && !under_compute_sanitizer() && !lane.gate) {
       lane.gate = std::make_unique<Gate>();
       return hold(*lane.gate, view(lane));
     }
@@ -216,7 +217,6 @@ class Actor {
 };
 
 GPU_TEST("Random use of a pool gives no stream what another may still use", "[model]") {
-  NEED_FULL_SPEED_GPU();
   const unsigned seeds = setting("STREAMGUARD_TEST_SEEDS", 6);
   for (unsigned seed = 0; seed < seeds; ++seed) {
     CAPTURE(seed);

@@ -121,7 +121,7 @@ GPU_TEST("A pinned block serves nobody, its own stream included, until the work 
 }
 
 GPU_TEST("A stream that is gone, or a new one with its handle, causes no race") {
-  NEED_PLAIN_DRIVER();
+  NEED_INDEPENDENT_WAITS();
   const Scene s;
   const Gate gate;
   std::optional old{make_stream()};

@@ -120,7 +120,6 @@ GPU_TEST("A cached graph uses the value of the stream that it runs on, and none 
 }
 
 GPU_TEST("Threads that share a stream take turns with its value") {
-  NEED_FULL_SPEED_GPU();
   const Handles s;
   const auto cache = must(sg::GraphCache::create(gpu0));
   in_threads(2, [&](int thread) {
@@ -158,7 +157,6 @@ GPU_TEST("Runs on one stream do not block each other for good when an eager step
 }
 
 GPU_TEST("A graph's values live as long as it can run, one for each branch") {
-  NEED_PLAIN_DRIVER();
   Handles s;
   bool forked = false;
   std::optional graph{must(s.record([&](sg::Recording& recording) {

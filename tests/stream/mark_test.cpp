@@ -149,16 +149,16 @@ void check_point_despite(Point::Kind kind, Fate fate) {
 }
 
 GPU_TEST("An event or a notification is polled and waited for whatever its stream does next", "[queues]") {
-  NEED_FULL_SPEED_GPU();
   for (const Fate fate : {stays, captures, is_being_destroyed, ends_with_its_thread}) {
     // There every call on a stream, raw ones too, blocks while another stream is being destroyed.
     if (fate >= is_being_destroyed && !is_cuda && runtime_version() < 507) continue;
+    if (fate == ends_with_its_thread && test::under_compute_sanitizer())
+      SKIP("its last part: under compute-sanitizer a thread's end waits for its stream, and blocks launches");
     for (const Point::Kind kind : point_kinds) check_point_despite(kind, fate);
   }
 }
 
 GPU_TEST("Requests that each destroy their own stream stay in the order of their events or notifications") {
-  NEED_FULL_SPEED_GPU();
   constexpr int threads = 8;
   constexpr int rounds = 40;
   for (const Point::Kind kind : point_kinds) {

@@ -34,7 +34,7 @@ GPU_TEST("A stream that cannot be created is an error with the runtime's code") 
 }
 
 GPU_TEST("A stream passes the null stream by default, and follows it if blocking") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   const Buffer<int> value{0};
   // Its priority keeps it off the null stream's hardware queue.
   sg::StreamOptions urgent;

@@ -173,7 +173,7 @@ GPU_TEST("Only the last holder of a queue waits") {
 }
 
 GPU_TEST("A drain waits also for the entries that another thread is draining") {
-  NEED_FULL_SPEED_GPU();
+  NEED_INDEPENDENT_WAITS();
   const auto releases = must(sg::ReleaseQueue::create(gpu0));
   const auto stream = make_stream();
   const Gate gate;

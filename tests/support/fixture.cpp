@@ -107,11 +107,6 @@ std::vector<std::string> Fixture::finish() const {
 // The launcher sets this exactly when it puts the virtual GPUs beneath the runtime.
 bool on_virtual_gpus() { return std::getenv("VGPU_COUNT") != nullptr; }  // NOLINT(concurrency-mt-unsafe)
 
-bool under_compute_sanitizer() {
-  const char* wrapper = std::getenv("STREAMGUARD_TEST_WRAPPER");  // NOLINT(concurrency-mt-unsafe)
-  return wrapper != nullptr && std::string{wrapper}.find("compute-sanitizer") != std::string::npos;
-}
-
 void detail::run_checked(void (*body)()) {
   if (!tap_is_in_front()) {
     FAIL("The tap sees no calls: link it ahead of the vendor's runtime.");

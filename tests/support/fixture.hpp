@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "support/catch.hpp"
+#include "support/compute_sanitizer.hpp"
 #include "support/vendor.hpp"
 #include "tap/tap.hpp"
 
@@ -29,7 +30,6 @@ class Fixture {
 void destroy_closed_events();
 
 bool on_virtual_gpus();
-bool under_compute_sanitizer();
 
 namespace detail {
 /// Runs one pass of a test, which Catch2 repeats for each section, between the fixture's two halves.
@@ -61,21 +61,13 @@ void set_report_source(std::vector<std::string> (*take_messages)()) noexcept;
     }                                 \
   } while (false)
 
-/// compute-sanitizer runs one kernel at a time, and takes milliseconds for each.
-#define NEED_FULL_SPEED_GPU()                                                        \
-  do {                                                                               \
-    if (::test::under_compute_sanitizer()) {                                         \
-      SKIP("needs kernels that overlap, or too many of them for compute-sanitizer"); \
-    }                                                                                \
-  } while (false)
-
-/// Under compute-sanitizer the host waits for a held stream in calls that otherwise return, and nested
-/// conditional nodes fault in code that the tool does not check.
-#define NEED_PLAIN_DRIVER()                                        \
-  do {                                                             \
-    if (::test::under_compute_sanitizer()) {                       \
-      SKIP("needs the driver as it is without compute-sanitizer"); \
-    }                                                              \
+/// For a test that waits for, queries or destroys one stream with kernels while another is held. tap_test.cpp
+/// shows the reason with raw calls.
+#define NEED_INDEPENDENT_WAITS()                                                                  \
+  do {                                                                                            \
+    if (::test::under_compute_sanitizer()) {                                                      \
+      SKIP("under compute-sanitizer a call that finds kernels done also waits for held streams"); \
+    }                                                                                             \
   } while (false)
 
 template <>

@@ -1,7 +1,7 @@
 # The tap, which stands between a test program and the vendor's runtime. It also works through LD_PRELOAD.
 add_library(tap SHARED dispatch.cpp fault.cpp last_error.cpp ledger.cpp log.cpp overrides.cpp)
 if(STREAMGUARD_RUNTIME STREQUAL "cuda")
-  target_sources(tap PRIVATE cuda.cpp cuda_driver.cpp)
+  target_sources(tap PRIVATE cuda.cpp cuda_busy_streams.cpp cuda_driver.cpp)
 else()
   target_sources(tap PRIVATE hip.cpp)
 endif()

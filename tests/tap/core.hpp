@@ -58,6 +58,8 @@ int dispatch(const Call& call, int (*real)(void*), void* context);
 
 /// Supplied with the vendor's entry points. Leaves the last-error slot alone.
 int current_device();
+/// Supplied with them too. Returns whether the tap will make this call later, so that it succeeds for now.
+bool put_off(const Call& call);
 
 /// The call of this name. If there is none, that is a violation.
 std::optional<Id> find_call(std::string_view name);

@@ -39,7 +39,7 @@ int run(const Call& call, int (*real)(void*), void* context) {
   const int* mode = call.id == Id::ThreadExchangeStreamCaptureMode ? call.pointer<int>(0) : nullptr;
   const Mode new_mode = mode != nullptr ? static_cast<Mode>(*mode) : this_thread().mode;
 
-  const int result = real(context);
+  const int result = put_off(call) ? 0 : real(context);
   ledger::settle(call, result);
   if (result != 0) {
     return last_error::observe(call, result);

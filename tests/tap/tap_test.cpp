@@ -10,6 +10,7 @@
 
 #include "support/allocations.hpp"
 #include "support/fixture.hpp"
+#include "support/gate.hpp"
 
 namespace {
 
@@ -448,6 +449,48 @@ GPU_TEST("A test begins only when HIP's own thread has finished what is due", "[
   CHECK(handler.ended);
   OK(GPU(DeviceSynchronize)());
 }
+
+#if defined(STREAMGUARD_TEST_CUDA)
+GPU_TEST("Destroying a held stream returns at once, also under compute-sanitizer", "[tap]") {
+  const test::Gate gate;
+  Stream held = new_stream();
+  gate.hold(held);
+  OK(cudaStreamDestroy(held));
+  CHECK(tap::live().streams == 0);
+  CHECK_FALSE(gate.expired());
+  gate.open();
+  OK(cudaDeviceSynchronize());
+}
+
+// Other tests are skipped for these reasons. When the tool no longer blocks in a section, let them run.
+GPU_TEST("Raw calls block behind a held stream under compute-sanitizer, and only there", "[tap]") {
+  const test::Gate gate{std::chrono::seconds{1}};
+  Stream held = new_stream();
+  Stream other = new_stream();
+  SECTION("a wait for another stream's kernel") {
+    gate.hold(held);
+    OK(test::launch(other, test::noop));
+    OK(cudaStreamSynchronize(other));
+  }
+  SECTION("a query that finds it done") {
+    gate.hold(held);
+    OK(test::launch(other, test::noop));
+    while (cudaStreamQuery(other) == cudaErrorNotReady) std::this_thread::yield();
+  }
+  SECTION("some hundred launches") {
+    gate.hold(held);
+    for (int i = 0; i < 300; ++i) OK(test::launch(held, test::noop));
+  }
+  SECTION("the end of the stream's thread") {
+    std::thread{[&] { gate.hold(cudaStreamPerThread); }}.join();
+  }
+  CHECK(gate.expired() == test::under_compute_sanitizer());
+  gate.open();
+  OK(cudaDeviceSynchronize());
+  OK(cudaStreamDestroy(held));
+  OK(cudaStreamDestroy(other));
+}
+#endif
 
 GPU_TEST("Allocations counts this thread's own, and not the runtime's", "[tap][allocations]") {
   struct alignas(128) Aligned {};
