@@ -1,19 +1,25 @@
 # streamguard_add_virtual_gpu_test(<name> COMMAND <target or program> [<argument>...]
-#                                  [CHECK] [SUPPRESS <name>...] [SKIP_UNKNOWN_KERNELS]
+#                                  [CHECK] [DECLARE <file>...] [SUPPRESS <name>...] [SKIP_UNKNOWN_KERNELS]
 #                                  [STAND_INS <target or library>...] [GPUS <count>] [ARCH <target>]
 #                                  [MEMORY <size>])
 #
 # Registers a CTest test that runs the command under streamguard-run, whose options these are.
 function(streamguard_add_virtual_gpu_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECK;SKIP_UNKNOWN_KERNELS" "GPUS;ARCH;MEMORY" "COMMAND;SUPPRESS;STAND_INS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECK;SKIP_UNKNOWN_KERNELS" "GPUS;ARCH;MEMORY" "COMMAND;DECLARE;SUPPRESS;STAND_INS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_COMMAND)
     message(FATAL_ERROR
       "streamguard_add_virtual_gpu_test(${name}): expected COMMAND, got '${arg_UNPARSED_ARGUMENTS}'")
   endif()
-  if(arg_SUPPRESS AND NOT arg_CHECK)
-    message(FATAL_ERROR "streamguard_add_virtual_gpu_test(${name}): SUPPRESS needs CHECK")
-  endif()
+  foreach(keyword DECLARE SUPPRESS)
+    if(arg_${keyword} AND NOT arg_CHECK)
+      message(FATAL_ERROR "streamguard_add_virtual_gpu_test(${name}): ${keyword} needs CHECK")
+    endif()
+  endforeach()
   list(TRANSFORM arg_SUPPRESS PREPEND --suppress= OUTPUT_VARIABLE options)
+  foreach(file IN LISTS arg_DECLARE)
+    get_filename_component(file "${file}" ABSOLUTE)
+    list(APPEND options "--declare=${file}")
+  endforeach()
   if(arg_CHECK)
     list(APPEND options --check)
   endif()

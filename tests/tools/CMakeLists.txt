@@ -16,7 +16,8 @@ target_include_directories(virtual_gpu_test SYSTEM PRIVATE "${STREAMGUARD_HSA_IN
 add_dependencies(virtual_gpu_test virtual_gpu_plugin)
 
 streamguard_add_test(tools_test NO_TAP
-  SOURCES check_test.cpp launcher_test.cpp loading_test.cpp settings_test.cpp LABELS tools)
+  SOURCES addresses_test.cpp check_test.cpp launcher_test.cpp loading_test.cpp settings_test.cpp LABELS tools)
 target_compile_definitions(tools_test PRIVATE
-  "VGPU_TEST_LAUNCHER=\"$<TARGET_FILE:streamguard::run>\"" "VGPU_TEST_PROGRAMS=\"$<TARGET_FILE_DIR:mistakes>\"")
-add_dependencies(tools_test awkward machine mistakes ordinary raw_hsa stand_ins)
+  "VGPU_TEST_LAUNCHER=\"$<TARGET_FILE:streamguard::run>\"" "VGPU_TEST_PROGRAMS=\"$<TARGET_FILE_DIR:mistakes>\""
+  "VGPU_TEST_HIP=\"${STREAMGUARD_HIP_LIBRARY}\"")
+add_dependencies(tools_test addresses awkward by_name machine mistakes ordinary raw_hsa stand_ins)

@@ -3,13 +3,11 @@
 #include <vector>
 
 #include "launch.hpp"
+#include "scenarios.hpp"
 #include "support/vendor.hpp"
 
 namespace vgpu_test {
 namespace {
-
-constexpr int found_something = 66;
-constexpr const char* finding = "[vgpu] finding: ";
 
 struct Expected {
   std::string scenario;
@@ -23,6 +21,9 @@ std::vector<Expected> expectations() {
   const std::string combine = "unsigned int) reads it through argument 2";
   const std::string race = "race: nothing orders";
   const std::string freed = "use of freed memory";
+  const std::string new_owner = "a graph is replayed into memory that has a new owner";
+  const std::string beside = "sends work to a stream that is not capturing";
+  const std::string left_out = "a capture leaves out a call";
   std::vector<Expected> all{
       {"two_kernels",
        {race, set, combine, "on GPU 0, queue ",
@@ -53,7 +54,7 @@ std::vector<Expected> expectations() {
       {"wait_for_rising_count", {set, combine}},
       {"one_byte_of_overlap", {"a fill writes it", set, "byte 1024 "}},
       {"columns_overlap", {"a fill writes it", "a copy writes it", "byte 320 ", "from hipMallocPitch"}, 600},
-      {"pointer_not_const", {combine, "kernel test::add", "a pointer to const"}},
+      {"pointer_not_const", {combine, "--declare:\n      read argument 1 of kernel test::add(int*, int)"}},
       {"block_reused", {race, set, "byte 0 of a pool's block of 256 bytes"}},
       {"block_freed", {freed, set, "freed by its pool", "byte 256 of a pool's block of 512 bytes"}},
       {"block_freed_twice", {freed, "streamguard_check_freed on the host", "free it only once"}},
@@ -67,14 +68,30 @@ std::vector<Expected> expectations() {
       {"command_buffer_edge", {"a fill writes it", combine, "library_mistakes.cpp:", "depend"}, 600},
       {"pool_block_freed",
        {freed, set, "freed by its pool", "byte 8 of a pool's block of 1024 bytes", "library_mistakes.cpp:"}},
-      {"pool_block_on_two_streams", {race, combine, set, "byte 0 of a pool's block of 1024 bytes"}},
+      {"pool_block_on_two_streams", {race, combine, set, "byte 0 of a pool's block of 1024 bytes", "use_on"}},
       {"pool_block_replayed", {freed, set, "from hipGraphLaunch", "a pool's block of 1024 bytes"}},
       {"replay_over_freed", {freed, set, "from hipGraphLaunch", "a graph keeps the addresses"}},
       {"event_wait_node", {set, combine}},
       {"event_record_node", {set, combine}},
+      {"block_has_new_owner",
+       {new_owner, set, "byte 16 of a pool's block of 512 bytes", "the graph was made for"}},
+      {"block_of_each_step", {new_owner, "byte 128 of a pool's block"}},
+      {"cached_graph_has_new_owner", {new_owner, "library_mistakes.cpp:", "declare it in the graph's key"}},
+      {"command_buffer_has_new_owner", {new_owner, "a fill writes it"}},
+      {"work_beside_capture",
+       {beside, "kernel test::set(int*, int) ran at once", "hipStreamBeginCapture on stream ",
+        "capture_mistakes.cpp:"}},
+      {"set_up_beside_capture", {beside, "from hipMemsetD32Async"}},
+      {"call_not_captured", {left_out, "does not capture hipMemcpyPeerAsync"}},
+      {"graph_launched_in_capture", {left_out, "does not capture hipGraphLaunch"}, 507},
+      {"deep_in_a_library",
+       {"\n      in deep_fill at libdeep.so+0x", "\n      in mistakes::deep_in_a_library at "}},
       {"every_call", {"from hipMemset3DAsync", "from hipExtModuleLaunchKernel"}, 0, 17},
   };
   const int version = test::runtime_version();
+  const std::vector<std::string> resized{"a capture has changed a launch", "runs 8 threads", "asked for 10"};
+  all.push_back(version < 700 ? Expected{"partial_block", resized, 507}
+                              : Expected{"partial_block", {}, 0, 0});
   all.erase(
       std::remove_if(all.begin(), all.end(), [&](const Expected& each) { return version < each.since; }),
       all.end());
@@ -87,12 +104,6 @@ Outcome play_all(const std::string& how) {
     names += " " + expected.scenario;
   }
   return launch("--check ./mistakes " + how + names);
-}
-
-std::string output_of(const Outcome& outcome, const std::string& scenario) {
-  const std::size_t start = outcome.output.find("scenario " + scenario + "\n");
-  REQUIRE(start != std::string::npos);
-  return outcome.output.substr(start, outcome.output.find("\nscenario ", start) - start);
 }
 
 /// "fast" and "slow", each as often as STREAMGUARD_TEST_RUNS says.
@@ -111,8 +122,9 @@ TEST_CASE("Each planted mistake is reported once, whether or not the work happen
   for (const std::string& pace : paces()) {
     const Outcome outcome = play_all("planted " + pace);
     CHECK(outcome.status == found_something);
+    const auto outputs = scenarios_of(outcome);
     for (const Expected& expected : expectations()) {
-      const std::string output = output_of(outcome, expected.scenario);
+      const std::string& output = outputs.at(expected.scenario);
       CAPTURE(pace, output);
       CHECK(occurrences(output, finding) == expected.findings);
       CHECK(occurrences(output, "\n  What to do: ") == expected.findings);
@@ -127,9 +139,8 @@ TEST_CASE("Each planted mistake is reported once, whether or not the work happen
 TEST_CASE("Their mended forms are not reported") {
   for (const std::string& pace : paces()) {
     const Outcome outcome = play_all("mended " + pace);
-    CAPTURE(pace, outcome.output);
-    CHECK(outcome.status == 0);
-    CHECK_THAT(outcome.output, ContainsSubstring("--check: 0 findings") && !ContainsSubstring("warning"));
+    CAPTURE(pace);
+    check_none_found(outcome);
   }
 }
 
@@ -147,8 +158,27 @@ TEST_CASE("Findings are suppressed by a kernel's name or a caller's, and no othe
       "kernel_then_copy");
   CHECK(some.status == found_something);
   CHECK(occurrences(some.output, finding) == 1);
-  CHECK_THAT(output_of(some, "kernel_then_copy"), ContainsSubstring(finding));
+  CHECK_THAT(scenarios_of(some).at("kernel_then_copy"), ContainsSubstring(finding));
   CHECK(launch("--check --suppress=test::set ./mistakes planted fast two_kernels").status == 0);
+}
+
+TEST_CASE("A stripped library's other functions are neither named nor suppressed", "[planted]") {
+  const auto play = [](const std::string& name) {
+    return launch("--check '--suppress=" + name + "' ./mistakes planted fast deep_in_a_library");
+  };
+  CHECK_THAT(play("deep_bystander").output, ContainsSubstring(finding) && !ContainsSubstring("bystander"));
+  CHECK(play("deep_fill").status == 0);
+  CHECK(play("call_mistakes.cpp:*").status == 0);
+}
+
+TEST_CASE("A program that looks up HIP's functions by name is checked", "[planted]") {
+  CHECK_THAT(launch("--check ./by_name '" VGPU_TEST_HIP "'").output,
+             ContainsSubstring("finding: race") && ContainsSubstring("from hipMemsetAsync on stream 2"));
+}
+
+TEST_CASE("A run without work says that nothing was checked") {
+  CHECK_THAT(launch("--check true").output,
+             ContainsSubstring("warning: ") && ContainsSubstring("nothing was checked"));
 }
 
 TEST_CASE("A finding counts though the program that it is in is started by another", "[planted]") {

@@ -30,7 +30,10 @@ TEST_CASE("The launcher names what is wrong with its arguments") {
                Case{"--chek true", "unknown option '--chek'"},
                Case{"--check --suppress true", "--suppress needs a value"},
                Case{"--suppress=x true", "--suppress needs --check"},
-               Case{"./absent", "cannot run './absent'"}, Case{"--check ./absent", "cannot run './absent'"},
+               Case{"--declare=x true", "--declare needs --check"},
+               Case{"--check --declare=absent true", "absent: No such file"},
+               Case{"--check --declare=. true", "Is a directory"}, Case{"./absent", "cannot run './absent'"},
+               Case{"--check ./absent", "cannot run './absent'"},
                Case{"--stand-ins=absent.so true", "cannot load the stand-ins"});
   const Outcome outcome = launch(arguments);
   CHECK(outcome.status != 0);

@@ -31,6 +31,12 @@ class Allocation : public std::enable_shared_from_this<Allocation> {
   /// The pool's block at that address, or null.
   [[nodiscard]] const Life* block_at(std::uintptr_t address) const;
 
+  /// The pool's block at that address, or else the allocation.
+  [[nodiscard]] const Life& owner_at(std::uintptr_t address) const {
+    const Life* const block = block_at(address);
+    return block != nullptr ? *block : life;
+  }
+
   /// The allocation if it is freed, or else a freed block that overlaps `range`, or null.
   [[nodiscard]] const Life* freed_in(Range range) const;
 

@@ -6,6 +6,7 @@
 
 #include "lasting.hpp"
 #include "messages.hpp"
+#include "tally.hpp"
 
 namespace vgpu::check {
 namespace {
@@ -13,10 +14,6 @@ namespace {
 __attribute__((tls_model("initial-exec"))) thread_local Call* current_call = nullptr;
 
 __attribute__((constructor)) void start_before_hip() { the<Checker>(); }
-
-Operation operation_of(const Call& call) {
-  return {call.name, call.site, call.stream != nullptr ? call.stream->number : Operation::no_stream};
-}
 
 }  // namespace
 
@@ -36,9 +33,7 @@ Call::~Call() {
 Call* Call::current() { return current_call; }
 
 Checker::Checker()
-    : inspection_{*vgpu_observe(this)},
-      memory_{inspection_},
-      timeline_{[this](const Deed& deed, Moment moment, const Clock& past) {
+    : inspection_{*vgpu_observe(this)}, timeline_{[this](const Deed& deed, Moment moment, const Clock& past) {
         memory_.find_races(deed, moment, past, timeline_.common_past());
       }} {
   const auto unlock = [] { the<Checker>().mutex_.unlock(); };
@@ -62,6 +57,20 @@ Stream& Checker::enter(Call& call) {
   return *call.stream;
 }
 
+Operation Checker::operation_of(const Call& call) {
+  Operation operation{call.name, call.site,
+                      call.stream != nullptr ? call.stream->number : Operation::no_stream};
+  operation.tick = ++ticks_;
+  return operation;
+}
+
+// Not under the mutex, since a constructor may call HIP under the loader's lock.
+void Checker::loading_code(const std::string& target) {
+  static const Disassembler disassembler{target};
+  const std::lock_guard lock{mutex_};
+  kernels_.use(disassembler);
+}
+
 void Checker::submitted(const Work& work) {
   const std::lock_guard lock{mutex_};
   Call* const call = current_call;
@@ -75,11 +84,17 @@ void Checker::submitted(const Work& work) {
   Stream& stream = enter(*call);
   GraphLaunch* const launch = call->launch.get();
   const std::uint64_t launch_number = launch != nullptr ? launch->number() : 0;
-  deed_.operation = {call->name,  call->site, stream.number, work.kind,
-                     work.kernel, work.gpu,   work.queue,    launch_number};
-  for (const Access& access : work.accesses) {
-    memory_.admit(access, deed_);
+  deed_.operation = {call->name, call->site, stream.number, work.kind,   work.kernel,
+                     work.gpu,   work.queue, launch_number, call->graph, ++ticks_};
+  if (work.kernel != nullptr) {
+    kernels_.admit(work, deed_);
+  } else {
+    memory_.admit(work.accesses, deed_);
   }
+  if (work.kind != Work::Kind::nothing) {
+    tally().saw_work.store(true, std::memory_order_relaxed);
+  }
+  captures_.submitted(work, call->stream_name, deed_.operation);
   if (launch != nullptr) {
     for (const void* const signal : work.waits_for) {
       if (const auto entry = completions_.find(signal); entry != completions_.end()) {
@@ -119,9 +134,12 @@ void Checker::warn_of_unseen(const Work& work) {
   const auto is_the_programs = [this](const Access& access) {
     return memory_.allocations.at(reinterpret_cast<std::uintptr_t>(access.where.start)) != nullptr;
   };
-  if (!warned_ && std::any_of(work.accesses.begin(), work.accesses.end(), is_the_programs)) {
-    warned_ = true;
-    say("warning: " + (work.kernel != nullptr ? "kernel " + work.kernel->full : "some work") +
+  if (work.kernel == nullptr && std::none_of(work.accesses.begin(), work.accesses.end(), is_the_programs)) {
+    return;
+  }
+  Launches::count_unseen(work);
+  if (!std::exchange(warned_, true)) {
+    say("warning: " + (work.kernel != nullptr ? "kernel " + work.kernel->brief : "some work") +
         " came from a call that --check does not see, so it and its like are not checked");
   }
 }
@@ -210,6 +228,44 @@ void Checker::graph_launched(Call& call) {
   call.launch->release_handlers();
 }
 
+void Checker::graph_made(const void* graph) {
+  const std::lock_guard lock{mutex_};
+  memory_.graph_owners.graph_made(graph, ++ticks_);
+}
+
+void Checker::graph_destroyed(const void* graph) {
+  const std::lock_guard lock{mutex_};
+  memory_.graph_owners.graph_destroyed(graph);
+}
+
+void Checker::capture_begun(const Call& call) {
+  const std::lock_guard lock{mutex_};
+  Operation operation = operation_of(call);
+  operation.stream = streams_.find(call.stream_name)->number;
+  captures_.begun(call.stream_name, operation);
+}
+
+void Checker::capture_joined(StreamName name) {
+  const std::lock_guard lock{mutex_};
+  captures_.joined(name);
+}
+
+void Checker::capture_ended(StreamName name, bool gave_graph) {
+  const std::lock_guard lock{mutex_};
+  captures_.ended(name, gave_graph);
+}
+
+void Checker::capture_mode_changed(bool is_relaxed) {
+  const std::lock_guard lock{mutex_};
+  captures_.mode_changed(is_relaxed);
+}
+
+void Checker::launch_captured(const Call& call, const char* symbol, Captures::Size threads,
+                              Captures::Size block) {
+  const std::lock_guard lock{mutex_};
+  captures_.captured(symbol, threads, block, operation_of(call));
+}
+
 void Checker::event_recorded(const void* event, const Point& point) {
   const std::lock_guard lock{mutex_};
   events_[event] = point;
@@ -279,7 +335,7 @@ void Checker::end_wait(const Wait& wait, Outcome outcome) {
 void Checker::use_whole(Call& call, const std::shared_ptr<Allocation>& allocation) {
   Point on_host;
   Point& position = call.kind == Call::Kind::work ? enter(call).end : on_host;
-  const Deed deed{operation_of(call), {{allocation.get(), allocation->life.range, true, 0}}};
+  const Deed deed{operation_of(call), {{allocation.get(), allocation->life.range, true, {}}}};
   timeline_.advance(position, {}, &deed);
   timeline_.host_waited_for(on_host);
 }
@@ -296,7 +352,7 @@ void Checker::allocated(Call& call, Range range, int device, Allocation::Peers p
   const auto allocation =
       std::make_shared<Allocation>(Life{range, operation_of(call), std::nullopt}, gpu, owner, peers);
   allocation->is_mapped = is_mapped;
-  memory_.allocations.add(allocation);
+  memory_.allocated(allocation);
   if (in_stream) {
     use_whole(call, allocation);
   }
@@ -314,6 +370,7 @@ void Checker::freed(Call& call, const std::shared_ptr<Allocation>& allocation) {
   const std::lock_guard lock{mutex_};
   use_whole(call, allocation);
   allocation->life.freed = operation_of(call);
+  memory_.graph_owners.freed(allocation->life);
   if (timeline_.common_past() != nullptr) {
     allocation->history = {};
   }

@@ -11,7 +11,9 @@
 #include <optional>
 #include <unordered_map>
 
+#include "captures.hpp"
 #include "graph_launch.hpp"
+#include "launches.hpp"
 #include "memory_rules.hpp"
 #include "observer.hpp"
 #include "streams.hpp"
@@ -43,6 +45,7 @@ class Call {
   const char* name;
   const Site* site;
   StreamName stream_name;
+  const void* graph = nullptr;  // the executable one that it launches
 
   // What has come of it.
   std::shared_ptr<Stream> stream;  // null until it has submitted something
@@ -66,6 +69,15 @@ class Checker final : Observer {
   /// The end of the call's stream, as work submitted now would find it.
   Point mark(Call& call);
   void graph_launched(Call& call);
+  void graph_made(const void* graph);
+  void graph_destroyed(const void* graph);
+
+  [[nodiscard]] bool has_captures() const { return captures_.any(); }
+  void capture_begun(const Call& call);
+  void capture_joined(StreamName name);
+  void capture_ended(StreamName name, bool gave_graph);
+  void capture_mode_changed(bool is_relaxed);
+  void launch_captured(const Call& call, const char* symbol, Captures::Size threads, Captures::Size block);
 
   void event_recorded(const void* event, const Point& point);
   void event_destroyed(const void* event);
@@ -101,6 +113,7 @@ class Checker final : Observer {
     std::uint64_t hidden_from;  // the launch that is not to see it done
   };
 
+  void loading_code(const std::string& target) override;
   void submitted(const Work& work) override;
   std::int64_t loaded(const void* signal, std::int64_t value) override;
   void awaits(const void* signal) override;
@@ -108,6 +121,7 @@ class Checker final : Observer {
   void reached(const void* id, const ValueOperation& operation, std::uint64_t word) override;
 
   Stream& enter(Call& call);
+  Operation operation_of(const Call& call);
   Wait begin_wait(SharedStreams streams);
   void note_memory_used(const Work& work, Call& call);
   void use_whole(Call& call, const std::shared_ptr<Allocation>& allocation);
@@ -115,13 +129,17 @@ class Checker final : Observer {
 
   std::mutex mutex_;
   const Inspection& inspection_;
-  MemoryRules memory_;
+  Findings findings_;
+  MemoryRules memory_{inspection_, findings_};
+  Launches kernels_{memory_};
+  Captures captures_{findings_};
   Timeline timeline_;
   ValueOrder values_{timeline_};
   Streams streams_;
   std::unordered_map<const void*, Point> events_;
   std::unordered_map<const void*, Completion> completions_;  // of records and of the work of graphs
-  std::uint64_t launches_ = 0;
+  std::uint64_t launches_ = 0;                               // of graphs
+  std::uint64_t ticks_ = 0;
   bool warned_ = false;
 
   // Kept for their memory.

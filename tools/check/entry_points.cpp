@@ -1,4 +1,4 @@
-// The functions of HIP that the checker stands in front of, each with its meaning, and the three of its own.
+// The functions of HIP that the checker stands in front of, each with its meaning, and the four of its own.
 #include <atomic>
 
 #include "checker.hpp"
@@ -33,16 +33,37 @@ VGPU_CALL(hipModuleLaunchCooperativeKernel, launch(r, 8))
 VGPU_CALL(hipLaunchKernelExC, launch_with_config(r))
 VGPU_CALL(hipDrvLaunchKernelEx, launch_with_config(r))
 VGPU_CALL(hipExtLaunchKernel, launch_with_events(r, 7, 8))
-VGPU_CALL(hipExtModuleLaunchKernel, launch_with_events(r, 8, 11))
-VGPU_CALL(hipHccModuleLaunchKernel, launch_with_events(r, 8, 11))
+VGPU_CALL(hipExtModuleLaunchKernel, launch_threads(r))
+VGPU_CALL(hipHccModuleLaunchKernel, launch_threads(r))
 // Older headers give these two the linkage of C++.
 VGPU_DEFINE(_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j,
-            hipExtModuleLaunchKernel, false, launch_with_events(r, 8, 11))
+            hipExtModuleLaunchKernel, false, launch_threads(r))
 VGPU_DEFINE(_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_,
-            hipHccModuleLaunchKernel, false, launch_with_events(r, 8, 11))
+            hipHccModuleLaunchKernel, false, launch_threads(r))
 
-// Graphs, callbacks and values.
+// Captures and graphs.
+VGPU_CALL_AND_SPT(hipStreamBeginCapture, begin_capture(r))
+VGPU_CALL(hipStreamBeginCaptureToGraph, begin_capture(r))
+VGPU_CALL_AND_SPT(hipStreamEndCapture, end_capture(r))
+VGPU_CALL(hipThreadExchangeStreamCaptureMode, exchange_capture_mode(r))
+VGPU_CALL(hipGraphInstantiate, instantiate_graph(r))
+VGPU_CALL(hipGraphInstantiateWithFlags, instantiate_graph(r))
+VGPU_CALL(hipGraphInstantiateWithParams, instantiate_graph(r))
+VGPU_CALL(hipGraphExecUpdate, change_graph(r))
+VGPU_CALL(hipGraphExecNodeSetParams, change_graph(r))
+VGPU_CALL(hipGraphExecKernelNodeSetParams, change_graph(r))
+VGPU_CALL(hipGraphExecMemcpyNodeSetParams, change_graph(r))
+VGPU_CALL(hipGraphExecMemcpyNodeSetParams1D, change_graph(r))
+VGPU_CALL(hipGraphExecMemcpyNodeSetParamsFromSymbol, change_graph(r))
+VGPU_CALL(hipGraphExecMemcpyNodeSetParamsToSymbol, change_graph(r))
+VGPU_CALL(hipGraphExecMemsetNodeSetParams, change_graph(r))
+VGPU_CALL(hipGraphExecChildGraphNodeSetParams, change_graph(r))
+VGPU_CALL(hipDrvGraphExecMemcpyNodeSetParams, change_graph(r))
+VGPU_CALL(hipDrvGraphExecMemsetNodeSetParams, change_graph(r))
 VGPU_CALL_AND_SPT(hipGraphLaunch, launch_graph(r))
+VGPU_CALL(hipGraphExecDestroy, destroy_graph(r))
+
+// Callbacks and values.
 VGPU_CALL_AND_SPT(hipLaunchHostFunc, call_back(r, false))
 VGPU_CALL_AND_SPT(hipStreamAddCallback, call_back(r, true))
 VGPU_CALL(hipStreamWriteValue32, launch(r, 0))
@@ -156,6 +177,17 @@ extern "C" void streamguard_check_allocated(const void* block, std::size_t bytes
 extern "C" void streamguard_check_freed(const void* block, std::size_t bytes, void* /*hip_stream*/) {
   const Call call{Call::Kind::other, "streamguard_check_freed", &Site::here(__builtin_return_address(0))};
   the<Checker>().block_freed(call, Range::of(block, bytes));
+}
+
+// For a program that has made sure that a graph's addresses are still the right ones. This thread's launches
+// mean the present blocks of the range, until a call with no bytes takes the latest range back.
+extern "C" void streamguard_check_meant(const void* start, std::size_t bytes) {
+  std::vector<Range>& meant = GraphOwners::meant();
+  if (bytes != 0) {
+    meant.push_back(Range::of(start, bytes));
+  } else if (!meant.empty()) {
+    meant.pop_back();
+  }
 }
 
 // The checker cannot see the host's loads. A thread that has read at least `value` from a word that streams

@@ -1,111 +1,29 @@
 #include "findings.hpp"
 
 #include <algorithm>
-#include <fstream>
 
 #include "messages.hpp"
 #include "source_lines.hpp"
+#include "tally.hpp"
+#include "wording.hpp"
 
 namespace vgpu::check {
 namespace {
 
-constexpr std::size_t most_lines = 4;
-
-/// Frames that stand between the program and HIP.
-bool is_plumbing(const SourceLine& line) {
-  const auto starts_with = [&](const char* prefix) { return line.function.rfind(prefix, 0) == 0; };
-  return starts_with("streamguard::") || starts_with("std::") ||
-         line.function.find("__device_stub__") != std::string::npos ||
-         line.place.find("/include/streamguard/") != std::string::npos ||
-         line.place.find("/include/hip/") != std::string::npos ||
-         line.place.find("/include/c++/") != std::string::npos;
+std::string declaration(const Use& use) {
+  return "\n      read " + use.route.name() + " of kernel " + use.operation.kernel->brief;
 }
 
-std::vector<SourceLine> callers_of(const Operation& operation) {
-  std::vector<SourceLine> callers = source_lines(*operation.site);
-  callers.erase(std::remove_if(callers.begin(), callers.end(), is_plumbing), callers.end());
-  return callers;
-}
-
-std::string stack_of(const Operation& operation) {
-  std::vector<SourceLine> callers = callers_of(operation);
-  callers.resize(std::min(callers.size(), most_lines));
-  std::string text;
-  for (const SourceLine& line : callers) {
-    text += "\n      " + (line.function.empty() ? "" : "in " + line.function + " ") + "at " + line.place;
-  }
-  return text;
-}
-
-std::string name_of(const Operation& operation) {
-  switch (operation.kind) {
-    case Work::Kind::kernel:
-      return "kernel " + operation.kernel->full;
-    case Work::Kind::copy:
-      return "a copy";
-    case Work::Kind::fill:
-      return "a fill";
-    case Work::Kind::values:
-      return "a write of a value or a wait for one";
-    default:
-      return operation.call;
-  }
-}
-
-/// Its name and then its callers, in terms that stay the same when a compiler unrolls a loop.
-std::vector<std::string> signature_of(const Operation& operation) {
-  std::vector<std::string> signature{name_of(operation)};
-  for (const SourceLine& line : callers_of(operation)) {
-    signature.push_back(line.exact ? line.place : line.function);
-  }
-  return signature;
-}
-
-std::string stream_of(const Operation& operation) {
-  if (operation.stream == Operation::no_stream) {
-    return "the host";
-  }
-  return operation.stream == Operation::null_stream ? "the null stream"
-                                                    : "stream " + std::to_string(operation.stream);
-}
-
-std::string describe(const Use& use) {
-  const Operation& operation = use.operation;
-  if (operation.kind == Work::Kind::nothing) {
-    return "\n  " + name_of(operation) + " on " + stream_of(operation) + stack_of(operation);
-  }
-  const std::string verb =
-      use.argument != 0 ? (use.writes ? " may write it through argument " : " reads it through argument ") +
-                              std::to_string(use.argument)
-      : operation.kind == Work::Kind::values ? " uses it"
-      : use.writes                           ? " writes it"
-                                             : " reads it";
-  return "\n  " + name_of(operation) + verb + "\n    on GPU " + std::to_string(operation.gpu) + ", " +
-         (operation.queue != 0 ? "queue " + std::to_string(operation.queue) : "copy engine") + ", from " +
-         operation.call + " on " + stream_of(operation) + stack_of(operation);
-}
-
-std::string describe(const Life& life, const std::string& what, std::uintptr_t address) {
-  return "\n  the memory is byte " + std::to_string(address - life.range.begin) + " of " + what + " of " +
-         counted(life.range.end - life.range.begin, "byte", "bytes");
-}
-
-/// `block` is the pool's block in question, if there is one.
-std::string describe(const Allocation& allocation, const Life* block, std::uintptr_t address) {
-  const Life& life = allocation.life;
-  const std::string home =
-      (allocation.gpu >= 0 ? " on GPU " + std::to_string(allocation.gpu) : " on the host") + ", from " +
-      life.made.call;
-  if (block == nullptr || block == &life) {
-    return describe(life, "an allocation", address) + home + stack_of(life.made);
-  }
-  return describe(*block, "a pool's block", address) + stack_of(block->made) + "\n    in an allocation" +
-         home;
-}
-
-std::string cure_for_race(const Use& earlier, const Use& later) {
+/// `is_reused` says whether a pool has given the memory out again between the two.
+std::string cure_for_race(const Use& earlier, const Use& later, bool is_reused) {
   const Operation& first = earlier.operation;
   const Operation& second = later.operation;
+  if (is_reused) {
+    return "the pool gave the block out again while " + stream_of(first) +
+           " could still use it. Before the free, call the pool's\n    use_on with that stream, or make the "
+           "stream "
+           "that frees wait for it.";
+  }
   std::string cure;
   if (first.graph_launch != 0 && first.graph_launch == second.graph_launch) {
     cure = "add a dependency between the two nodes of the graph.";
@@ -121,11 +39,26 @@ std::string cure_for_race(const Use& earlier, const Use& later) {
       cure += "\n    The null stream is not ordered with non-blocking streams or with those of other GPUs.";
     }
   }
-  const auto may_only_read = [](const Use& use) { return use.argument != 0 || !use.writes; };
+  const auto may_only_read = [](const Use& use) {
+    return !use.writes || (use.route.argument != 0 && !use.route.is_certain);
+  };
   if (may_only_read(earlier) && may_only_read(later)) {
-    cure += "\n    If both only read, make the kernel's parameter a pointer to const.";
+    const std::string one = earlier.writes ? declaration(earlier) : "";
+    const std::string other = later.writes ? declaration(later) : "";
+    cure += "\n    If both only read, or use atomics or parts of their own, say so in a file for --declare:" +
+            one + (other != one ? other : "");
   }
   return cure;
+}
+
+std::string size_of(const std::array<unsigned, 3>& size) {
+  return std::to_string(size[0]) +
+         (size[1] * size[2] != 1 ? " x " + std::to_string(size[1]) + " x " + std::to_string(size[2]) : "");
+}
+
+void print(const std::string& report, const std::string& cure) {
+  say("finding: " + report + "\n  What to do: " + cure);
+  ++tally().findings;
 }
 
 std::string cure_for_freed(const Operation& use) {
@@ -140,10 +73,8 @@ std::string cure_for_freed(const Operation& use) {
 
 bool Findings::suppressed(const Operation& operation) const {
   return std::any_of(suppressions_.begin(), suppressions_.end(), [&](const std::string& pattern) {
-    const std::vector<SourceLine>& lines = source_lines(*operation.site);
     return (operation.kernel != nullptr && operation.kernel->is(pattern)) ||
-           std::any_of(lines.begin(), lines.end(),
-                       [&](const SourceLine& line) { return matches(pattern, line.function); });
+           passes_through(*operation.site, pattern);
   });
 }
 
@@ -164,21 +95,14 @@ bool Findings::is_news(Kind kind, const Operation& one, const Operation& other) 
   return printed_.emplace(kind, std::min(first, second), std::max(first, second)).second;
 }
 
-void Findings::print(const std::string& report) const {
-  say("finding: " + report);
-  for (const std::string& path : tally_file_) {
-    if (!(std::fstream{path, std::ios::in | std::ios::out | std::ios::ate} << '!' << std::flush)) {
-      fatal("cannot count the finding in " + path);
-    }
-  }
-}
-
 void Findings::race(const Use& earlier, const Use& later, const Allocation& allocation,
                     std::uintptr_t address) {
   if (is_news(Kind::race, earlier.operation, later.operation)) {
+    const Life& owner = allocation.owner_at(address);
+    const bool is_reused = &owner != &allocation.life && earlier.operation.tick < owner.made.tick;
     print("race: nothing orders these two uses of the same memory" + describe(earlier) + describe(later) +
-          describe(allocation, allocation.block_at(address), address) +
-          "\n  What to do: " + cure_for_race(earlier, later));
+              describe(allocation, owner, address),
+          cure_for_race(earlier, later, is_reused));
   }
 }
 
@@ -186,8 +110,22 @@ void Findings::use_after_free(const Use& use, const Allocation& allocation, cons
                               std::uintptr_t address) {
   if (is_news(Kind::use_after_free, use.operation, *freed.freed)) {
     print("use of freed memory" + describe(use) + "\n  after it was freed by " +
-          (&freed == &allocation.life ? freed.freed->call : "its pool") + stack_of(*freed.freed) +
-          describe(allocation, &freed, address) + "\n  What to do: " + cure_for_freed(use.operation));
+              (&freed == &allocation.life ? freed.freed->call : "its pool") + stack_of(*freed.freed) +
+              describe(allocation, freed, address),
+          cure_for_freed(use.operation));
+  }
+}
+
+void Findings::new_owner(const Use& use, const Allocation& allocation, const Life& former,
+                         std::uintptr_t address) {
+  if (is_news(Kind::new_owner, use.operation, former.made)) {
+    print("a graph is replayed into memory that has a new owner" + describe(use) +
+              describe(allocation, allocation.owner_at(address), address) +
+              "\n  the graph was made for another that lay there, and that has been freed" +
+              stack_of(former.made),
+          "keep that memory for as long as the graph, or record or update the graph again.\n    If the new "
+          "owner is "
+          "meant, declare it in the graph's key, or call streamguard_check_meant.");
   }
 }
 
@@ -196,9 +134,39 @@ void Findings::wrong_gpu(const Use& use, const Allocation& allocation, std::uint
     const std::string home = std::to_string(allocation.gpu);
     const std::string user = std::to_string(use.operation.gpu);
     print("a kernel uses the memory of another GPU without peer access" + describe(use) +
-          describe(allocation, allocation.block_at(address), address) +
-          "\n  What to do: launch on a stream of GPU " + home + ", allocate on GPU " + user +
-          ", or call hipDeviceEnablePeerAccess(" + home + ", 0) there.");
+              describe(allocation, allocation.owner_at(address), address),
+          "launch on a stream of GPU " + home + ", allocate on GPU " + user +
+              ", or call hipDeviceEnablePeerAccess(" + home + ", 0) there.");
+  }
+}
+
+void Findings::left_out(const Operation& work, bool was_capturing, const Operation& capture) {
+  if (!is_news(Kind::left_out, work, capture)) {
+    return;
+  }
+  const std::string both = describe(work, " ran at once, and will be missing from each replay") +
+                           "\n  during the capture that began with" + describe(capture);
+  if (was_capturing) {
+    print("a capture leaves out a call" + both,
+          std::string{"this HIP does not capture "} + work.call +
+              ". Make the call between graphs, as an eager step,\n    or use "
+              "one that is captured, such as hipMemcpyAsync for a copy.");
+  } else {
+    print("a capturing thread sends work to a stream that is not capturing" + both,
+          "queue it on the capturing stream. A library's handle needs that stream too, as by "
+          "rocblas_set_stream.\n    If it is "
+          "to run only once, do it before the capture, in a StreamLocal, or in the relaxed mode of\n    "
+          "hipThreadExchangeStreamCaptureMode.");
+  }
+}
+
+void Findings::resized(const Operation& captured, const std::array<unsigned, 3>& asked,
+                       const Operation& replayed, const std::array<unsigned, 3>& got) {
+  if (is_news(Kind::resized, captured, replayed)) {
+    print("a capture has changed a launch" + describe(replayed, " runs " + size_of(got) + " threads") +
+              "\n  but " + captured.call + " asked for " + size_of(asked) + stack_of(captured),
+          "this graph has lost the partial last block. Launch whole blocks, or keep this launch out of "
+          "graphs.");
   }
 }
 

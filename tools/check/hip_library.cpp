@@ -35,6 +35,11 @@ bool is_capturing(StreamName stream) {
          status != 0;
 }
 
+const char* symbol_of(Word module_function) {
+  static void* const function = find_in_hip("hipKernelNameRef");
+  return reinterpret_cast<const char* (*)(Word)>(function)(module_function);
+}
+
 PciAddress pci_address_of(int device) {
   std::array<char, 32> text{};
   invoke(find_in_hip("hipDeviceGetPCIBusId"), {word(text.data()), text.size(), static_cast<Word>(device)});

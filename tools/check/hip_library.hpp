@@ -26,6 +26,7 @@ Error invoke(void* function, const Words& words);
 // These go straight to HIP. Each may overwrite the thread's last error, as any call of HIP's that succeeds.
 int current_device();
 bool is_capturing(StreamName stream);
+const char* symbol_of(Word module_function);
 
 struct PciAddress {
   unsigned domain;

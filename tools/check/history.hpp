@@ -20,6 +20,9 @@ struct Range {
   }
 };
 
+/// Linux gives out no smaller or larger addresses, unless it is asked to.
+inline bool could_be_address(std::uintptr_t word) { return word >> 32 != 0 && word >> 47 == 0; }
+
 class History {
  public:
   struct Record {

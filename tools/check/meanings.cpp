@@ -123,6 +123,24 @@ Error launch_with_events(const Request& request, std::size_t stream_at, std::siz
   return error;
 }
 
+// (function, the grid in threads, the block)
+Error launch_threads(const Request& request) {
+  const Error error = launch_with_events(request, 8, 11);
+  if (error != success || !checker().has_captures()) {
+    return error;
+  }
+  const Call call = begin(Kind::other, request, stream_of(request, 8));
+  const auto size_at = [&](std::size_t at) {
+    const Words& words = request.words;
+    return Captures::Size{static_cast<unsigned>(words[at]), static_cast<unsigned>(words[at + 1]),
+                          static_cast<unsigned>(words[at + 2])};
+  };
+  if (is_capturing(call.stream_name)) {
+    checker().launch_captured(call, symbol_of(request.words[0]), size_at(1), size_at(4));
+  }
+  return error;
+}
+
 Error launch_with_config(const Request& request) {
   constexpr std::size_t stream_in_config = 4;  // in hipLaunchConfig_t and HIP_LAUNCH_CONFIG alike
   const Word config = request.words[0];
@@ -131,8 +149,57 @@ Error launch_with_config(const Request& request) {
   return pass_on(request);
 }
 
+Error begin_capture(const Request& request) {
+  const Call call = begin(Kind::other, request, stream_of(request, 0));
+  const Error error = pass_on(request);
+  if (error == success) {
+    checker().capture_begun(call);
+  }
+  return error;
+}
+
+Error end_capture(const Request& request) {
+  constexpr Error wrong_thread = 908;
+  const StreamName name = stream_of(request, 0);
+  const Error error = pass_on(request);
+  if (error != wrong_thread) {
+    checker().capture_ended(name, error == success);
+  }
+  return error;
+}
+
+Error exchange_capture_mode(const Request& request) {
+  constexpr int relaxed = 2;
+  if (checker().has_captures() && request.words[0] != 0) {
+    checker().capture_mode_changed(*reinterpret_cast<const int*>(request.words[0]) == relaxed);
+  }
+  return pass_on(request);
+}
+
+Error instantiate_graph(const Request& request) {
+  const Error error = pass_on(request);
+  if (error == success) {
+    checker().graph_made(pointer(pointed_to(request.words[0])));
+  }
+  return error;
+}
+
+Error change_graph(const Request& request) {
+  const Error error = pass_on(request);
+  if (error == success) {
+    checker().graph_made(pointer(request.words[0]));
+  }
+  return error;
+}
+
+Error destroy_graph(const Request& request) {
+  checker().graph_destroyed(pointer(request.words[0]));
+  return pass_on(request);
+}
+
 Error launch_graph(const Request& request) {
   Call call = begin(Kind::graph, request, stream_of(request, 1));
+  call.graph = pointer(request.words[0]);
   const Error error = pass_on(request);
   checker().graph_launched(call);
   return error;
@@ -184,6 +251,9 @@ Error create_stream(const Request& request, bool has_flags) {
 // HIP waits for the stream's work first, and relies on that itself.
 Error destroy_stream(const Request& request) {
   const StreamName name{request.words[0]};
+  if (checker().has_captures() && !name.is_default()) {
+    checker().capture_ended(name, false);
+  }
   return name.is_default() ? pass_on(request)
                            : wait_through(request, checker().begin_wait(name), Outcome::destroyed);
 }
@@ -217,6 +287,9 @@ Error make_stream_wait(const Request& request) {
   const Error error = pass_on(request);
   if (error == success) {
     checker().stream_waited_for(call.stream_name, {record, call.looked_at.value_or(nullptr)});
+  }
+  if (error == success && checker().has_captures() && is_capturing(call.stream_name)) {
+    checker().capture_joined(call.stream_name);
   }
   return error;
 }

@@ -21,9 +21,17 @@ inline constexpr std::size_t on_default_stream = std::tuple_size_v<Words>;
 
 Error launch(const Request& request, std::size_t stream_at);
 Error launch_with_events(const Request& request, std::size_t stream_at, std::size_t start_event_at);
+Error launch_threads(const Request& request);
 Error launch_with_config(const Request& request);
-Error launch_graph(const Request& request);
 Error call_back(const Request& request, bool with_status);
+
+Error begin_capture(const Request& request);
+Error end_capture(const Request& request);
+Error exchange_capture_mode(const Request& request);
+Error instantiate_graph(const Request& request);
+Error change_graph(const Request& request);
+Error launch_graph(const Request& request);
+Error destroy_graph(const Request& request);
 
 /// Whether a copy's first arguments are (to, from, bytes) or (to, pitch, from, pitch, width, height).
 enum class CopyForm { linear, rectangle, other };

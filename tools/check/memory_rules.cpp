@@ -20,44 +20,79 @@ bool MemoryRules::may_use(int gpu, const Allocation& allocation, const void* add
          (allocation.peers == Allocation::Peers::by_grant && inspection_.open_to_peers(address));
 }
 
-void MemoryRules::admit(const Access& access, Deed& deed) {
+void MemoryRules::admit(const std::vector<Access>& accesses, Deed& deed) {
+  const Access* source = nullptr;
+  for (const Access& access : accesses) {
+    admit_rows(access, deed);
+    if (source != nullptr && access.extent.height == 1) {
+      const Allocation* const from =
+          allocations.at(reinterpret_cast<std::uintptr_t>(source->where.start)).get();
+      const Range to = Range::of(access.where.start, access.extent.width);
+      if ((from == nullptr || from->gpu < 0) && allocations.at(to.begin) != nullptr) {
+        tables_.note_upload(to, source->where.start, allocations);
+      }
+    }
+    source = access.mode == Access::Mode::read ? &access : nullptr;
+  }
+}
+
+void MemoryRules::admit_rows(const Access& access, Deed& deed) {
   Extent extent = access.extent;
   if (access.where.row == extent.width) {  // no gaps between the rows
     extent = {extent.width * extent.height, 1, extent.depth};
   }
+  const std::size_t touches = deed.touches.size();
   for (std::size_t z = 0; z < extent.depth && extent.width != 0; ++z) {
     for (std::size_t y = 0; y < extent.height; ++y) {
       const auto begin = reinterpret_cast<std::uintptr_t>(access.where.start) + z * access.where.slice +
                          y * access.where.row;
-      admit_row(access, {begin, begin + extent.width}, deed);
+      admit({begin, begin + extent.width}, access.mode == Access::Mode::write, {}, deed);
     }
+  }
+  if (access.mode == Access::Mode::atomic) {
+    deed.touches.resize(touches);  // It races with nothing.
   }
 }
 
-void MemoryRules::admit_row(const Access& access, Range row, Deed& deed) {
-  Allocation* const allocation = allocations.at(row.begin).get();
+bool MemoryRules::admit(Range range, bool writes, Route route, Deed& deed) {
+  Allocation* const allocation = allocations.at(range.begin).get();
   if (allocation == nullptr) {
-    return;
+    return false;
   }
-  const bool writes = access.mode == Access::Mode::write;
   const Operation& operation = deed.operation;
-  if (const Life* const freed = allocation->freed_in(row)) {
-    findings_.use_after_free({operation, writes, access.argument}, *allocation, *freed,
-                             std::max(row.begin, freed->range.begin));
-    return;
+  const bool is_kernel = operation.kind == Work::Kind::kernel;
+  const auto use = is_kernel ? declared.use_of(*allocation, range) : std::nullopt;
+  if (use == Declaration::Use::unchecked) {
+    return true;
   }
-  if (operation.kind == Work::Kind::kernel && !may_use(operation.gpu, *allocation, access.where.start)) {
-    findings_.wrong_gpu({operation, writes, access.argument}, *allocation, row.begin);
+  writes = use ? use == Declaration::Use::written : writes;
+  if (const Life* const freed = allocation->freed_in(range)) {
+    findings_.use_after_free({operation, writes, route}, *allocation, *freed,
+                             std::max(range.begin, freed->range.begin));
+    return true;
   }
-  if (access.mode != Access::Mode::atomic) {
-    deed.touches.push_back({allocation, row, writes, access.argument});
+  if (const Life* const former = graph_owners.former_owner(operation, *allocation, range.begin)) {
+    findings_.new_owner({operation, writes, route}, *allocation, *former, range.begin);
   }
+  if (is_kernel && !may_use(operation.gpu, *allocation, reinterpret_cast<const void*>(range.begin))) {
+    findings_.wrong_gpu({operation, writes, route}, *allocation, range.begin);
+  }
+  if (writes) {
+    tables_.overwritten(range);
+  }
+  deed.touches.push_back({allocation, range, writes, route});
+  return true;
+}
+
+void MemoryRules::allocated(const std::shared_ptr<Allocation>& allocation) {
+  allocations.add(allocation);
+  tables_.overwritten(allocation->life.range);
 }
 
 void MemoryRules::find_races(const Deed& deed, Moment moment, const Clock& past, const Clock* forgettable) {
   for (const Deed::Touch& touch : deed.touches) {
     History& history = touch.allocation->history;
-    const History::Record record{moment, {deed.operation, touch.writes, touch.argument}};
+    const History::Record record{moment, {deed.operation, touch.writes, touch.route}};
     history.access(touch.range, record, past, races_);
     for (const History::Race& race : races_) {
       findings_.race(race.earlier, record.use, *touch.allocation, race.address);
@@ -97,6 +132,10 @@ void MemoryRules::block_freed(Range range, const Operation& operation) {
     findings_.use_after_free({operation, true}, *allocation, *block, range.begin);
     return;
   }
+  if (block != nullptr) {
+    graph_owners.freed(*block);
+  }
+  tables_.overwritten(range);
   allocation->set_block({range, block != nullptr ? block->made : operation, operation});
   // The next owner may divide it differently.
   allocation->history.spread_kernels(range);

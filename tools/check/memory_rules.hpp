@@ -1,4 +1,5 @@
-// What may be done with memory: not after it is freed, not from another GPU, and not beside a write.
+// What may be done with memory: not after it is freed or has a new owner, not from another GPU, and not
+// beside a write.
 #pragma once
 
 #include <set>
@@ -6,22 +7,36 @@
 #include <vector>
 
 #include "allocations.hpp"
+#include "declared.hpp"
 #include "findings.hpp"
+#include "graph_owners.hpp"
 #include "observer.hpp"
+#include "tables.hpp"
 #include "timeline.hpp"
 
 namespace vgpu::check {
 
 class MemoryRules {
  public:
-  explicit MemoryRules(const Inspection& inspection) : inspection_{inspection} {}
+  MemoryRules(const Inspection& inspection, Findings& findings)
+      : inspection_{inspection}, findings_{findings} {}
 
   Allocations allocations;
+  Declared declared;
+  GraphOwners graph_owners;
 
   void allow_peer(int gpu, int owner, bool allowed);
 
   /// Applies the rules that need no order, and adds to `deed` what has to be checked for races.
-  void admit(const Access& access, Deed& deed);
+  void admit(const std::vector<Access>& accesses, Deed& deed);
+  /// Does the same for one range, and returns whether that is the program's memory.
+  bool admit(Range range, bool writes, Route route, Deed& deed);
+
+  [[nodiscard]] std::uintptr_t table_entry(std::uintptr_t place) const {
+    return tables_.entry(place, allocations);
+  }
+
+  void allocated(const std::shared_ptr<Allocation>& allocation);
 
   /// `forgettable` may be null.
   void find_races(const Deed& deed, Moment moment, const Clock& past, const Clock* forgettable);
@@ -31,12 +46,13 @@ class MemoryRules {
   void block_freed(Range range, const Operation& operation);
 
  private:
-  void admit_row(const Access& access, Range row, Deed& deed);
+  void admit_rows(const Access& access, Deed& deed);
   [[nodiscard]] bool may_use(int gpu, const Allocation& allocation, const void* address) const;
   Allocation* holder_of_block(Range range, const Operation& operation);
 
   const Inspection& inspection_;
-  Findings findings_;
+  Findings& findings_;
+  Tables tables_;
   std::set<std::pair<int, int>> peers_;  // a GPU, and one whose memory it may use
   std::vector<History::Race> races_;
   std::set<const Site*> stray_blocks_;

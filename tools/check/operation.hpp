@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "observer.hpp"
 #include "site.hpp"
@@ -20,13 +21,29 @@ struct Operation {
   int gpu = 0;
   unsigned queue = 0;
   std::uint64_t graph_launch = 0;  // from 1; 0 outside graphs
+  const void* graph = nullptr;
+  std::uint64_t tick = 0;  // rises with each operation
+};
+
+/// How a kernel comes by an address.
+struct Route {
+  std::uint16_t argument = 0;  // from 1; 0 in other work
+  std::uint16_t byte = 0;      // of the argument
+  bool in_struct = false;
+  bool in_table = false;    // to which the argument points
+  bool is_certain = false;  // whether a library's convention says what the kernel does there
+
+  [[nodiscard]] std::string name() const {
+    return (in_struct ? "byte " + std::to_string(byte) + " of " : "") + "argument " +
+           std::to_string(argument);
+  }
 };
 
 /// An operation's part in a finding.
 struct Use {
   Operation operation;
   bool writes = false;
-  unsigned argument = 0;  // as in Access
+  Route route{};
 };
 
 }  // namespace vgpu::check

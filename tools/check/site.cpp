@@ -15,7 +15,7 @@
 namespace vgpu::check {
 namespace {
 
-constexpr std::size_t most_frames = 40;
+constexpr std::size_t most_frames = 1024;
 constexpr std::size_t most_stacks = 16384;
 
 /// A return address, and the word of the stack that held it.

@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -12,6 +14,7 @@
 #include <sstream>
 
 #include "lasting.hpp"
+#include "symbols.hpp"
 #include "text.hpp"
 
 namespace vgpu::check {
@@ -84,6 +87,31 @@ SourceLine in_binary(const Site::Frame& frame, std::string function) {
           std::filesystem::path{frame.module}.filename().string() + "+" + hex(frame.offset), false};
 }
 
+/// Without debug information, addr2line names the nearest symbol that a stripped module has left, which may
+/// be of another function. So this returns the frames that lie within a symbol.
+std::vector<bool> find_symbols(const Site::Frames& frames) {
+  std::vector<bool> found(frames.size());
+  std::error_code unknown;
+  const auto bytes = static_cast<std::size_t>(std::filesystem::file_size(frames.front().module, unknown));
+  const int file = open(frames.front().module.c_str(), O_RDONLY | O_CLOEXEC);
+  void* const image = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+  close(file);
+  if (image == MAP_FAILED) {
+    return found;
+  }
+  try {
+    for_each_symbol({static_cast<const char*>(image), bytes}, [&](const ElfSymbol& symbol) {
+      for (std::size_t i = 0; symbol.type == STT_FUNC && i < frames.size(); ++i) {
+        found[i] = found[i] || frames[i].offset - symbol.address < symbol.bytes;
+      }
+    });
+  } catch (const std::runtime_error&) {
+    found.assign(frames.size(), false);
+  }
+  munmap(image, bytes);
+  return found;
+}
+
 /// For each address, addr2line prints it and then a function and a place for each level of inlining.
 void look_up(const Site::Frames& frames, ByFrame& known) {
   std::vector<std::string> command{"addr2line", "-aCfi", "-e", frames.front().module};
@@ -91,16 +119,17 @@ void look_up(const Site::Frames& frames, ByFrame& known) {
     command.push_back(hex(frame.offset));
   }
   std::istringstream output{output_of(command)};
+  const std::vector<bool> has_symbol = find_symbols(frames);
   std::size_t count = 0;
   for (std::string function, place; std::getline(output, function);) {
     if (function.rfind("0x", 0) == 0) {
       ++count;
     } else if (std::getline(output, place) && count != 0 && count <= frames.size()) {
       const Site::Frame& frame = frames[count - 1];
-      place = place.substr(0, place.find(" (discriminator"));
+      place = std::filesystem::path{place.substr(0, place.find(" (discriminator"))}.lexically_normal();
       const bool exact = place.find('?') == std::string::npos;
       known[frame].push_back(exact ? SourceLine{short_name(function), place, true}
-                                   : in_binary(frame, short_name(function)));
+                                   : in_binary(frame, has_symbol[count - 1] ? short_name(function) : ""));
     }
   }
 }
@@ -115,6 +144,8 @@ const std::vector<SourceLine>& source_lines(const Site& site) {
     return lines;
   }
   auto& known = the<ByFrame>();
+  std::error_code no_path;
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe", no_path);
   std::map<std::string, Site::Frames> unknown;  // by module
   for (const Site::Frame& frame : site.frames) {
     if (known.try_emplace(frame).second) {
@@ -125,16 +156,34 @@ const std::vector<SourceLine>& source_lines(const Site& site) {
     look_up(frames, known);
   }
   for (const Site::Frame& frame : site.frames) {
-    const std::vector<SourceLine>& found = known[frame];
-    lines.insert(lines.end(), found.begin(), found.end());
+    std::vector<SourceLine>& found = known[frame];
     if (found.empty()) {
-      lines.push_back(in_binary(frame, ""));
+      found.push_back(in_binary(frame, ""));
+    }
+    const bool is_systems = matches("/usr/lib*", frame.module) || matches("/lib*", frame.module) ||
+                            matches("/opt/rocm*", frame.module);
+    for (SourceLine line : found) {
+      line.library = frame.module != program && (is_systems || !line.exact) ? frame.module : "";
+      lines.push_back(std::move(line));
     }
     if (lines.back().function == "main") {
       break;
     }
   }
   return lines;
+}
+
+// Debug information may name an inlined function without its namespace, and so may a user.
+bool passes_through(const Site& site, const std::string& pattern) {
+  const std::vector<SourceLine>& lines = source_lines(site);
+  const std::string last_name = pattern.substr(pattern.rfind(':') + 1);
+  return std::any_of(lines.begin(), lines.end(), [&](const SourceLine& line) {
+    const bool is_function =
+        !line.function.empty() && (matches(pattern, line.function) ||
+                                   matches("*::" + pattern, line.function) || last_name == line.function);
+    return is_function || (line.exact && pattern.find('.') != std::string::npos &&
+                           matches("*/" + pattern, "/" + line.place));
+  });
 }
 
 }  // namespace vgpu::check

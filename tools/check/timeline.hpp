@@ -23,7 +23,7 @@ struct Deed {
     Allocation* allocation;
     Range range;
     bool writes;
-    unsigned argument;
+    Route route;
   };
 
   Operation operation;

@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <string>
 
+#include "../check/tally.hpp"
 #include "messages.hpp"
 #include "settings.hpp"
 
@@ -28,8 +29,9 @@ constexpr const char* usage = R"(Usage: streamguard-run [OPTION...] PROGRAM [ARG
 
 Runs a program, with the HIP runtime that it was linked to, on virtual GPUs. No AMD hardware is used.
 
-  --check                 report missing waits, uses of freed memory and pointers of the wrong GPU
-  --suppress=NAME         with --check: drop the findings that involve this kernel or calling function
+  --check                 report missing waits, stale or foreign memory, and work that a capture loses
+  --declare=FILE          with --check: read from the file what kernels do with an argument or with memory
+  --suppress=NAME         with --check: drop the findings that involve this kernel, function or FILE:LINE
   --skip-unknown-kernels  let a kernel that has no host twin or stand-in compute nothing
   --stand-ins=LIBRARY     load a shared library that calls vgpu::stand_in
   --help
@@ -58,8 +60,9 @@ struct Options {
 /// Puts the options that the libraries read in the environment.
 Options read_options(char** arguments) {
   Options options;
-  bool suppresses = false;
+  std::string needs_check;
   std::string stand_ins;
+  std::string declarations;
   for (; *arguments != nullptr && **arguments == '-'; ++arguments) {
     const std::string option = *arguments;
     const std::string name = option.substr(0, option.find('='));
@@ -75,13 +78,16 @@ Options read_options(char** arguments) {
       options.check = true;
     } else if (option == "--skip-unknown-kernels") {
       setenv(settings::skip_unknown_kernels, "1", 1);
-    } else if (name != "--suppress" && name != "--stand-ins") {
+    } else if (name != "--suppress" && name != "--declare" && name != "--stand-ins") {
       fail(bad_usage, "unknown option '" + option + "'");
     } else if (value.empty() || value.find('\n') != std::string::npos) {
       fail(bad_usage, name + " needs a value of one line, after an equals sign");
     } else if (name == "--suppress") {
       prepend(settings::suppress, value, '\n');
-      suppresses = true;
+      needs_check = name;
+    } else if (name == "--declare") {
+      declarations += fs::absolute(value).string() + "\n";
+      needs_check = name;
     } else {
       stand_ins += fs::absolute(value).string() + "\n";
     }
@@ -89,8 +95,11 @@ Options read_options(char** arguments) {
   if (!stand_ins.empty()) {
     setenv(settings::stand_ins, stand_ins.c_str(), 1);
   }
-  if (suppresses && !options.check) {
-    fail(bad_usage, "--suppress needs --check");
+  if (!needs_check.empty() && !options.check) {
+    fail(bad_usage, needs_check + " needs --check");
+  }
+  if (options.check) {
+    setenv(settings::declare, declarations.c_str(), 1);
   }
   if (*arguments == nullptr) {
     fail(bad_usage, "name a program to run");
@@ -174,21 +183,36 @@ int run_as_child(char** command) {
   return WEXITSTATUS(status);
 }
 
-/// Findings are counted in a file, so that they count however the program ends, and in all that it starts.
+void sum_up(const vgpu::check::Tally& tally, const std::vector<vgpu::check::Declaration>& declarations) {
+  for (std::size_t i = 0; i < declarations.size(); ++i) {
+    if (!tally.applied[i]) {
+      vgpu::say("warning: the declaration at " + declarations[i].place +
+                " fits no address that a kernel was given");
+    }
+  }
+  if (!tally.saw_work) {
+    vgpu::say("warning: --check saw no call of HIP's that gave a GPU work, so nothing was checked");
+  }
+  vgpu::say("--check: " + vgpu::counted(tally.findings, "finding", "findings") + "; it could not see into " +
+            std::to_string(tally.blind_launches) + " of " +
+            vgpu::counted(tally.launches, "launch", "launches"));
+}
+
 int run_checked(char** command) {
-  std::string path = fs::absolute(fs::temp_directory_path() / "streamguard-findings-XXXXXX");
-  const int file = mkostemp(path.data(), O_CLOEXEC);
-  if (file < 0) {
+  const auto declarations = vgpu::check::read_declarations(settings::lines_of(settings::declare));
+  std::string path = fs::absolute(fs::temp_directory_path() / "streamguard-tally-XXXXXX");
+  const auto* const tally =
+      mkostemp(path.data(), O_CLOEXEC) >= 0 ? vgpu::check::Tally::map(path.c_str()) : nullptr;
+  if (tally == nullptr) {
     fail(cannot_start, "cannot create " + path + ": " + std::strerror(errno));
   }
-  setenv(settings::findings, path.c_str(), 1);
+  setenv(settings::tally, path.c_str(), 1);
   const int status = run_as_child(command);
-  const auto findings = static_cast<unsigned long long>(lseek(file, 0, SEEK_END));
   unlink(path.c_str());
-  if (findings != 0 || status != cannot_start) {
-    vgpu::say("--check: " + vgpu::counted(findings, "finding", "findings"));
+  if (tally->findings != 0 || status != cannot_start) {
+    sum_up(*tally, declarations);
   }
-  return findings != 0 ? found_something : status;
+  return tally->findings != 0 ? found_something : status;
 }
 
 }  // namespace
@@ -203,5 +227,7 @@ int main(int /*argc*/, char** argv) {
     become(options.command);
   } catch (const fs::filesystem_error& error) {
     fail(cannot_start, error.what());
+  } catch (const std::runtime_error& error) {
+    fail(bad_usage, error.what());
   }
 }

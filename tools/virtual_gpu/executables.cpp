@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "agents.hpp"
+#include "architecture.hpp"
 #include "common.hpp"
 #include "kernels.hpp"
 #include "memory.hpp"
@@ -65,8 +66,11 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t executable, 
   const std::string_view image = *from_handle<std::string_view>(code_object_reader.handle);
   end_if_placeholder(image);
   loaded.device = device_of(agent);
+  if (observer != nullptr) {
+    observer->loading_code(architecture().target);
+  }
   try {
-    for (const KernelInfo& info : read_kernels(image)) {
+    for (const KernelInfo& info : read_kernels(image, observer != nullptr)) {
       loaded.symbols[info.descriptor].kernel = &Kernel::get(info);
     }
     for (const VariableInfo& info : read_variables(image)) {

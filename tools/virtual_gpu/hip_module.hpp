@@ -1,4 +1,5 @@
-// Finds the HIP runtime in this process. Both preloaded libraries stand in front of some of its functions.
+// Finds the HIP runtime in this process, and the libraries that it has loaded. Both preloaded libraries stand
+// in front of some of its functions.
 #pragma once
 
 #include <dlfcn.h>
@@ -11,22 +12,25 @@
 
 namespace vgpu {
 
+inline constexpr const char* hip_library = "/libamdhip64";
+
 struct HipModule {
-  std::string path;                        // empty if HIP is not loaded
+  const char* name;                        // a part of the path
+  std::string path;                        // empty if it is not loaded
   std::vector<std::string_view> segments;  // those that hold its constants and code
 };
 
-inline bool is_hip_library(const char* path) { return std::strstr(path, "/libamdhip64") != nullptr; }
+inline bool is_hip_library(const char* path) { return std::strstr(path, hip_library) != nullptr; }
 
 /// By the library's name, since a plugin may have loaded it outside the global scope.
-inline HipModule find_hip_module() {
-  HipModule hip;
+inline HipModule find_hip_module(const char* name = hip_library) {
+  HipModule hip{name, {}, {}};
   dl_iterate_phdr(
       [](dl_phdr_info* module, std::size_t /*size*/, void* result) {
-        if (!is_hip_library(module->dlpi_name)) {
+        auto& found = *static_cast<HipModule*>(result);
+        if (std::strstr(module->dlpi_name, found.name) == nullptr) {
           return 0;
         }
-        auto& found = *static_cast<HipModule*>(result);
         found.path = module->dlpi_name;
         for (const auto* each = module->dlpi_phdr; each != module->dlpi_phdr + module->dlpi_phnum; ++each) {
           if (each->p_type == PT_LOAD && (each->p_flags & (PF_R | PF_W)) == PF_R) {
@@ -40,12 +44,14 @@ inline HipModule find_hip_module() {
   return hip;
 }
 
-/// HIP's own definition of `name`, or null.
-inline void* find_in_hip(const char* name) {
-  const std::string path = find_hip_module().path;
+/// The module's own definition of `name`, or null.
+inline void* find_in(const char* module, const char* name) {
+  const std::string path = find_hip_module(module).path;
   void* const library = path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   return library != nullptr ? dlsym(library, name) : nullptr;
 }
+
+inline void* find_in_hip(const char* name) { return find_in(hip_library, name); }
 
 /// The definition of `name` that the program would have called without the calling library, or null.
 inline void* find_next(const char* name) {

@@ -2,11 +2,12 @@
 
 #include <cxxabi.h>
 
+#include <array>
+#include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <string_view>
-
-#include "metadata.hpp"
 
 namespace vgpu {
 namespace {
@@ -63,18 +64,37 @@ bool points_to_const(std::string type) {
          (ends_with("]") && type.find(" const (*)") != std::string::npos);
 }
 
+/// The hash tells the kernels apart that differ only in what is left out, and is the same in every run.
+std::string shorten(const std::string& plain, const std::string& symbol) {
+  constexpr std::size_t longest = 64;
+  const std::size_t arguments = plain.size() > longest ? plain.find('<') : std::string::npos;
+  std::string name = plain.substr(0, arguments);
+  if (name.size() > longest && name.find("::") != std::string::npos && name.rfind("::") > name.find("::")) {
+    name.replace(name.find("::"), name.rfind("::") - name.find("::"), "::...");
+  }
+  name = name.size() > longest ? name.substr(0, longest / 2) + "..." : name;
+  std::uint32_t hash = 2166136261;
+  for (const char c : symbol) {
+    hash = (hash ^ static_cast<unsigned char>(c)) * 16777619;
+  }
+  std::array<char, 10> tag{};
+  static_cast<void>(std::snprintf(tag.data(), tag.size(), "#%08x", hash));
+  return name + (arguments != std::string::npos ? "<...>" : "") + tag.data();
+}
+
 }  // namespace
 
-KernelName::KernelName(const KernelInfo& info)
-    : symbol{info.symbol}, full{demangle(symbol)}, plain{full}, read_only{info.read_only} {
+KernelName::KernelName(const KernelInfo& described)
+    : info{described}, full{demangle(info.symbol)}, plain{full}, read_only{info.read_only} {
+  constexpr std::size_t longest_in_full = 100;
   if (full.empty()) {
-    full = plain = symbol;
-    return;
+    full = plain = info.symbol;
+  } else if (const auto parameters = take_parameters(plain); parameters.size() == read_only.size()) {
+    for (std::size_t i = 0; i < parameters.size(); ++i) {
+      read_only[i] = read_only[i] || points_to_const(parameters[i]);
+    }
   }
-  const std::vector<std::string> parameters = take_parameters(plain);
-  for (std::size_t i = 0; parameters.size() == read_only.size() && i < parameters.size(); ++i) {
-    read_only[i] = read_only[i] || points_to_const(parameters[i]);
-  }
+  brief = full.size() <= longest_in_full ? full : shorten(plain, info.symbol);
 }
 
 }  // namespace vgpu

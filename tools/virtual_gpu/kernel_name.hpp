@@ -4,24 +4,24 @@
 #include <string>
 #include <vector>
 
+#include "metadata.hpp"
 #include "text.hpp"
 
 namespace vgpu {
 
-struct KernelInfo;
-
 struct KernelName {
-  explicit KernelName(const KernelInfo& info);
+  explicit KernelName(const KernelInfo& described);
 
   /// The pattern may stand for any form of the name, or for the template that it is an instance of.
   [[nodiscard]] bool is(const std::string& pattern) const {
-    return matches(pattern, symbol) || matches(pattern, full) || matches(pattern, plain) ||
-           matches(pattern, plain.substr(0, plain.find('<')));
+    return matches(pattern, info.symbol) || matches(pattern, full) || matches(pattern, plain) ||
+           matches(pattern, plain.substr(0, plain.find('<'))) || pattern == brief;
   }
 
-  std::string symbol;
+  const KernelInfo& info;
   std::string full;             // as in "ns::scale<float>(float*, int)"
   std::string plain;            // as in "ns::scale<float>"
+  std::string brief;            // for a report: `full`, or if that is long, as in "ns::scale<...>#5e0c41d2"
   std::vector<bool> read_only;  // for each argument
 };
 

@@ -15,7 +15,6 @@
 #include "agents.hpp"
 #include "skipped.hpp"
 #include "stand_ins.hpp"
-#include "virtual_gpu/arguments.hpp"
 
 namespace vgpu {
 
@@ -39,7 +38,8 @@ struct TwinRegistry {
 
 struct KernelRegistry {
   std::mutex mutex;
-  std::map<std::tuple<std::string, std::string, std::vector<std::uint32_t>, std::vector<bool>, std::uint32_t>,
+  std::map<std::tuple<std::string, std::string, std::vector<std::uint32_t>, std::vector<bool>, std::uint32_t,
+                      std::size_t>,
            Kernel>
       kernels;
 };
@@ -86,7 +86,8 @@ const Kernel& Kernel::get(const KernelInfo& info) {
   auto& registry = the<KernelRegistry>();
   const std::lock_guard lock{registry.mutex};
   return registry.kernels
-      .try_emplace({info.symbol, info.signature, info.offsets, info.read_only, info.static_shared_bytes},
+      .try_emplace({info.symbol, info.signature, info.offsets, info.read_only, info.static_shared_bytes,
+                    std::hash<std::string>{}(info.code)},
                    info)
       .first->second;
 }
@@ -166,7 +167,7 @@ void Kernel::skip() const {
   }
   const std::lock_guard lock{mutex_};
   if (skipped_ == nullptr) {
-    skipped_ = &skipped_launches(name().full);
+    skipped_ = &skipped_launches(name().brief);
   }
   skipped_->fetch_add(1, std::memory_order_relaxed);
 }
@@ -204,16 +205,8 @@ void Kernel::describe(const hsa_kernel_dispatch_packet_t& packet, Work& work) co
   if (builtin_ == nullptr) {
     work.kind = Work::Kind::kernel;
     work.kernel = &name();
-    for (unsigned i = 0; i < info_.offsets.size(); ++i) {
-      if (info_.pointers[i]) {
-        const detail::Argument<char*> address{static_cast<const char*>(packet.kernarg_address) +
-                                              info_.offsets[i]};
-        work.accesses.push_back({work.kernel->read_only[i] ? Access::Mode::read : Access::Mode::write,
-                                 {address.get()},
-                                 {1},
-                                 i + 1});
-      }
-    }
+    work.arguments = static_cast<const char*>(packet.kernarg_address);
+    work.threads = {packet.grid_size_x, packet.grid_size_y, packet.grid_size_z};
     return;
   }
   const Effect effect = builtin_(dispatch_of(packet, work.gpu, nullptr));

@@ -3,9 +3,11 @@
 
 #include <elf.h>
 
+#include <map>
 #include <stdexcept>
 
 #include "bytes.hpp"
+#include "symbols.hpp"
 
 namespace vgpu {
 namespace {
@@ -119,6 +121,7 @@ KernelInfo describe(const Value& kernel) {
     }
     info.offsets.push_back(static_cast<std::uint32_t>(argument[".offset"].number));
     info.sizes.push_back(static_cast<std::uint32_t>(argument[".size"].number));
+    info.names.emplace_back(argument[".name"].text);
     info.pointers.push_back(kind == "global_buffer");
     info.read_only.push_back(argument[".is_const"].number != 0 ||
                              argument[".actual_access"].text == "read_only");
@@ -128,9 +131,33 @@ KernelInfo describe(const Value& kernel) {
   return info;
 }
 
+/// A kernel in assembly may have no size, and then reaches to the next function.
+void add_code(std::string_view image, std::vector<KernelInfo>& kernels) {
+  constexpr std::size_t entry_in_descriptor = 16;
+  constexpr std::size_t properties_in_descriptor = 56;
+  std::map<std::string_view, ElfSymbol> descriptors;
+  std::map<std::uint64_t, ElfSymbol> functions;
+  for_each_symbol(image, [&](const ElfSymbol& symbol) {
+    if (symbol.type == STT_OBJECT) descriptors.emplace(symbol.name, symbol);
+    if (symbol.type == STT_FUNC) functions.emplace(symbol.address, symbol);
+  });
+  for (KernelInfo& kernel : kernels) {
+    const auto descriptor = descriptors.find(kernel.descriptor);
+    if (descriptor == descriptors.end()) continue;
+    const std::string_view fields = descriptor->second.onward;
+    const auto entry =
+        functions.find(descriptor->second.address + read_at<std::uint64_t>(fields, entry_in_descriptor));
+    if (entry == functions.end()) continue;
+    const auto next = std::next(entry);
+    const std::size_t room = next != functions.end() ? next->first - entry->first : std::string_view::npos;
+    kernel.code = entry->second.onward.substr(0, entry->second.bytes != 0 ? entry->second.bytes : room);
+    kernel.code_properties = read_at<std::uint16_t>(fields, properties_in_descriptor);
+  }
+}
+
 }  // namespace
 
-std::vector<KernelInfo> read_kernels(std::string_view image) {
+std::vector<KernelInfo> read_kernels(std::string_view image, bool with_code) {
   std::vector<KernelInfo> kernels;
   for (const std::string_view note : find_metadata(image)) {
     const Value metadata = Parser{note}.value();
@@ -138,32 +165,19 @@ std::vector<KernelInfo> read_kernels(std::string_view image) {
       kernels.push_back(describe(kernel));
     }
   }
+  if (with_code) {
+    add_code(image, kernels);
+  }
   return kernels;
 }
 
 std::vector<VariableInfo> read_variables(std::string_view image) {
-  const auto file = read_at<Elf64_Ehdr>(image, 0);
-  const auto section = [&](std::size_t index) {
-    return read_at<Elf64_Shdr>(image, file.e_shoff + index * file.e_shentsize);
-  };
   std::vector<VariableInfo> variables;
-  for (std::size_t i = 0; i < file.e_shnum; ++i) {
-    const Elf64_Shdr table = section(i);
-    for (std::size_t at = 0; table.sh_type == SHT_DYNSYM && at < table.sh_size; at += sizeof(Elf64_Sym)) {
-      const auto symbol = read_at<Elf64_Sym>(image, table.sh_offset + at);
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || symbol.st_shndx == SHN_UNDEF ||
-          symbol.st_shndx >= file.e_shnum) {
-        continue;
-      }
-      const Elf64_Shdr strings = section(table.sh_link);
-      const std::string_view name = slice(image, strings.sh_offset, strings.sh_size).substr(symbol.st_name);
-      const Elf64_Shdr home = section(symbol.st_shndx);
-      const std::size_t offset = home.sh_offset + (symbol.st_value - home.sh_addr);
-      variables.push_back(
-          {std::string{name.substr(0, name.find('\0'))}, symbol.st_size,
-           home.sh_type == SHT_NOBITS ? std::string_view{} : slice(image, offset, symbol.st_size)});
+  for_each_symbol(image, [&](const ElfSymbol& symbol) {
+    if (symbol.type == STT_OBJECT && symbol.is_exported) {
+      variables.push_back({std::string{symbol.name}, symbol.bytes, symbol.onward.substr(0, symbol.bytes)});
     }
-  }
+  });
   return variables;
 }
 

@@ -1,9 +1,11 @@
 // How the checker, a library of its own, watches the virtual GPUs.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "kernel_name.hpp"
@@ -18,7 +20,6 @@ struct Access {
   Mode mode;
   Pitched where;
   Extent extent;
-  unsigned argument = 0;  // of a kernel, from 1; 0 in other work
 };
 
 /// A packet, or a task of the copy engine. Signals are known by their addresses.
@@ -27,9 +28,11 @@ struct Work {
 
   Kind kind = Kind::nothing;
   const KernelName* kernel = nullptr;  // lasts as long as the process
+  const char* arguments = nullptr;     // of the kernel
+  std::array<unsigned, 3> threads{};   // of its grid
   int gpu = 0;
-  unsigned queue = 0;  // from 1; 0 is the copy engine
-  std::vector<Access> accesses;
+  unsigned queue = 0;            // from 1; 0 is the copy engine
+  std::vector<Access> accesses;  // none for a kernel
   std::vector<const void*> waits_for;
   const void* completion = nullptr;
   const void* id = nullptr;  // of Kind::values: unique until it has run
@@ -60,6 +63,8 @@ class Observer {
  public:
   // These come on the thread that called HIP, within that call.
 
+  /// Before a code object is loaded for GPUs of that target.
+  virtual void loading_code(const std::string& target) = 0;
   /// Before the work can start.
   virtual void submitted(const Work& work) = 0;
   /// Returns the value that HIP gets to see.

@@ -19,7 +19,8 @@ inline constexpr const char* memory = "VGPU_MEMORY";
 inline constexpr const char* skip_unknown_kernels = "VGPU_SKIP_UNKNOWN_KERNELS";  // set or not
 inline constexpr const char* stand_ins = "VGPU_STAND_INS";                        // a library on each line
 inline constexpr const char* suppress = "VGPU_SUPPRESS";                          // a pattern on each line
-inline constexpr const char* findings = "VGPU_FINDINGS";  // a file that grows by a byte with each finding
+inline constexpr const char* declare = "VGPU_DECLARE";                            // a file on each line
+inline constexpr const char* tally = "VGPU_TALLY";  // the file in which the checker counts
 
 inline std::vector<std::string> lines_of(const char* variable) {
   const char* const value = std::getenv(variable);

@@ -357,6 +357,8 @@ struct Cuda {
   }
 
   static void note_block(const void* /*block*/, std::size_t /*bytes*/, bool /*in_use*/) noexcept {}
+  static bool is_checked() noexcept { return false; }
+  static void note_meant(const void* /*start*/, std::size_t /*bytes*/) noexcept {}
 
  private:
   static constexpr bool in_table(DeviceId device) noexcept {

@@ -32,6 +32,7 @@ extern "C" {
 __attribute__((weak, visibility("default"))) void streamguard_check_allocated(const void*, std::size_t,
                                                                               void*);
 __attribute__((weak, visibility("default"))) void streamguard_check_freed(const void*, std::size_t, void*);
+__attribute__((weak, visibility("default"))) void streamguard_check_meant(const void*, std::size_t);
 __attribute__((weak, visibility("default"))) void streamguard_check_saw(const void*, std::uint64_t);
 // These two are defined only under LeakSanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-redundant-declaration)
@@ -559,6 +560,16 @@ struct Hip {
     if (note) note(block, bytes, nullptr);
 #endif
   }
+
+#if defined(__ELF__)
+  static bool is_checked() noexcept { return streamguard_check_meant != nullptr; }
+  static void note_meant(const void* start, std::size_t bytes) noexcept {
+    streamguard_check_meant(start, bytes);
+  }
+#else
+  static bool is_checked() noexcept { return false; }
+  static void note_meant(const void* /*start*/, std::size_t /*bytes*/) noexcept {}
+#endif
 
  private:
   STREAMGUARD_LOCAL static std::size_t& copies_by_hand() noexcept {

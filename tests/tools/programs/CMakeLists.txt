@@ -1,12 +1,23 @@
 # What tools_test runs under the launcher.
 add_executable(mistakes
-  mistakes.cpp call_mistakes.cpp graph_mistakes.cpp library_mistakes.cpp memory_mistakes.cpp stream_mistakes.cpp
-  value_mistakes.cpp)
+  mistakes.cpp call_mistakes.cpp capture_mistakes.cpp graph_mistakes.cpp library_mistakes.cpp memory_mistakes.cpp
+  stream_mistakes.cpp value_mistakes.cpp)
 set_target_properties(mistakes PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY})
 # With the library's code in its unit, each line of a report takes addr2line ten times as long.
 set_source_files_properties(library_mistakes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_options(mistakes PRIVATE -g1) # for the lines in reports
-target_link_libraries(mistakes PRIVATE support_kernels ${CMAKE_DL_LIBS})
+target_link_libraries(mistakes PRIVATE deep support_kernels ${CMAKE_DL_LIBS})
+
+add_library(deep SHARED deep.cpp)
+target_link_libraries(deep PRIVATE streamguard::hip)
+target_link_options(deep PRIVATE -s)
+
+add_executable(addresses)
+streamguard_target_kernels(addresses addresses.hip OPTIONS -Xarch_host -g1 -Xarch_device -O3)
+
+add_executable(by_name by_name.cpp)
+target_link_libraries(by_name PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(by_name PRIVATE LINKER:--no-as-needed) # as for `machine`
 
 foreach(program awkward ordinary)
   add_executable(${program})

@@ -4,7 +4,14 @@
 #include "../hip_ext.hpp"
 #include "scene.hpp"
 
+extern "C" int deep_fill(void* data, hipStream_t stream);
+
 namespace mistakes {
+
+MISTAKE(deep_in_a_library) {
+  s.write(s.a, s.data);
+  must(static_cast<hipError_t>(deep_fill(s.data, s.mended ? s.a : s.b)));
+}
 
 // Each line writes the data once. Planted, each races with the kernel; mended, they share its stream.
 MISTAKE(every_call) {

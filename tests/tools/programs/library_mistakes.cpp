@@ -79,4 +79,41 @@ MISTAKE(pool_block_replayed) {
   must_be_ok(stream.sync());
 }
 
+// The cache cannot see a pool of the user's. A key that declares the block says that its new owner is meant.
+MISTAKE(cached_graph_has_new_owner) {
+  const auto stream = value_of(sg::OwnedStream::create(device));
+  const auto cache = value_of(sg::GraphCache::create(device));
+  const auto key = s.mended ? sg::GraphKey{1}.buffer(s.data, 512) : sg::GraphKey{1};
+  const auto body = [&](sg::BorrowedStream on) { s.write(on.get(), s.data); };
+  const auto run = [&] {
+    must_be_ok(cache.run(key, stream, body));
+    if (s.mended) must_be_ok(cache.run(stream, body));
+    must_be_ok(stream.sync());
+  };
+  carve(s.data, 128, stream.get());
+  for (int call = 0; call < 6; ++call) run();
+  give_back(s.data, 128, stream.get());
+  carve(s.data, 128, stream.get());
+  run();
+}
+
+MISTAKE(command_buffer_has_new_owner) {
+  const auto stream = value_of(sg::OwnedStream::create(device));
+  const auto pool = value_of(sg::MemoryPool::create(device));
+  auto buffer = value_of(sg::CommandBuffer::create(device));
+  unsigned* const first = new_block(pool, stream);
+  const auto fill = value_of(buffer.add_memset(first, 7U, 64));
+  must_be_ok(buffer.finalize());
+  must_be_ok(buffer.submit(stream));
+  must_be_ok(pool.free(stream, first));
+  unsigned* const second = new_block(pool, stream);
+  if (s.mended) {
+    must_be_ok(buffer.begin_update());
+    must_be_ok(buffer.update_memset(fill, second, 7U, 64));
+    must_be_ok(buffer.finalize());
+  }
+  for (int round = 0; round < 2; ++round) must_be_ok(buffer.submit(stream));
+  must_be_ok(stream.sync());
+}
+
 }  // namespace mistakes

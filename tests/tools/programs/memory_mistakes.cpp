@@ -1,23 +1,7 @@
-#include <dlfcn.h>
-
 #include "scene.hpp"
 
 namespace mistakes {
 namespace {
-
-void tell_checker(const char* function, const unsigned* block, std::size_t count, hipStream_t stream) {
-  if (void* const found = dlsym(RTLD_DEFAULT, function)) {
-    reinterpret_cast<void (*)(const void*, std::size_t, void*)>(found)(block, count * sizeof *block, stream);
-  }
-}
-
-void carve(const unsigned* block, std::size_t count, hipStream_t stream) {
-  tell_checker("streamguard_check_allocated", block, count, stream);
-}
-
-void give_back(const unsigned* block, std::size_t count, hipStream_t stream) {
-  tell_checker("streamguard_check_freed", block, count, stream);
-}
 
 unsigned* allocate(hipStream_t stream) {
   void* memory = nullptr;
@@ -68,6 +52,30 @@ MISTAKE(block_reused) {
   if (s.mended) s.make_wait(s.b, s.a);
   carve(s.data + 64, 64, s.b);
   s.write(s.b, s.data + 64);
+}
+
+MISTAKE(block_has_new_owner) {
+  carve(s.data, 128, s.a);
+  hipGraphExec_t graph = s.capture(s.a, [&] { s.write(s.a, s.data + 4); });
+  must(hipGraphLaunch(graph, s.a));
+  give_back(s.data, 128, s.a);
+  carve(s.data, 128, s.a);
+  if (s.mended) graph = s.capture(s.a, [&] { s.write(s.a, s.data + 4); });
+  must(hipGraphLaunch(graph, s.a));
+}
+
+// A step that allocates its own block gets the same address for the same purpose, whoever calls it.
+MISTAKE(block_of_each_step) {
+  hipGraphExec_t graph = nullptr;
+  const auto step = [&](std::size_t first) {
+    carve(s.data + first, 128, s.a);
+    if (graph == nullptr) graph = s.capture(s.a, [&] { s.write(s.a, s.data + 64); });
+    must(hipGraphLaunch(graph, s.a));
+    give_back(s.data + first, 128, s.a);
+  };
+  step(0);
+  step(0);
+  step(s.mended ? 0 : 32);
 }
 
 MISTAKE(block_freed) {

@@ -1,6 +1,7 @@
 // What the scenarios of the program `mistakes` share.
 #pragma once
 
+#include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 
 #include <chrono>
@@ -15,6 +16,22 @@
 namespace mistakes {
 
 inline void must(hipError_t error) { test::detail::check(error, "a call of HIP"); }
+
+// These stand for a pool of the program's own.
+
+inline void tell_checker(const char* function, const unsigned* block, std::size_t count, hipStream_t stream) {
+  if (void* const found = dlsym(RTLD_DEFAULT, function)) {
+    reinterpret_cast<void (*)(const void*, std::size_t, void*)>(found)(block, count * sizeof *block, stream);
+  }
+}
+
+inline void carve(const unsigned* block, std::size_t count, hipStream_t stream) {
+  tell_checker("streamguard_check_allocated", block, count, stream);
+}
+
+inline void give_back(const unsigned* block, std::size_t count, hipStream_t stream) {
+  tell_checker("streamguard_check_freed", block, count, stream);
+}
 
 /// Two non-blocking streams, an event and memory on GPU 0, and whatever else a scenario asks for.
 class Scene {

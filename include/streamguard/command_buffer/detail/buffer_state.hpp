@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 
 #include "streamguard/command_buffer/detail/buffer_graph.hpp"
 #include "streamguard/command_buffer/detail/kept_traces.hpp"
+#include "streamguard/graph/detail/meant_memory.hpp"
 #include "streamguard/graph/detail/run_body.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
@@ -288,6 +290,7 @@ class BufferState {
   Status finalize() {
     if (state == CommandBufferState::finalized)
       return {Errc::invalid_state, "the buffer is already finalized"};
+    is_fresh_.store(true, std::memory_order_relaxed);
     return state == CommandBufferState::create ? finish_creation() : finish_update();
   }
 
@@ -302,6 +305,7 @@ class BufferState {
     if (options.mode == CommandBufferMode::nested)
       return {Errc::invalid_state, "a nested buffer cannot be submitted"};
     STREAMGUARD_TRY(require(CommandBufferState::finalized, "submit"));
+    const MeantMemory<Runtime> meant{Runtime::is_checked() && is_fresh_.exchange(false)};
     return graph_->submit(stream, deadline);
   }
 
@@ -428,6 +432,8 @@ class BufferState {
   /// The buffer of each `add_child` command.
   std::unordered_map<Index, std::shared_ptr<BufferState>> children_;
   std::unique_ptr<BufferGraph<Runtime>> graph_;
+  mutable std::atomic<bool> is_fresh_{
+      false};  ///< Whether no checked submit has followed the last `finalize`.
 };
 
 }  // namespace detail

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "streamguard/graph/detail/evictor.hpp"
+#include "streamguard/graph/detail/meant_memory.hpp"
 #include "streamguard/graph/detail/run_body.hpp"
 #include "streamguard/graph/detail/verifier.hpp"
 
@@ -223,6 +224,7 @@ class CacheState : public std::enable_shared_from_this<CacheState<Runtime>> {
     if (!confirmed.watch.values.empty()) STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream)));
     if (confirmed.member) STREAMGUARD_TRY(confirmed.member->follow_eager_calls(stream));
     typename Executable<Runtime>::Launched launched;
+    const MeantMemory<Runtime> meant{key};
     Status status = graph.queue_work(stream, {}, launched);
     if (launched.refused) table_.refuse(key, confirmed, annotate(status, "the runtime refused to replay it"));
     if (starves_step(status, launched, *confirmed.cost))

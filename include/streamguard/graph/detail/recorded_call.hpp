@@ -63,6 +63,7 @@ class RecordedCall {
     if (!ties_.stream_values.empty()) STREAMGUARD_TRY(StreamGate::take_turn(StreamGate::tag_of(stream_)));
     STREAMGUARD_TRY(in_order.enter());
     if (kept_ && kept_->member) STREAMGUARD_TRY(kept_->member->follow_eager_calls(stream_));
+    const MeantMemory<Runtime> meant{true};
     const auto queue = [&] { return graph_->queue_work(stream_, {}, launched_); };
     Status status = kept_ ? queue() : cache_.as_eager_call(stream_, queue);
     // A step on the host fails behind the work that comes before it.

@@ -229,6 +229,10 @@ struct RuntimeContract {
   static Status fill_async(const Memset& memset, Stream stream) noexcept;
   /// Tells a checking tool, if one is loaded, that a block of a pool is in use or no longer so.
   static void note_block(const void* block, std::size_t bytes, bool in_use) noexcept;
+  static bool is_checked() noexcept;
+  /// Tells that tool, which must be loaded, that this thread's launches mean the present blocks of a range.
+  /// With no bytes it takes the latest range back.
+  static void note_meant(const void* start, std::size_t bytes) noexcept;
 };
 
 /// Virtual memory. All of these functions are [relaxed]. Addresses and sizes are multiples of the page size.

@@ -1,0 +1,183 @@
+// Usage: addresses wrong|right|blind
+// Kernels that get their addresses in other ways than as pointers to const or not. Each scenario runs two of
+// them on unordered streams, and prints "scenario NAME" first. It has one mistake in the first mode and none
+// in the second. In the third, each launch uses memory that the checker cannot know of.
+#include <hip/hip_runtime.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+namespace addresses {
+
+void must(hipError_t error) {
+  if (error != hipSuccess) std::abort();
+}
+
+float* new_array() {
+  float* array = nullptr;
+  must(hipMalloc(&array, 4096));
+  return array;
+}
+
+hipStream_t new_stream() {
+  hipStream_t stream = nullptr;
+  must(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  return stream;
+}
+
+struct Pair {
+  int count;
+  float* unused;
+  float* in;
+  float* out;
+};
+
+struct __attribute__((packed)) Packed {
+  int count;
+  float* in;
+  float* out;
+};
+
+struct Many {
+  float* ins[40];  // NOLINT(modernize-avoid-c-arrays): std::array is for the host
+  float* out;
+};
+
+template <class Arrays>
+__global__ void twice(Arrays arrays) {
+  for (int i = static_cast<int>(threadIdx.x); i < arrays.count; i += 64) arrays.out[i] = 2 * arrays.in[i];
+}
+
+template <class Work>
+__global__ void call(Work work) {
+  work();
+}
+
+__global__ void by_number(std::uintptr_t in, std::uintptr_t out) {
+  reinterpret_cast<float*>(out)[threadIdx.x] = reinterpret_cast<float*>(in)[threadIdx.x];
+}
+
+__global__ void not_const(float* in, float* out) { out[threadIdx.x] = in[threadIdx.x]; }
+
+__global__ void either(Pair pair, float* other) {
+  float* const out = pair.in[threadIdx.x] > 0 ? pair.out : other;
+  out[threadIdx.x] = 1;
+}
+
+__global__ void through_shared(Pair pair) {
+  __shared__ float* volatile out;
+  if (threadIdx.x == 0) out = pair.out;
+  __syncthreads();
+  out[threadIdx.x] = pair.in[threadIdx.x];
+}
+
+__global__ void gather(Many many) { many.out[threadIdx.x] = *many.ins[blockIdx.x]; }
+
+__global__ void batched(float* const* ins, float* const* outs) {
+  outs[blockIdx.x][threadIdx.x] = ins[blockIdx.x][threadIdx.x];
+}
+
+__global__ void pointed_to(const Pair* pair) { pair->out[threadIdx.x] = pair->in[threadIdx.x]; }
+
+__global__ void count(Pair pair) { atomicAdd(pair.out, *pair.in); }
+
+__device__ __attribute__((noinline)) float load(const float* from) { return from[threadIdx.x]; }
+
+__global__ void calling(Pair pair) { pair.out[threadIdx.x] = load(pair.in); }
+
+__device__ float* global_out;
+
+__global__ void through_variable() { *global_out = 1; }
+
+template <class T>
+T* upload(const T& value, hipStream_t stream) {
+  T* copy = nullptr;
+  must(hipMalloc(&copy, sizeof value));
+  must(hipMemcpyAsync(copy, &value, sizeof value, hipMemcpyHostToDevice, stream));
+  return copy;
+}
+
+template <class T>
+T* pin(const T& value) {
+  T* copy = nullptr;
+  must(hipHostMalloc(&copy, sizeof value));
+  return &(*copy = value);
+}
+
+bool is_wrong = false;
+
+/// Both launches read one input. In the wrong mode they also have one output.
+template <class Launch>
+void play(const char* name, const Launch& launch) {
+  static_cast<void>(std::fprintf(stderr, "scenario %s\n", name));
+  static hipStream_t first = new_stream();
+  static hipStream_t second = new_stream();
+  float* const in = new_array();
+  float* const out = new_array();
+  launch(first, Pair{64, nullptr, in, out});
+  launch(second, Pair{64, nullptr, in, is_wrong ? out : new_array()});
+  must(hipDeviceSynchronize());
+}
+
+void play_seen() {
+  play("member", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(pair); });
+  play("packed", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(Packed{64, pair.in, pair.out}); });
+  play("closure", [](hipStream_t on, Pair pair) {
+    call<<<1, 64, 0, on>>>([=] __device__() { pair.out[threadIdx.x] = pair.in[threadIdx.x]; });
+  });
+  play("number", [](hipStream_t on, Pair pair) {
+    by_number<<<1, 64, 0, on>>>(reinterpret_cast<std::uintptr_t>(pair.in),
+                                reinterpret_cast<std::uintptr_t>(pair.out));
+  });
+  play("not_const", [](hipStream_t on, Pair pair) { not_const<<<1, 64, 0, on>>>(pair.in, pair.out); });
+  play("either", [](hipStream_t on, Pair pair) { either<<<1, 64, 0, on>>>(pair, new_array()); });
+  play("or_other", [](hipStream_t on, Pair pair) {
+    either<<<1, 64, 0, on>>>({64, nullptr, pair.in, new_array()}, pair.out);
+  });
+  play("shared", [](hipStream_t on, Pair pair) { through_shared<<<1, 64, 0, on>>>(pair); });
+  play("indexed", [](hipStream_t on, Pair pair) {
+    gather<<<2, 64, 0, on>>>({{pair.in, pair.in}, pair.out});
+  });
+  play("table", [](hipStream_t on, Pair pair) {
+    batched<<<1, 64, 0, on>>>(upload(pair.in, on), upload(pair.out, on));
+  });
+  play("pinned_table",
+       [](hipStream_t on, Pair pair) { batched<<<1, 64, 0, on>>>(pin(pair.in), pin(pair.out)); });
+  play("uploaded_struct", [](hipStream_t on, Pair pair) { pointed_to<<<1, 64, 0, on>>>(upload(pair, on)); });
+  play("atomic", [](hipStream_t on, Pair pair) { count<<<1, 64, 0, on>>>(pair); });
+  float* const freed = new_array();
+  must(hipFree(freed));
+  play("freed", [&](hipStream_t on, Pair pair) {
+    twice<<<1, 64, 0, on>>>(Pair{64, freed, is_wrong ? freed : pair.in, new_array()});
+  });
+}
+
+void play_blind() {
+  play("calling", [](hipStream_t on, Pair pair) { calling<<<1, 64, 0, on>>>(pair); });
+  play("variable", [](hipStream_t on, Pair /*pair*/) { through_variable<<<1, 1, 0, on>>>(); });
+  play("overwritten_table", [](hipStream_t on, Pair pair) {
+    float** const table = upload(pair.in, on);
+    must(hipMemsetAsync(table, 0, sizeof *table, on));
+    batched<<<1, 64, 0, on>>>(upload(pair.in, on), table);
+  });
+  play("pageable", [](hipStream_t on, Pair pair) {
+    float local = 0;
+    not_const<<<1, 1, 0, on>>>(&local, pair.out);
+  });
+}
+
+}  // namespace addresses
+
+int main(int argc, char** argv) {
+  const std::string mode = argc == 2 ? argv[1] : "";
+  addresses::is_wrong = mode == "wrong";
+  if (mode == "blind") {
+    addresses::play_blind();
+  } else if (mode == "wrong" || mode == "right") {
+    addresses::play_seen();
+  } else {
+    return 2;
+  }
+}
