@@ -18,13 +18,14 @@ add_libraries_run(libraries_test_checked ${STREAMGUARD_GPU_ARCH} COMMAND librari
 if(STREAMGUARD_TEST_LIBRARIES STREQUAL "math")
   target_sources(libraries_test PRIVATE blas_test.cpp fft_test.cpp miopen_test.cpp primitives_test.cpp random_test.cpp)
   # Their kernels take structs, whose padding would otherwise differ from call to call.
-  streamguard_target_kernels(libraries_test primitives.hip
+  add_library(primitives STATIC)
+  streamguard_target_kernels(primitives primitives.hip
     OPTIONS -Xarch_host -ftrivial-auto-var-init=zero --system-header-prefix=rocprim/ --system-header-prefix=thrust/)
-  target_link_libraries(libraries_test PRIVATE rocblas rocfft rocrand MIOpen)
+  target_link_libraries(libraries_test PRIVATE primitives rocblas rocfft rocrand MIOpen)
   foreach(architecture gfx906 gfx942 gfx1100)
     add_libraries_run(tensile_${architecture} ${architecture} COMMAND libraries_test [tensile])
   endforeach()
-  include(checked.cmake)
+  include(checked/checked.cmake)
 elseif(STREAMGUARD_TEST_LIBRARIES STREQUAL "migraphx")
   target_sources(libraries_test PRIVATE migraphx_test.cpp)
   target_link_libraries(libraries_test PRIVATE migraphx_c)
