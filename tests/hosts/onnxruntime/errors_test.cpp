@@ -146,7 +146,8 @@ GPU_TEST("A run that the host abandons does not fail the thread's other sessions
 
 GPU_TEST("When memory runs out, idle blocks are freed and the allocation is repeated") {
   Host host;
-  Ort::Session session = host.session(relu_model());
+  // With so low a limit the pool takes segments on every runtime.
+  Ort::Session session = host.session(relu_model(), {{"arena.max_mem", "0x3000000"}});
   run(session, {ramp(1, 10)});
   const Floats large = ramp(1, 270'000);
   // The second attempt asks for less, and the third gives back what is known to be idle. The fourth waits.

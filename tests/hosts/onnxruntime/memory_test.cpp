@@ -137,7 +137,8 @@ GPU_TEST("The arena's options reserve memory at first, and give it back after ru
       copying_model(), {{"arena.cuda_mempool_release_threshold", std::to_string(13 * mebibyte)}});
   copy_in(releasing, 12 * mebibyte);
   copy_in(releasing, 20 * mebibyte, no_wait());
-  CHECK(host.statistic(releasing, "TotalAllocated") >= 32 * mebibyte);
+  // On CUDA the pool grows in place, so the second block takes in the bytes of the first.
+  CHECK(host.statistic(releasing, "TotalAllocated") >= (is_cuda ? 20 : 32) * mebibyte);
   copy_in(releasing, 12 * mebibyte);
   CHECK(host.statistic(releasing, "TotalAllocated") == 12 * mebibyte);
 }
