@@ -91,9 +91,9 @@ def main(library: str, path: str) -> None:
     ]
     print("\nPool: real models")
     for one in figures:
-        print(
-            f"  {one.family}: {one.variant}  {report.median(one)}  {report.times(one)}  {report.verdict(one)}"
-        )
+        ratio = f"{one.median:.2f} [{one.p10:.2f}–{one.p90:.2f}]"
+        amounts = " / ".join(report.amount(each, one.unit) for each in (one.numerator_ns, one.denominator_ns))
+        print(f"  {one.name}  {ratio}  {amounts}  ≤ {one.at_most:g}, {'met' if one.met else 'missed'}")
     results = json.loads(Path(path).read_text())
     results["figures"] += map(asdict, figures)
     Path(path).write_text(json.dumps(results, indent=1) + "\n")
