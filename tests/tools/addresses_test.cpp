@@ -48,7 +48,8 @@ TEST_CASE("The last line counts the launches that the checker could not see into
                  Catch::Matchers::EndsWith("1 finding; it could not see into 8 of 8 launches\n"));
   // What a function does with the input is not known.
   CHECK_THAT(scenarios_of(outcome).at("calling"),
-             ContainsSubstring("may write it through byte 16 of argument 1"));
+             ContainsSubstring("may write it through byte 16 of argument 1") &&
+                 ContainsSubstring("If both only read"));
 }
 
 TEST_CASE("The declaration that a report advises drops that finding", "[planted]") {

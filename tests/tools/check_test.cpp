@@ -128,6 +128,7 @@ TEST_CASE("Each planted mistake is reported once, whether or not the work happen
       CAPTURE(pace, output);
       CHECK(occurrences(output, finding) == expected.findings);
       CHECK(occurrences(output, "\n  What to do: ") == expected.findings);
+      CHECK(occurrences(output, "If both only read") == 0);
       for (const std::string& part : expected.parts) {
         CAPTURE(part);
         CHECK(occurrences(output, part) != 0);

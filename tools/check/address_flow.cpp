@@ -160,9 +160,7 @@ class Search {
     } else if (effect.kind == Effect::Kind::counter) {
       fill(effect.to, [&](int i) { return i == 1 ? sets_.of({Source::variable}) : 0; });
     } else if (effect.kind == Effect::Kind::call) {
-      const Id reachable = sets_.join(sets_.of({Source::stash}), all_of(parameters));
-      found_.emplace(Dereference::Kind::unknown, reachable);
-      found_.emplace(Dereference::Kind::unknown, sets_.of({Source::elsewhere}));
+      found_[&effect] = sets_.join(sets_.of({Source::stash}), all_of(parameters));
       reads_stack_ = true;
     } else {
       access(effect);
@@ -195,8 +193,7 @@ class Search {
     const bool is_local = effect.space == Space::flat     ? base == 0 || sets_.has(base, Source::runtime)
                           : effect.space == Space::buffer ? sets_.has(base, Source::stack)
                                                           : effect.space != Space::global;
-    if (base != 0 || !is_local)
-      found_.emplace(stores ? Dereference::Kind::write : Dereference::Kind::read, base);
+    if (base != 0 || !is_local) found_[&effect] = base;
     if (is_local && stores) {
       Id& kept = effect.slots.count != 0 ? spilled_ : stashed_;
       kept = sets_.join(kept, sets_.join(all_of(effect.from[0]), all_of(effect.from[1])));
@@ -244,7 +241,11 @@ class Search {
   std::set<Dereference> conclude() {
     const Id stashed = reads_stack_ ? sets_.join(stashed_, spilled_) : stashed_;
     std::set<Dereference> all;
-    for (const auto& [kind, id] : found_) {
+    for (const auto& [effect, id] : found_) {
+      const auto kind = effect->kind == Effect::Kind::load    ? Dereference::Kind::read
+                        : effect->kind == Effect::Kind::store ? Dereference::Kind::write
+                                                              : Dereference::Kind::unknown;
+      if (effect->kind == Effect::Kind::call) all.insert({kind, {{Source::elsewhere}}});
       const auto publish = [&, of_call = kind == Dereference::Kind::unknown](Origin origin) -> Id {
         if (origin.kind == Source::arguments)
           return sets_.of({of_call ? Source::any_argument : Source::runtime});
@@ -271,10 +272,10 @@ class Search {
   std::set<std::size_t> pending_;
   State cells_;
   State results_;
-  std::set<std::pair<Dereference::Kind, Id>> found_;
-  Id stashed_ = 0;            // at offsets that vary
-  Id spilled_ = 0;            // in slots of the stack
-  bool reads_stack_ = false;  // at an offset that varies
+  std::map<const Effect*, Id> found_;  // Each visit knows as much as the one before, or more.
+  Id stashed_ = 0;                     // at offsets that vary
+  Id spilled_ = 0;                     // in slots of the stack
+  bool reads_stack_ = false;           // at an offset that varies
 };
 
 }  // namespace

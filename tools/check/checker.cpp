@@ -238,6 +238,11 @@ void Checker::graph_destroyed(const void* graph) {
   memory_.graph_owners.graph_destroyed(graph);
 }
 
+void Checker::graph_means(Range range) {
+  const std::lock_guard lock{mutex_};
+  memory_.graph_owners.mean(range);
+}
+
 void Checker::capture_begun(const Call& call) {
   const std::lock_guard lock{mutex_};
   Operation operation = operation_of(call);

@@ -71,6 +71,7 @@ class Checker final : Observer {
   void graph_launched(Call& call);
   void graph_made(const void* graph);
   void graph_destroyed(const void* graph);
+  void graph_means(Range range);
 
   [[nodiscard]] bool has_captures() const { return captures_.any(); }
   void capture_begun(const Call& call);

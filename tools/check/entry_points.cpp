@@ -182,12 +182,7 @@ extern "C" void streamguard_check_freed(const void* block, std::size_t bytes, vo
 // For a program that has made sure that a graph's addresses are still the right ones. This thread's launches
 // mean the present blocks of the range, until a call with no bytes takes the latest range back.
 extern "C" void streamguard_check_meant(const void* start, std::size_t bytes) {
-  std::vector<Range>& meant = GraphOwners::meant();
-  if (bytes != 0) {
-    meant.push_back(Range::of(start, bytes));
-  } else if (!meant.empty()) {
-    meant.pop_back();
-  }
+  the<Checker>().graph_means(Range::of(start, bytes));
 }
 
 // The checker cannot see the host's loads. A thread that has read at least `value` from a word that streams

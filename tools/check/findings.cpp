@@ -10,8 +10,25 @@
 namespace vgpu::check {
 namespace {
 
-std::string declaration(const Use& use) {
-  return "\n      read " + use.route.name() + " of kernel " + use.operation.kernel->brief;
+/// Names the declarations that drop a race which may be a false one.
+std::string advise_declaring(const Use& earlier, const Use& later) {
+  const auto may_only_read = [](const Use& use) {
+    return !use.writes || (use.route.argument != 0 && use.route.basis == Route::Basis::guess);
+  };
+  const auto may_keep_apart = [](const Use& use) {
+    return use.route.argument != 0 && use.route.basis != Route::Basis::convention;
+  };
+  const auto declaration = [](const Use& use) {
+    return use.writes ? "\n      read " + use.route.name() + " of kernel " + use.operation.kernel->brief : "";
+  };
+  const bool may_read = may_only_read(earlier) && may_only_read(later);
+  if (!may_read && !(may_keep_apart(earlier) && may_keep_apart(later))) {
+    return "";
+  }
+  return std::string{"\n    If "} +
+         (may_read ? "both only read" : "they use atomics, or each a part of its own") +
+         ", put this in a file for --declare:" + declaration(earlier) +
+         (declaration(later) != declaration(earlier) ? declaration(later) : "");
 }
 
 /// `is_reused` says whether a pool has given the memory out again between the two.
@@ -39,16 +56,7 @@ std::string cure_for_race(const Use& earlier, const Use& later, bool is_reused) 
       cure += "\n    The null stream is not ordered with non-blocking streams or with those of other GPUs.";
     }
   }
-  const auto may_only_read = [](const Use& use) {
-    return !use.writes || (use.route.argument != 0 && !use.route.is_certain);
-  };
-  if (may_only_read(earlier) && may_only_read(later)) {
-    const std::string one = earlier.writes ? declaration(earlier) : "";
-    const std::string other = later.writes ? declaration(later) : "";
-    cure += "\n    If both only read, or use atomics or parts of their own, say so in a file for --declare:" +
-            one + (other != one ? other : "");
-  }
-  return cure;
+  return cure + advise_declaring(earlier, later);
 }
 
 std::string size_of(const std::array<unsigned, 3>& size) {

@@ -24,9 +24,13 @@ bool has_same_purpose(const Life& former, const Life& present, const Operation& 
 
 }  // namespace
 
-std::vector<Range>& GraphOwners::meant() {
-  static thread_local std::vector<Range> ranges;
-  return ranges;
+void GraphOwners::mean(Range range) {
+  std::vector<Range>& ranges = meant_[std::this_thread::get_id()];
+  if (range.begin != range.end) {
+    ranges.push_back(range);
+  } else if (!ranges.empty()) {
+    ranges.pop_back();
+  }
 }
 
 void GraphOwners::graph_made(const void* graph, std::uint64_t tick) {
@@ -63,9 +67,9 @@ const Life* GraphOwners::find(const Operation& launch, const Allocation& allocat
   if (former == owners.end() || former->second.range.begin > address) return nullptr;
   const Life& present = allocation.owner_at(address);
   if (present.made.tick == former->second.made.tick) return nullptr;
-  const bool is_meant = std::any_of(meant().begin(), meant().end(), [&](Range range) {
-    return range.begin <= address && address < range.end;
-  });
+  const std::vector<Range>& meant = meant_[std::this_thread::get_id()];
+  const bool is_meant = std::any_of(
+      meant.begin(), meant.end(), [&](Range range) { return range.begin <= address && address < range.end; });
   if (!is_meant && !has_same_purpose(former->second, present, launch)) return &former->second;
   put(owners, present);
   return nullptr;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <thread>
 #include <unordered_map>
 #include <vector>
 
@@ -24,8 +25,8 @@ class GraphOwners {
     return launch.graph != nullptr && any_freed_ ? find(launch, allocation, address) : nullptr;
   }
 
-  /// The ranges whose present blocks this thread's launches mean.
-  static std::vector<Range>& meant();
+  /// This thread's launches mean the present blocks of the range. An empty one takes the latest back.
+  void mean(Range range);
 
  private:
   using Owners = std::map<std::uintptr_t, Life>;  // by end; they do not overlap
@@ -35,6 +36,7 @@ class GraphOwners {
 
   std::unordered_map<const void*, std::uint64_t> ticks_;
   std::map<std::uint64_t, Owners> by_tick_;
+  std::map<std::thread::id, std::vector<Range>> meant_;
   bool any_freed_ = false;
 };
 

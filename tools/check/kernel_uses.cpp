@@ -39,6 +39,7 @@ Route route_to(const KernelInfo& kernel, Place place) {
 /// What the machine code says.
 struct Learnt {
   std::map<Place, bool> writes;
+  Places stored_to;  // for certain
   std::set<std::pair<Places, bool>> choices;
 
   void add(const KernelInfo& kernel, const Dereference& dereference) {
@@ -54,6 +55,7 @@ struct Learnt {
                   (origin.kind == Origin::Kind::variable && may_write);
       is_runtimes = is_runtimes || origin.kind == Origin::Kind::runtime;
     }
+    if (dereference.kind == Dereference::Kind::write && places.size() == 1) stored_to.insert(*places.begin());
     for (const Place& place : places) writes[place] = writes[place] || may_write;
     if (elsewhere || !(is_runtimes || places.empty())) choices.emplace(std::move(places), elsewhere);
   }
@@ -88,7 +90,8 @@ KernelUses::KernelUses(const KernelName& kernel, const Disassembler& disassemble
   std::map<Place, std::size_t> indices;
   for (auto each = learnt.writes.begin(); each != learnt.writes.end(); ++each) {
     const auto& [place, written] = *each;
-    const Route route = route_to(info, place);
+    Route route = route_to(info, place);
+    if (learnt.stored_to.count(place) != 0) route.basis = Route::Basis::code;
     const bool is_table = std::next(each) != learnt.writes.end() &&
                           std::next(each)->first.first == place.first && !route.in_table;
     bool writes = written && (route.in_table || !kernel.read_only[route.argument - 1U]);

@@ -77,7 +77,8 @@ bool Launches::admit_gemm(const Gemm& gemm, const Work& work, Deed& deed) {
     const auto use = memory_.declared.use_of(*work.kernel, each.argument, 0);
     if (each.count == 0 || use == Declaration::Use::unchecked) continue;
     const bool writes = use ? use == Declaration::Use::written : each.is_written;
-    const Route route{static_cast<std::uint16_t>(each.argument), 0, false, gemm.has_tables(), true};
+    const Route route{static_cast<std::uint16_t>(each.argument), 0, false, gemm.has_tables(),
+                      Route::Basis::convention};
     const std::uintptr_t first = word_at(work.arguments + work.kernel->info.offsets[each.argument - 1]);
     if (each.column_stride == each.column_bytes) each.column_bytes *= std::exchange(each.columns, 1);
     if (gemm.has_tables()) {
@@ -104,7 +105,7 @@ bool Launches::admit_rccl(const Work& work, Deed& deed) {
     const std::uintptr_t address = word_at(work.arguments + buffer.offset);
     if (use != Declaration::Use::unchecked) {
       memory_.admit({address, address + 1}, use ? use == Declaration::Use::written : buffer.is_written,
-                    {1, buffer.offset, true, false, true}, deed);
+                    {1, buffer.offset, true, false, Route::Basis::convention}, deed);
     }
   }
   return !buffers.empty();

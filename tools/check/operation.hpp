@@ -27,11 +27,15 @@ struct Operation {
 
 /// How a kernel comes by an address.
 struct Route {
+  /// What says that the kernel writes there: a lack of knowledge, a store in its code, or a library's
+  /// convention.
+  enum class Basis : std::uint8_t { guess, code, convention };
+
   std::uint16_t argument = 0;  // from 1; 0 in other work
   std::uint16_t byte = 0;      // of the argument
   bool in_struct = false;
-  bool in_table = false;    // to which the argument points
-  bool is_certain = false;  // whether a library's convention says what the kernel does there
+  bool in_table = false;  // to which the argument points
+  Basis basis = Basis::guess;
 
   [[nodiscard]] std::string name() const {
     return (in_struct ? "byte " + std::to_string(byte) + " of " : "") + "argument " +

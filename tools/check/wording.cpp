@@ -9,10 +9,11 @@
 namespace vgpu::check {
 namespace {
 
-/// Frames of headers that stand between the program and HIP.
+/// Frames of headers that stand between the program and HIP, and those that start a thread.
 bool is_plumbing(const SourceLine& line) {
   constexpr std::array names{"streamguard", "std", "c++", "hip", "rocprim", "thrust", "hipcub", "rocrand"};
-  return line.function.find("__device_stub__") != std::string::npos ||
+  return matches("*/libc.so*", line.library) || matches("*/libstdc++.so*", line.library) ||
+         line.function.find("__device_stub__") != std::string::npos ||
          std::any_of(names.begin(), names.end(), [&](const std::string& name) {
            return line.function.rfind(name + "::", 0) == 0 ||
                   line.place.find("/include/" + name + "/") != std::string::npos;
@@ -105,9 +106,9 @@ std::string describe(const Use& use) {
                                    : use.writes                             ? " writes it"
                                                                             : " reads it");
   }
-  return describe(use.operation, std::string{!use.writes        ? " reads"
-                                             : route.is_certain ? " writes"
-                                                                : " may write"} +
+  return describe(use.operation, std::string{!use.writes                               ? " reads"
+                                             : route.basis == Route::Basis::convention ? " writes"
+                                                                                       : " may write"} +
                                      " it through " + (route.in_table ? "a table in " : "") + route.name());
 }
 
