@@ -76,6 +76,12 @@ add_dependencies(streamguard_run streamguard_hsa streamguard_check)
 
 include(../cmake/streamguard-tools.cmake)
 
+if(NOT TARGET streamguard::hip)
+  message(STATUS "Not building streamguard-capabilities, which needs HIP")
+elseif(NOT TARGET streamguard_capabilities) # tests on real GPUs have added it
+  add_subdirectory(capabilities)
+endif()
+
 if(STREAMGUARD_BUILD_TOOLS AND STREAMGUARD_INSTALL)
   set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/streamguard")
   set_target_properties(streamguard_run PROPERTIES EXPORT_NAME run)
@@ -83,6 +89,9 @@ if(STREAMGUARD_BUILD_TOOLS AND STREAMGUARD_INSTALL)
   install(TARGETS streamguard_run streamguard_virtual_gpu EXPORT streamguard-tools-targets
     COMPONENT tools INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
   install(TARGETS streamguard_hsa streamguard_check LIBRARY DESTINATION "${library_folder}" COMPONENT tools)
+  if(TARGET streamguard_capabilities)
+    install(TARGETS streamguard_capabilities COMPONENT tools)
+  endif()
   install(DIRECTORY include/virtual_gpu DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}" COMPONENT tools)
   install(EXPORT streamguard-tools-targets NAMESPACE streamguard:: DESTINATION "${package_dir}" COMPONENT tools)
   install(FILES ../cmake/streamguard-tools.cmake DESTINATION "${package_dir}" COMPONENT tools)

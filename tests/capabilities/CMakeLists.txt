@@ -6,19 +6,29 @@ if(NOT STREAMGUARD_RUNTIME STREQUAL "hip")
   return()
 endif()
 
-add_library(capability_probes OBJECT report.cpp order_probes.cpp update_probes.cpp memory_probe.cpp host_probe.cpp)
-set_target_properties(capability_probes PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY})
-target_link_libraries(capability_probes PUBLIC capability_kernels support_kernels)
-add_executable(capability_report)
-target_link_libraries(capability_report PRIVATE capability_probes)
-if(NOT STREAMGUARD_VIRTUAL_GPUS)
-  streamguard_add_run(capability_report COMMAND capability_report LABELS capabilities)
+if(NOT STREAMGUARD_VIRTUAL_GPUS) # The other tools are not built.
+  add_subdirectory(../../tools/capabilities "${PROJECT_BINARY_DIR}/tools/capabilities")
+  streamguard_add_run(capability_report COMMAND streamguard_capabilities LABELS capabilities)
   return()
 endif()
-streamguard_add_run(capability_report COMMAND capability_report --exact LABELS capabilities)
 
-add_executable(capability_report_ignored ignored_updates.cpp)
-target_link_libraries(capability_report_ignored PRIVATE capability_probes)
-streamguard_add_run(capability_report_ignored COMMAND capability_report_ignored LABELS capabilities)
-set_tests_properties(capability_report_ignored PROPERTIES
-  PASS_REGULAR_EXPRESSION "export STREAMGUARD_GRAPH_CAPABILITIES=baseline" FAIL_REGULAR_EXPRESSION "export [^\n]*updates")
+# A release that the library knows must fail all that it is denied, which shows that those probes can fail.
+streamguard_add_run(capability_report COMMAND streamguard_capabilities LABELS capabilities)
+set_tests_properties(capability_report PROPERTIES FAIL_REGULAR_EXPRESSION "the library knows.*withholds what passed")
+
+# These programs have some of HIP's functions replaced.
+add_library(ignored_updates OBJECT ignored_updates.cpp)
+target_link_libraries(ignored_updates PUBLIC streamguard_dev)
+add_executable(capability_report_ignored)
+target_link_libraries(capability_report_ignored PRIVATE streamguard_probes ignored_updates)
+add_executable(capability_report_fatal fatal_updates.cpp)
+target_link_libraries(capability_report_fatal PRIVATE streamguard_probes)
+add_executable(update_a_fill update_a_fill.cpp)
+target_link_libraries(update_a_fill PRIVATE ignored_updates)
+
+streamguard_add_test(capabilities_test NO_TAP SOURCES command_test.cpp LABELS capabilities)
+target_compile_definitions(capabilities_test PRIVATE
+  "CAPABILITIES_COMMAND=\"$<TARGET_FILE:streamguard_capabilities>\""
+  "CAPABILITIES_PROGRAMS=\"$<TARGET_FILE_DIR:update_a_fill>\"")
+add_dependencies(capabilities_test
+  streamguard_capabilities capability_report_ignored capability_report_fatal update_a_fill)

@@ -16,8 +16,9 @@ VGPU_FUNCTION unsigned tick(unsigned* clock) {
 /// Virtual GPUs need no delay, since they tell the order exactly.
 VGPU_FUNCTION void dawdle() {
 #if defined(__HIP_DEVICE_COMPILE__) || defined(__CUDACC__)
+  // The difference is unsigned, so that the loop also ends where the counter is short and wraps.
   const long long start = clock64();
-  while (clock64() - start < 500'000) {
+  while (static_cast<unsigned long long>(clock64() - start) < 500'000) {
   }
 #endif
 }

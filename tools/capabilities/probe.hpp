@@ -2,16 +2,16 @@
 // That process frees nothing at its end.
 #pragma once
 
-#include <unistd.h>
-
-#include <cstdio>
-#include <stdexcept>
-#include <string>
+#include <functional>
 #include <vector>
 
-#include "order_check.hpp"
+#include "apart.hpp"
+#include "gate.hpp"
+#include "kernels.hpp"
+#include "pinned.hpp"
+#include "virtual_gpu/virtual_gpu.hpp"
 
-namespace capability_test {
+namespace capabilities {
 
 void probe_baseline();
 void probe_branches();
@@ -24,20 +24,6 @@ void probe_copy_updates();
 void probe_child_updates();
 void probe_recording_updates();
 void probe_host_nodes();
-
-inline constexpr std::string_view trying_prefix = "Trying ";
-
-/// Says what comes next, which is all that is left to read after a crash, and gives it its own time.
-inline void trying(const std::string& what) {
-  ::alarm(30);
-  std::fprintf(stderr, "%s%s\n", std::string{trying_prefix}.c_str(), what.c_str());
-}
-
-inline void expect(bool right, const std::string& otherwise) {
-  if (!right) throw std::runtime_error{otherwise};
-}
-
-inline void raw(hipError_t error) { expect(error == hipSuccess, hipGetErrorName(error)); }
 
 using Nodes = std::vector<hipGraphNode_t>;
 
@@ -55,7 +41,7 @@ inline hipGraph_t new_graph() {
 
 inline hipGraphExec_t instantiate(hipGraph_t graph) {
   hipGraphExec_t exec = nullptr;
-  raw(test::graph_instantiate(&exec, graph));
+  raw(hipGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
   return exec;
 }
 
@@ -73,19 +59,6 @@ inline hipGraphNode_t add_child(hipGraph_t graph, const Nodes& after, hipGraph_t
   return node;
 }
 
-/// Returns `use(parameters)` for a launch of `threads` threads.
-template <class Use, class... Args>
-auto with_kernel(const Use& use, unsigned threads, void (*kernel)(Args...),
-                 typename test::detail::Exactly<Args>::Type... arguments) {
-  void* addresses[] = {static_cast<void*>(&arguments)...};
-  hipKernelNodeParams params{};
-  params.func = reinterpret_cast<void*>(kernel);
-  params.gridDim = {(threads + 63) / 64, 1, 1};
-  params.blockDim = {std::min(threads, 64U), 1, 1};
-  params.kernelParams = addresses;
-  return use(params);
-}
-
 /// For `with_kernel`.
 inline auto adding_to(hipGraph_t graph, const Nodes& after) {
   return [graph, after](const hipKernelNodeParams& params) {
@@ -95,4 +68,4 @@ inline auto adding_to(hipGraph_t graph, const Nodes& after) {
   };
 }
 
-}  // namespace capability_test
+}  // namespace capabilities

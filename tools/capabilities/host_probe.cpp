@@ -1,11 +1,12 @@
 // Whether HIP runs a host node in its turn, and lets it see what the work before it wrote.
 #include <atomic>
 #include <chrono>
+#include <memory>
 #include <thread>
 
 #include "probe.hpp"
 
-namespace capability_test {
+namespace capabilities {
 namespace {
 
 /// A chain in which a kernel counts the launches, a host node reads that count from pinned memory and
@@ -13,9 +14,7 @@ namespace {
 class HostChain {
  public:
   /// If `copies`, the kernel counts in device memory, and a copy brings the count to the host.
-  HostChain(unsigned pinned_flags, bool copies) {
-    raw(hipHostMalloc(reinterpret_cast<void**>(&pinned_), sizeof(Words), pinned_flags));
-    *pinned_ = {};
+  HostChain(unsigned pinned_flags, bool copies) : pinned_{new_pinned<Words>(1, pinned_flags)} {
     hipGraph_t graph = new_graph();
     int* counter = &pinned_->count;
     if (copies) {
@@ -23,7 +22,7 @@ class HostChain {
       raw(hipMemsetAsync(counter, 0, sizeof(int), stream_));
       raw(hipStreamSynchronize(stream_));
     }
-    hipGraphNode_t last = with_kernel(adding_to(graph, {}), 1, test::add, counter, 1);
+    hipGraphNode_t last = with_kernel(adding_to(graph, {}), 1, kernel::add, counter, 1);
     if (copies) {
       hipGraphNode_t kernel = last;
       raw(hipGraphAddMemcpyNode1D(&last, graph, &kernel, 1, &pinned_->count, counter, sizeof(int),
@@ -32,7 +31,7 @@ class HostChain {
     const hipHostNodeParams params{[](void* self) { static_cast<HostChain*>(self)->answer(); }, this};
     hipGraphNode_t host = nullptr;
     raw(hipGraphAddHostNode(&host, graph, &last, 1, &params));
-    with_kernel(adding_to(graph, {host}), 1, test::sum_predecessors, &pinned_->sum, &pinned_->sum,
+    with_kernel(adding_to(graph, {host}), 1, kernel::sum_and_one, &pinned_->sum, &pinned_->sum,
                 &pinned_->answer, nullptr, nullptr);
     exec_ = instantiate(graph);
   }
@@ -41,7 +40,7 @@ class HostChain {
 
   /// The pause gives a node that does not wait the time to show it. No length can fail one that does wait.
   void launch_behind_gate() {
-    const test::Gate gate;
+    const Gate gate;
     gate.hold(stream_);
     launch_once();
     std::this_thread::sleep_for(std::chrono::milliseconds{5});
@@ -88,7 +87,7 @@ class HostChain {
 
   hipStream_t stream_ = new_stream();
   hipGraphExec_t exec_ = nullptr;
-  Words* pinned_ = nullptr;
+  Words* pinned_;
   int launches_ = 0;
   std::atomic<int> answers_{0};
   std::atomic<bool> read_wrong_{false};
@@ -115,4 +114,4 @@ void probe_host_nodes() {
   }
 }
 
-}  // namespace capability_test
+}  // namespace capabilities

@@ -1,7 +1,7 @@
 // Whether HIP replays stream-ordered allocations.
 #include "probe.hpp"
 
-namespace capability_test {
+namespace capabilities {
 namespace {
 
 long bytes_in_use() {
@@ -17,21 +17,21 @@ long bytes_in_use() {
 void probe_allocations() {
   constexpr std::size_t large = std::size_t{16} << 20U;
   hipStream_t stream = new_stream();
-  const test::Buffer<int> sum{0};
+  int* const sum = new_pinned<int>();
   for (const std::size_t bytes : {std::size_t{256}, sizeof(int), large}) {
     const auto record = [&] {
       return capture(stream, [&] {
         void* memory = nullptr;
         raw(hipMallocAsync(&memory, bytes, stream));
         auto* scratch = static_cast<int*>(memory);
-        raw(test::launch(stream, test::set, scratch, 9));
-        raw(test::launch(stream, test::sum_predecessors, sum.data(), sum.data(), scratch, nullptr, nullptr));
+        launch(stream, kernel::set, scratch, 9);
+        launch(stream, kernel::sum_and_one, sum, sum, scratch, nullptr, nullptr);
         raw(hipFreeAsync(memory, stream));
       });
     };
     // Makes a graph, launches it and destroys it. Returns the memory in use before that last step.
     const auto cycle = [&](int launches, bool waits) {
-      sum[0] = 0;
+      *sum = 0;
       hipGraph_t graph = record();
       std::size_t nodes = 0;
       raw(hipGraphGetNodes(graph, nullptr, &nodes));
@@ -42,7 +42,7 @@ void probe_allocations() {
         if (waits) raw(hipStreamSynchronize(stream));
       }
       raw(hipStreamSynchronize(stream));
-      expect(sum[0] == 10 * launches, "a replay gave a wrong result");
+      expect(*sum == 10 * launches, "a replay gave a wrong result");
       const long used = bytes_in_use();
       raw(hipGraphExecDestroy(exec));
       raw(hipGraphDestroy(graph));
@@ -60,4 +60,4 @@ void probe_allocations() {
   }
 }
 
-}  // namespace capability_test
+}  // namespace capabilities

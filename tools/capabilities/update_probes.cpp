@@ -5,7 +5,7 @@
 #include "probe.hpp"
 #include "streamguard/runtime/detail/hip_versions.hpp"
 
-namespace capability_test {
+namespace capabilities {
 namespace {
 
 using Bytes = std::vector<unsigned char>;
@@ -83,8 +83,8 @@ class Updates {
   /// `add(graph, after)` makes that node.
   hipGraph_t chain(const std::function<hipGraphNode_t(hipGraph_t, const Nodes&)>& add) {
     hipGraph_t graph = new_graph();
-    node = add(graph, {with_kernel(adding_to(graph, {}), 1, test::add, ends_.data(), 1)});
-    with_kernel(adding_to(graph, {node}), 1, test::mul, ends_.data(), 2);
+    node = add(graph, {with_kernel(adding_to(graph, {}), 1, kernel::add, ends_, 1)});
+    with_kernel(adding_to(graph, {node}), 1, kernel::multiply, ends_, 2);
     return graph;
   }
 
@@ -93,16 +93,16 @@ class Updates {
     Nodes all(8);
     std::size_t count = all.size();
     raw(hipGraphGetNodes(graph, all.data(), &count));
-    hipGraphNode_t first = with_kernel(adding_to(graph, {all[count - 1]}), 1, test::add, ends_.data(), 1);
-    with_kernel(adding_to(graph, {first}), 1, test::mul, ends_.data(), 2);
+    hipGraphNode_t first = with_kernel(adding_to(graph, {all[count - 1]}), 1, kernel::add, ends_, 1);
+    with_kernel(adding_to(graph, {first}), 1, kernel::multiply, ends_, 2);
     return graph;
   }
 
   /// Launches the graph, calls `update` and launches it again. False if HIP refused. If `queued`, the first
   /// launch has not begun by then.
   bool across(hipGraphExec_t exec, bool queued, const std::function<hipError_t()>& update) {
-    ends_[0] = 0;
-    const test::Gate gate{std::chrono::milliseconds{250}};  // On HIP 5.2 some updates wait for it.
+    *ends_ = 0;
+    const Gate gate{std::chrono::milliseconds{250}};  // On HIP 5.2 some updates wait for it.
     if (queued) gate.hold(stream_);
     raw(hipGraphLaunch(exec, stream_));
     if (!queued) raw(hipStreamSynchronize(stream_));
@@ -111,7 +111,7 @@ class Updates {
     if (accepted) raw(hipGraphLaunch(exec, stream_));
     gate.open();
     raw(hipStreamSynchronize(stream_));
-    expect(ends_[0] == (accepted ? 6 : 2), "the nodes around it went wrong");
+    expect(*ends_ == (accepted ? 6 : 2), "the nodes around it went wrong");
     accepted_ += accepted ? 1 : 0;
     return accepted;
   }
@@ -122,7 +122,7 @@ class Updates {
 
  private:
   hipStream_t stream_ = new_stream();
-  test::Buffer<int> ends_{0};
+  int* ends_ = new_pinned<int>();
   int accepted_ = 0;
 };
 
@@ -141,9 +141,8 @@ class Kernels {
   template <class Use>
   auto with(int variant, const Use& use) const {
     int* const out = row(variant);
-    if (variant == variants - 1)
-      return with_kernel(use, 1, test::sum_predecessors, out + 1, out, out, out, out);
-    return with_kernel(use, threads[variant], test::fill_index, out, length);
+    if (variant == variants - 1) return with_kernel(use, 1, kernel::sum_and_one, out + 1, out, out, out, out);
+    return with_kernel(use, threads[variant], kernel::fill_index, out, length);
   }
 
   /// Expects that these two have run and no other, and clears their results.
@@ -157,15 +156,15 @@ class Kernels {
     clear();
   }
 
-  void clear() const { std::fill(rows_.begin(), rows_.end(), 0); }
+  void clear() const { std::fill_n(rows_, variants * length, 0); }
 
  private:
   static constexpr int length = 256;
   static constexpr unsigned threads[variants] = {4, 192, 64, 2};
 
-  [[nodiscard]] int* row(int variant) const { return rows_.data() + std::ptrdiff_t{variant} * length; }
+  [[nodiscard]] int* row(int variant) const { return rows_ + std::ptrdiff_t{variant} * length; }
 
-  test::Buffer<int> rows_{0, std::size_t{variants} * length};
+  int* rows_ = new_pinned<int>(std::size_t{variants} * length);
 };
 
 void probe_copies(std::string_view kinds) {
@@ -297,13 +296,16 @@ void probe_fill_updates() {
 
 void probe_device_copy_updates() { probe_copies("d"); }
 
-void probe_copy_updates() { probe_copies(test::device_count() > 1 ? "dpo" : "dp"); }
+void probe_copy_updates() {
+  int gpus = 0;
+  raw(hipGetDeviceCount(&gpus));
+  probe_copies(gpus > 1 ? "dpo" : "dp");
+}
 
 void probe_child_updates() {
   Updates updates;
   hipGraph_t idle = new_graph();
-  const test::Buffer<int> cell{0};
-  with_kernel(adding_to(idle, {}), 1, test::set, cell.data(), 0);
+  with_kernel(adding_to(idle, {}), 1, kernel::set, new_pinned<int>(), 0);
   const auto among_children = [&](hipGraph_t child) {
     return updates.chain([&](hipGraph_t graph, Nodes after) {
       for (int i = 0; i < 16; ++i) after = {add_child(graph, after, idle)};
@@ -325,4 +327,4 @@ void probe_recording_updates() {
   });
 }
 
-}  // namespace capability_test
+}  // namespace capabilities

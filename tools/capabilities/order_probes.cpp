@@ -1,10 +1,32 @@
 // Whether HIP runs each shape of graph in order.
 #include <random>
 
+#include "order_check.hpp"
 #include "probe.hpp"
 
-namespace capability_test {
+namespace capabilities {
 namespace {
+
+struct ProbedGpu {
+  using Stream = hipStream_t;
+  using Gate = capabilities::Gate;
+
+  ProbedGpu() {
+    raw(hipMalloc(reinterpret_cast<void**>(&clock), sizeof(unsigned)));
+    raw(hipMemset(clock, 0, sizeof(unsigned)));
+    raw(hipDeviceSynchronize());
+  }
+
+  static bool can_hold() { return vgpu::active(); }
+  static void wait_for(Stream stream) { raw(hipStreamSynchronize(stream)); }
+  static void launch_step(Stream stream, Footprint* footprint, unsigned* clock, unsigned label,
+                          unsigned salt) {
+    launch(stream, kernel::step, footprint, clock, label, salt);
+  }
+
+  Footprint* footprints = new_pinned<Footprint>(max_labels);
+  unsigned* clock = nullptr;
+};
 
 /// Each node's predecessors, which come before it.
 using Dag = std::vector<std::vector<std::size_t>>;
@@ -12,7 +34,7 @@ using Dag = std::vector<std::vector<std::size_t>>;
 struct Shapes {
   hipGraphNode_t add_step(hipGraph_t graph, const Nodes& after, const Labels& follows) {
     const auto [footprint, clock, label, salt] = order.add(follows);
-    return with_kernel(adding_to(graph, after), 1, step, footprint, clock, label, salt);
+    return with_kernel(adding_to(graph, after), 1, kernel::step, footprint, clock, label, salt);
   }
 
   /// A chain that follows all nodes so far. Each letter is a kernel, and brackets enclose a child.
@@ -64,7 +86,7 @@ struct Shapes {
     raw(hipGraphExecDestroy(exec));
   }
 
-  OrderCheck order;
+  OrderCheck<ProbedGpu> order;
   hipStream_t stream = new_stream();
   hipStream_t other = new_stream();
 };
@@ -147,9 +169,10 @@ void probe_branches() {
   // The graph's own streams then all get the hardware queue that has lost its users.
   trying("a diamond after some streams were destroyed");
   std::vector<hipStream_t> streams(16);
+  int* const cell = new_pinned<int>();
   for (hipStream_t& stream : streams) {
     stream = new_stream();
-    raw(test::launch(stream, test::noop));
+    launch(stream, kernel::set, cell, 0);
     raw(hipStreamSynchronize(stream));
   }
   for (const int gone : {12, 8, 4}) {
@@ -176,4 +199,4 @@ void probe_children() {
   }
 }
 
-}  // namespace capability_test
+}  // namespace capabilities
