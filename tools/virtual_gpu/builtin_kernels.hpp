@@ -12,7 +12,7 @@
 
 namespace vgpu {
 
-using Effect = std::variant<Transfer, std::vector<ValueOperation>>;
+using Effect = std::variant<Transfer, std::vector<Transfer>, std::vector<ValueOperation>>;
 using BuiltinKernel = Effect (*)(const detail::Dispatch&);
 
 /// Null unless both the name and the signature are known. HIP keeps the names and changes the arguments.

@@ -181,6 +181,10 @@ void Kernel::run(const hsa_kernel_dispatch_packet_t& packet, int device, void (*
       transfer->run();
       return;
     }
+    if (const auto* batch = std::get_if<std::vector<Transfer>>(&effect)) {
+      std::for_each(batch->begin(), batch->end(), [](const Transfer& each) { each.run(); });
+      return;
+    }
     for (const ValueOperation& operation : std::get<std::vector<ValueOperation>>(effect)) {
       operation.run(&packet);
     }
@@ -212,6 +216,10 @@ void Kernel::describe(const hsa_kernel_dispatch_packet_t& packet, Work& work) co
   const Effect effect = builtin_(dispatch_of(packet, work.gpu, nullptr));
   if (const auto* transfer = std::get_if<Transfer>(&effect)) {
     work.add(*transfer);
+    return;
+  }
+  if (const auto* batch = std::get_if<std::vector<Transfer>>(&effect)) {
+    std::for_each(batch->begin(), batch->end(), [&](const Transfer& each) { work.add(each); });
     return;
   }
   for (const ValueOperation& operation : std::get<std::vector<ValueOperation>>(effect)) {
