@@ -22,8 +22,19 @@ enum : unsigned {
   sdma_engines = 0xA10A,
   compute_dies = 0xA111,
   memory_properties = 0xA114,
+  packet_extensions = 0xA115,
   most_scratch_bytes = 0xA116,
   scratch_bytes = 0xA117,
+  emulates_packets = 0xA119,
+  windows_adapter = 0xA11A,
+  has_expert_scheduling = 0xA11B,
+  component_id = 0xA11C,
+  most_blocks_in_cluster = 0xA121,
+  most_prefetch_regions = 0xA123,
+  exports_host_memory = 0xA124,
+  persisting_cache_bytes = 0xA125,
+  most_persisting_cache_bytes = 0xA126,
+  stores_need_flush = 0xA127,
 };
 
 int read_gpu_count() {
@@ -112,6 +123,8 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
       return answer(value, std::array<std::uint16_t, 3>{1024, 1024, 1024});
     case HSA_AGENT_INFO_WORKGROUP_MAX_SIZE:
       return answer(value, 1024U);
+    case HSA_AGENT_INFO_GRID_MAX_DIM:
+      return answer(value, hsa_dim3_t{INT32_MAX, UINT16_MAX, UINT16_MAX});
     case HSA_AGENT_INFO_QUEUE_MAX_SIZE:
       return answer(value, 1U << 20);
     case HSA_AGENT_INFO_VERSION_MAJOR:
@@ -125,6 +138,7 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
     case HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU:
     case HSA_AMD_AGENT_INFO_MEMORY_WIDTH:
       return answer(value, 64U);
+    case HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES:
     case HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU:
       return answer(value, 4U);
     case sdma_engines:
@@ -137,18 +151,32 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
       return answer(value, device + 1);
     case HSA_AMD_AGENT_INFO_CHIP_ID:
     case HSA_AMD_AGENT_INFO_ASIC_REVISION:
+    case most_prefetch_regions:
       return answer(value, 0U);
     case HSA_AMD_AGENT_INFO_HDP_FLUSH:
       return answer(value, hsa_amd_hdp_flush_t{});
     case HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES:
     case HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS:
+    case emulates_packets:
+    case has_expert_scheduling:
+    case exports_host_memory:
+    case stores_need_flush:
       return answer(value, false);
     case HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY:
     case HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY:
       return answer(value, 1000U);
     case most_scratch_bytes:
     case scratch_bytes:
+    case windows_adapter:
+    case persisting_cache_bytes:
+    case most_persisting_cache_bytes:
       return answer(value, std::uint64_t{0});
+    case most_blocks_in_cluster:
+      return answer(value, std::uint64_t{1});
+    case component_id:
+      return answer(value, std::array<std::uint64_t, 2>{agent.handle});
+    case packet_extensions:  // Bit 1 offers the extended dispatch packet.
+      return answer(value, std::uint64_t{processor().rfind("gfx125", 0) == 0 ? 0b10U : 0U});
     case compute_dies:
       return answer(value, 1U);
     case memory_available:

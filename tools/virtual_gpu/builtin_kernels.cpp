@@ -60,6 +60,15 @@ Effect fill_to_end(const Dispatch& launch) {
   return fill({to}, {u64(launch, 4) - to_handle(to)}, pointer(launch, 1), u32(launch, 2) * u32(launch, 3));
 }
 
+// (target, pattern, three rotations of it, number of 16-byte tiles, two that divide the work among threads,
+// pattern size, offset of the tail, the starts of four parts, {head's bytes, two counts of words, tail's
+// bytes})
+Effect fill_in_parts(const Dispatch& launch) {
+  const std::size_t tail_offset = u64(launch, 9);
+  const std::size_t tail_bytes = argument<std::array<std::uint16_t, 4>>(launch, 14)[3];
+  return fill({pointer(launch, 0)}, {tail_offset + tail_bytes}, pointer(launch, 1), u64(launch, 8));
+}
+
 // (four targets, pattern, pattern size in units, offset in units, width, height, pitch in units)
 Effect fill_rows(const Dispatch& launch) {
   const auto [base, unit] = typed_target(launch);
@@ -100,6 +109,24 @@ Effect copy_box(const Dispatch& launch) {
   return Transfer{side(1), side(0), {unit * size[0], size[1], size[2]}};
 }
 
+// (an array of copies, two that divide the work among threads)
+// Each row of blocks makes one copy.
+Effect copy_each(const Dispatch& launch) {
+  struct Entry {
+    char* from;
+    char* to;
+    std::uint64_t units;
+    std::uint32_t unit;
+    std::uint32_t more_bytes;
+  };
+  std::vector<Transfer> copies;
+  for (std::size_t i = 0; i < launch.grid.y; ++i) {
+    const Entry& entry = argument<const Entry*>(launch, 0)[i];
+    copies.push_back(copy(entry.to, entry.from, entry.units * entry.unit + entry.more_bytes));
+  }
+  return copies;
+}
+
 ValueOperation::Kind wait_kind(std::uint64_t flags) {
   if (flags > static_cast<unsigned>(ValueOperation::Kind::wait_nor)) {
     fatal("HIP dispatched a wait for a value with the flags " + std::to_string(flags));
@@ -116,6 +143,15 @@ std::vector<ValueOperation> on_word(const Dispatch& launch, ValueOperation::Kind
 }
 
 Effect write_value(const Dispatch& launch) { return on_word(launch, ValueOperation::Kind::write, 0); }
+
+template <bool Subtracts>
+Effect add_value(const Dispatch& launch) {
+  std::vector<ValueOperation> operations = on_word(launch, ValueOperation::Kind::write, 0);
+  ValueOperation& write = operations.front();
+  write.adds = true;
+  write.value = Subtracts ? 0 - write.value : write.value;
+  return operations;
+}
 
 // (two words, value, flags, mask)
 Effect wait_value(const Dispatch& launch) {
@@ -157,20 +193,24 @@ struct Entry {
   BuiltinKernel run;
 };
 
-constexpr std::array<Entry, 16> builtins{{
+constexpr std::array<Entry, 20> builtins{{
     {"__amd_rocclr_fillBufferAligned", "p p p p p 4 8 8", fill_by_count},  // HIP 5
     {"__amd_rocclr_fillBufferAligned", "p p 4 4 8 4", fill_to_end},        // HIP 6
     {"__amd_rocclr_fillBufferAligned", "p p 4 4 8 4 4", fill_to_end},      // HIP 7
+    {"__amd_rocclr_fillBufferUnAligned", "p p 16 8 8 8 8 8 8 8 p p p p 8", fill_in_parts},
     {"__amd_rocclr_fillBufferAligned2D", "p p p p p 4 8 8 8 8", fill_rows},
     {"__amd_rocclr_copyBuffer", "p p 8 8 8 4", copy_by_threads},  // HIP 5
     {"__amd_rocclr_copyBuffer", "p p 8 4 4 8 4", copy_bytes},     // HIP 6
     {"__amd_rocclr_copyBuffer", "p p 8 4 4 8 4 4", copy_bytes},   // HIP 7
     {"__amd_rocclr_copyBufferAligned", "p p 8 8 8 4", copy_units},
+    {"__amd_rocclr_copyBufferBatch", "p 4 4", copy_each},
     {"__amd_rocclr_copyBufferRect", "p p 32 32 32", copy_box},
     {"__amd_rocclr_copyBufferRectAligned", "p p 32 32 32", copy_box},
     {"__amd_rocclr_initHeap", "8 8 4 4", nothing},
     {"__amd_rocclr_gwsInit", "4", nothing},
     {"__amd_rocclr_batchMemOp", "p 4", batch_of_values},
+    {"__amd_rocclr_streamOpsDecrement", "p p 8", add_value<true>},
+    {"__amd_rocclr_streamOpsIncrement", "p p 8", add_value<false>},
     {"__amd_rocclr_streamOpsWait", "p p 8 8 8", wait_value},
     {"__amd_rocclr_streamOpsWrite", "p p 8 8", write_value},
     {"__amd_rocclr_streamOpsWrite", "p p 8", write_value},

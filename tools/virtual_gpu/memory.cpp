@@ -176,7 +176,11 @@ hsa_status_t hsa_amd_agent_iterate_memory_pools(hsa_agent_t agent,
 hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t memory_pool,
                                           hsa_amd_memory_pool_info_t attribute, void* value) {
   const std::uint64_t kind = memory_pool.handle % pool_kinds;
-  switch (attribute) {
+  // These go by number, because older headers lack the names.
+  enum : unsigned { best_granule = 18, holds_signals = 19 };
+  unsigned number = 0;
+  std::memcpy(&number, &attribute, sizeof number);
+  switch (number) {
     case HSA_AMD_MEMORY_POOL_INFO_SEGMENT:
       return answer(value, kind == group ? HSA_AMD_SEGMENT_GROUP : HSA_AMD_SEGMENT_GLOBAL);
     case HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS:
@@ -185,9 +189,12 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t memory_pool,
       return answer(value, kind == group ? shared_memory_size : capacity(device_of(memory_pool)));
     case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE:
     case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT:
+    case best_granule:
       return answer(value, page_size);
+    case holds_signals:
+      return answer(value, false);
     default:
-      return unsupported("memory pool attribute " + std::to_string(attribute));
+      return unsupported("memory pool attribute " + std::to_string(number));
   }
 }
 

@@ -1,9 +1,8 @@
 #include "queues.hpp"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "kernels.hpp"
 #include "notes.hpp"
 #include "observer.hpp"
+#include "ring.hpp"
 #include "sanitizers.hpp"
 #include "signals.hpp"
 
@@ -24,59 +24,18 @@ std::atomic<long> live_queues{0};
 std::atomic<unsigned> queues_made{0};
 thread_local long own_packets = 0;
 
-/// All kinds have the header first and the completion signal last.
-union Packet {
-  hsa_kernel_dispatch_packet_t dispatch;
-  hsa_barrier_and_packet_t barrier;
-  hsa_amd_barrier_value_packet_t value_barrier;
-};
-
-// No real packet has this header, so a fresh ring needs no filling and costs only the pages in use.
-constexpr std::uint16_t unwritten = 0;
-
-int type_of(std::uint16_t header) { return header & ((1 << HSA_PACKET_HEADER_WIDTH_TYPE) - 1); }
-
-/// On AMD's data-centre GPUs, HIP writes these in place of barriers with at most one dependency.
-bool is_plain_value_barrier(const Packet& packet) {
-  const hsa_amd_barrier_value_packet_t& barrier = packet.value_barrier;
-  return type_of(barrier.header.header) == HSA_PACKET_TYPE_VENDOR_SPECIFIC &&
-         barrier.header.AmdFormat == HSA_AMD_PACKET_TYPE_BARRIER_VALUE &&
-         (barrier.signal.handle == 0 || (barrier.cond == HSA_SIGNAL_CONDITION_LT && barrier.value == 1));
-}
-
-template <class Visit>
-void for_each_dependency(const Packet& packet, const Visit& visit) {
-  if (type_of(packet.barrier.header) == HSA_PACKET_TYPE_BARRIER_AND) {
-    for (const hsa_signal_t dependency : packet.barrier.dep_signal) {
-      if (dependency.handle != 0) {
-        visit(Signal::of(dependency));
-      }
-    }
-  } else if (is_plain_value_barrier(packet) && packet.value_barrier.signal.handle != 0) {
-    visit(Signal::of(packet.value_barrier.signal));
-  }
-}
-
-Signal* completion_of(const Packet& packet) {
-  return from_handle<Signal>(packet.barrier.completion_signal.handle);
-}
-
-bool has_barrier_bit(const Packet& packet) {
-  return (packet.barrier.header >> HSA_PACKET_HEADER_BARRIER & 1) != 0;
-}
-
 thread_local QueueOrder* order_of_this_thread = nullptr;
 
 // Packets below read_index_ are done, those below accepted_ are ours to run, and those below write_index_
 // are claimed by a producer that may still be writing.
 class Queue final : Doorbell {
  public:
-  Queue(int device, Packet* packets, std::uint32_t size, hsa_queue_type32_t type)
-      : device_{device}, fences_{Fences::of(device)} {
+  Queue(int device, std::unique_ptr<Ring> ring, hsa_queue_type32_t type)
+      : ring_{std::move(ring)}, device_{device}, fences_{Fences::of(device)} {
     shared_.queue.type = type;
     shared_.queue.features = HSA_QUEUE_FEATURE_KERNEL_DISPATCH;
-    shared_.queue.base_address = packets;
-    shared_.queue.size = size;
+    shared_.queue.base_address = &slot(0);
+    shared_.queue.size = ring_->size();
     shared_.queue.doorbell_signal = Signal::create(0, this).handle();
     shared_.queue.id = to_handle(this);
     shared_.owner = this;
@@ -91,7 +50,6 @@ class Queue final : Doorbell {
       thread_.join();
     }
     Signal::of(shared_.queue.doorbell_signal).release();
-    munmap(shared_.queue.base_address, shared_.queue.size * sizeof(Packet));
     live_queues.fetch_sub(1, std::memory_order_relaxed);
   }
 
@@ -100,21 +58,29 @@ class Queue final : Doorbell {
 
   static Queue& of(const hsa_queue_t* handle) { return *reinterpret_cast<const Shared*>(handle)->owner; }
   hsa_queue_t* handle() { return &shared_.queue; }
+  [[nodiscard]] int device() const { return device_; }
 
+  /// Returns the index of the first packet that the calling thread may now write.
   std::uint64_t claim(std::uint64_t count) {
-    std::unique_lock lock{producers_mutex_, std::defer_lock};
-    if (observer != nullptr) {
-      lock.lock();
-    }
+    const auto lock = lock_if_observed();
     const std::uint64_t first = write_index_.fetch_add(count);
-    own_packets += static_cast<long>(count);
-    if (observer != nullptr) {
-      unobserved_.push_back({first, first + count, pthread_self()});
-    }
-    sanitizers::release(&slot(first));
+    claimed(first, first + count);
     return first;
   }
-  [[nodiscard]] std::uint64_t write_index() const { return write_index_.load(std::memory_order_relaxed); }
+
+  /// Claims the packets up to `end` only if the write index is `first`. Returns what it was.
+  std::uint64_t claim_from(std::uint64_t first, std::uint64_t end) {
+    if (end < first) {
+      fatal("virtual GPUs do not support moving a queue's write index back");
+    }
+    const auto lock = lock_if_observed();
+    if (write_index_.compare_exchange_strong(first, end)) {
+      claimed(first, end);
+    }
+    return first;
+  }
+
+  [[nodiscard]] std::uint64_t write_index(std::memory_order order) const { return write_index_.load(order); }
   [[nodiscard]] std::uint64_t read_index(std::memory_order order) const { return read_index_.load(order); }
 
  private:
@@ -129,8 +95,18 @@ class Queue final : Doorbell {
     pthread_t producer;
   };
 
-  Packet& slot(std::uint64_t index) const {
-    return static_cast<Packet*>(shared_.queue.base_address)[index & (shared_.queue.size - 1)];
+  [[nodiscard]] Packet& slot(std::uint64_t index) const { return ring_->slot(index); }
+
+  std::unique_lock<std::mutex> lock_if_observed() {
+    return observer != nullptr ? std::unique_lock{producers_mutex_} : std::unique_lock<std::mutex>{};
+  }
+
+  void claimed(std::uint64_t first, std::uint64_t end) {
+    own_packets += static_cast<long>(end - first);
+    if (observer != nullptr) {
+      unobserved_.push_back({first, end, pthread_self()});
+    }
+    sanitizers::release(&slot(first));
   }
 
   // Producers that share a queue ring out of order. The one that fills a gap accepts the packets after it.
@@ -166,25 +142,25 @@ class Queue final : Doorbell {
     for (auto claim = unobserved_.begin(); claim != unobserved_.end();) {
       while (pthread_equal(claim->producer, pthread_self()) != 0 &&
              claim->first < std::min(claim->end, last + 1)) {
-        observe(slot(claim->first++));
+        observe(claim->first++);
       }
       claim = claim->first == claim->end ? unobserved_.erase(claim) : std::next(claim);
     }
     return unobserved_.empty() ? never : unobserved_.front().first;
   }
 
-  void observe(const Packet& packet) {
+  void observe(std::uint64_t index) {
+    const Packet& packet = slot(index);
     work_.reset(device_, number_, completion_of(packet));
     for_each_dependency(packet, [this](Signal& dependency) { work_.waits_for.push_back(&dependency); });
-    if (type_of(packet.barrier.header) == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
-      Kernel::of(packet.dispatch).describe(packet.dispatch, work_);
+    if (is_launch(packet)) {
+      Kernel::of(packet.dispatch).describe(ring_->launch(index), work_);
     }
     observer->submitted(work_);
   }
 
   static bool accept(const Packet& packet) {
-    const std::uint16_t header = __atomic_load_n(&packet.barrier.header, __ATOMIC_ACQUIRE);
-    if (header == unwritten || type_of(header) == HSA_PACKET_TYPE_INVALID) {
+    if (!is_written(packet)) {
       return false;
     }
     for_each_dependency(packet, [](Signal& dependency) { dependency.retain(); });
@@ -204,7 +180,7 @@ class Queue final : Doorbell {
       if (index == end) {
         return;
       }
-      if (was_idle && type_of(slot(index).barrier.header) != HSA_PACKET_TYPE_KERNEL_DISPATCH) {
+      if (was_idle && !is_launch(slot(index))) {
         start_up();
       }
       for (; index < end; ++index) {
@@ -237,18 +213,19 @@ class Queue final : Doorbell {
     });
     const std::uint64_t start = done != nullptr ? now() : 0;
     const int type = type_of(packet.barrier.header);
-    if (type == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
-      Kernel::of(packet.dispatch).run(packet.dispatch, device_, [](unsigned label) {
+    if (is_launch(packet)) {
+      Kernel::of(packet.dispatch).run(ring_->launch(index), device_, [](unsigned label) {
         order_of_this_thread->note(label);
       });
     } else if (type != HSA_PACKET_TYPE_BARRIER_AND && !is_plain_value_barrier(packet)) {
-      fatal("virtual GPUs do not support packets of type " + std::to_string(type));
+      fatal("virtual GPUs do not support packets of type " + std::to_string(type) +
+            (format_of(packet) != 0 ? " and format " + std::to_string(format_of(packet)) : ""));
     }
-    fences_.packet_ended(packet.barrier.header, type == HSA_PACKET_TYPE_KERNEL_DISPATCH);
+    fences_.packet_ended(packet.barrier.header, is_launch(packet));
     if (noting()) {
       order_.finish(done);
     }
-    __atomic_store_n(&packet.barrier.header, unwritten, __ATOMIC_RELAXED);
+    invalidate(packet);
     read_index_.store(index + 1, std::memory_order_release);
     if (done != nullptr) {
       done->complete(start);
@@ -257,6 +234,7 @@ class Queue final : Doorbell {
   }
 
   Shared shared_{};
+  std::unique_ptr<Ring> ring_;
   int device_;
   Fences& fences_;
   unsigned number_ = ++queues_made;
@@ -276,10 +254,80 @@ class Queue final : Doorbell {
   alignas(64) QueueOrder order_;
 };
 
+hsa_status_t create_queue(int device, std::uint32_t size, hsa_queue_type32_t type, int ring_holder,
+                          hsa_queue_t** queue) {
+  if (size == 0 || (size & (size - 1)) != 0) {
+    say("error: a queue's size must be a power of two, not " + std::to_string(size));
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  auto ring = Ring::create(size, ring_holder);
+  if (ring == nullptr) {
+    return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  }
+  *queue = (new Queue{device, std::move(ring), type})->handle();
+  return ok;
+}
+
+hsa_status_t create_queue(int device, QueueRequest& request) {
+  request.made = nullptr;
+  if (request.version != QueueRequest::known_version || request.ring_bytes % sizeof(Packet) != 0) {
+    say("error: virtual GPUs do not support a queue's description of version " +
+        std::to_string(request.version) + " with a ring of " + std::to_string(request.ring_bytes) + " bytes");
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  if (request.engine != QueueRequest::compute) {
+    say("error: virtual GPUs do not support queues for engine " + std::to_string(request.engine));
+    return HSA_STATUS_ERROR_INVALID_QUEUE_CREATION;
+  }
+  return create_queue(device, request.ring_bytes / sizeof(Packet), request.type,
+                      (request.flags & QueueRequest::ring_on_device) != 0 ? device : host, &request.made);
+}
+
 }  // namespace
 
 long count_queues() { return live_queues.load(std::memory_order_relaxed); }
 long count_own_packets() { return own_packets; }
+
+// The queues that could be made stay, and the first failure is returned.
+hsa_status_t create_queues(hsa_agent_t agent, QueueRequest* requests, std::uint32_t count)
+    VGPU_EXPORT_AS(hsa_amd_queue_create);
+hsa_status_t create_queues(hsa_agent_t agent, QueueRequest* requests, std::uint32_t count) {
+  if (requests == nullptr || count == 0) {
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  hsa_status_t first_failure = ok;
+  for (std::uint32_t i = 0; i < count; ++i) {
+    const hsa_status_t status = create_queue(device_of(agent), requests[i]);
+    first_failure = first_failure != ok ? first_failure : status;
+  }
+  return first_failure;
+}
+
+hsa_status_t describe_queue(hsa_queue_t* queue, unsigned attribute, void* value)
+    VGPU_EXPORT_AS(hsa_amd_queue_get_info);
+hsa_status_t describe_queue(hsa_queue_t* queue, unsigned attribute, void* value) {
+  enum : unsigned {
+    agent = 0,
+    doorbell = 1,
+    first_prefetch_version = 4,
+    prefetch_ring = 8,
+    has_faulted = 10
+  };
+  if (attribute >= first_prefetch_version && attribute < prefetch_ring) {
+    return answer(value, std::uint8_t{0xff});  // This says that nothing is prefetched.
+  }
+  switch (attribute) {
+    case agent:
+      return answer(value, agent_of(Queue::of(queue).device()));
+    case doorbell:  // Given an address, HIP would ring by a plain store, which wakes no thread.
+    case prefetch_ring:
+      return answer(value, std::uint64_t{0});
+    case has_faulted:
+      return answer(value, false);
+    default:
+      return unsupported("queue attribute " + std::to_string(attribute));
+  }
+}
 
 extern "C" {
 
@@ -287,17 +335,7 @@ hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32
                               void (* /*on_error*/)(hsa_status_t, hsa_queue_t*, void*), void* /*data*/,
                               uint32_t /*private_segment_size*/, uint32_t /*group_segment_size*/,
                               hsa_queue_t** queue) {
-  if (size == 0 || (size & (size - 1)) != 0) {
-    say("error: a queue's size must be a power of two, not " + std::to_string(size));
-    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
-  }
-  void* const packets = mmap(nullptr, size * sizeof(Packet), PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (packets == MAP_FAILED) {
-    return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-  }
-  *queue = (new Queue{device_of(agent), static_cast<Packet*>(packets), size, type})->handle();
-  return ok;
+  return create_queue(device_of(agent), size, type, host, queue);
 }
 
 hsa_status_t hsa_queue_destroy(hsa_queue_t* queue) {
@@ -311,8 +349,21 @@ uint64_t hsa_queue_add_write_index_screlease(const hsa_queue_t* queue, uint64_t 
   return Queue::of(queue).claim(value);
 }
 
+uint64_t hsa_queue_cas_write_index_screlease(const hsa_queue_t* queue, uint64_t expected, uint64_t value) {
+  return Queue::of(queue).claim_from(expected, value);
+}
+
+// Only a queue's sole producer may store the index.
+void hsa_queue_store_write_index_screlease(const hsa_queue_t* queue, uint64_t value) {
+  Queue::of(queue).claim_from(hsa_queue_load_write_index_relaxed(queue), value);
+}
+
 uint64_t hsa_queue_load_write_index_relaxed(const hsa_queue_t* queue) {
-  return Queue::of(queue).write_index();
+  return Queue::of(queue).write_index(std::memory_order_relaxed);
+}
+
+uint64_t hsa_queue_load_write_index_scacquire(const hsa_queue_t* queue) {
+  return Queue::of(queue).write_index(std::memory_order_acquire);
 }
 
 uint64_t hsa_queue_load_read_index_relaxed(const hsa_queue_t* queue) {

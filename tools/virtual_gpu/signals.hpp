@@ -1,6 +1,7 @@
 // Signals: the counters through which queues, copies and the host wait for each other.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -77,7 +78,10 @@ class alignas(64) Signal {
   void changed();
   void post_due_watches();
 
+  // The first 48 bytes are laid out as in amd_signal_t, since ROCm 10's HIP uses them without a call.
+  [[maybe_unused]] std::int64_t kind_ = 1;  // This means that it is no hardware doorbell.
   std::atomic<std::int64_t> value_{0};
+  [[maybe_unused]] std::array<std::uint64_t, 2> interrupt_{};
   std::atomic<std::uint64_t> start_{0};
   std::atomic<std::uint64_t> end_{0};
   std::atomic<int> references_{0};

@@ -86,7 +86,14 @@ hsa_status_t hsa_status_string(hsa_status_t status, const char** status_string) 
 
 hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void* value) {
   // By number, because older headers lack some of the names.
-  enum : unsigned { svm_supported = 0x201, svm_by_default = 0x202, dmabuf = 0x204, virtual_memory = 0x205 };
+  enum : unsigned {
+    svm_supported = 0x201,
+    svm_by_default = 0x202,
+    dmabuf = 0x204,
+    virtual_memory = 0x205,
+    fabric_handles = 0x209,
+    host_dmabuf = 0x20A,
+  };
   unsigned number = 0;
   std::memcpy(&number, &attribute, sizeof number);
   switch (number) {
@@ -97,6 +104,8 @@ hsa_status_t hsa_system_get_info(hsa_system_info_t attribute, void* value) {
     case svm_supported:
     case svm_by_default:
     case dmabuf:
+    case fabric_handles:
+    case host_dmabuf:
       return answer(value, false);
     case virtual_memory:
       return answer(value, true);

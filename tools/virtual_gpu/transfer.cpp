@@ -39,4 +39,10 @@ void Transfer::run() const {
   }
 }
 
+void Transfer::swap_ends() const {
+  sanitizers::writes(to.start, extent.width);
+  sanitizers::writes(from.start, extent.width);
+  std::swap_ranges(to.start, to.start + extent.width, from.start);
+}
+
 }  // namespace vgpu

@@ -25,6 +25,8 @@ struct Transfer {
   std::size_t pattern_bytes = 0;  // of a fill, whose pattern is at from.start; 0 for a copy
 
   void run() const;
+  /// Exchanges the bytes at the two ends of a copy of one dimension.
+  void swap_ends() const;
 };
 
 }  // namespace vgpu

@@ -1,11 +1,18 @@
 # Gives streamguard_hsa a definition of every function in the HSA headers at hand. Runtimes are linked so that
 # all their imports must resolve before they start, whether or not they are ever called.
 
-# HIP 5.2 to 7.2 import these, and may be newer than the headers.
+# HIP imports these, up to that of ROCm 10, and may be newer than the headers.
 set(can_fail
-  hsa_amd_agent_set_async_scratch_limit hsa_amd_ais_file_read hsa_amd_ais_file_write hsa_amd_portable_export_dmabuf
-  hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access hsa_amd_vmem_import_shareable_handle
-  hsa_amd_vmem_retain_alloc_handle hsa_ext_sampler_create_v2)
+  hsa_amd_agent_set_async_scratch_limit hsa_amd_agent_set_attribute hsa_amd_ais_file_read hsa_amd_ais_file_write
+  hsa_amd_external_semaphore_handle_close hsa_amd_external_semaphore_handle_open hsa_amd_image_create_v2
+  hsa_amd_interop_map_buffer_with_size
+  hsa_amd_portable_close_dmabuf hsa_amd_portable_export_dmabuf hsa_amd_portable_export_dmabuf_v2
+  hsa_amd_queue_signal_external_semaphore hsa_amd_queue_wait_external_semaphore hsa_amd_signal_batch_create
+  hsa_amd_signal_batch_destroy hsa_amd_svm_discard_and_prefetch_batch_async hsa_amd_svm_discard_batch_async
+  hsa_amd_vmem_export_fabric_handle hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access
+  hsa_amd_vmem_get_vmem_info hsa_amd_vmem_import_fabric_handle hsa_amd_vmem_import_shareable_handle
+  hsa_amd_vmem_retain_alloc_handle hsa_ext_image_create_v2 hsa_ext_image_data_get_info_v2 hsa_ext_image_destroy_v2
+  hsa_ext_image_mipmap_array_get_level hsa_ext_sampler_create_v2 hsa_ext_sampler_create_v3)
 set(cannot_fail "")
 
 file(GLOB headers "${STREAMGUARD_HSA_INCLUDE_DIR}/hsa/hsa*.h")

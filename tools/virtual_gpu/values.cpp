@@ -27,13 +27,21 @@ std::unique_lock<std::mutex> take_turn() {
 void ValueOperation::run(const void* packet) const {
   auto* const narrow = reinterpret_cast<std::uint32_t*>(address);
   auto* const wide = reinterpret_cast<std::uint64_t*>(address);
+  const auto load = [&]() -> std::uint64_t {
+    return bytes == 4 ? __atomic_load_n(narrow, __ATOMIC_ACQUIRE) : __atomic_load_n(wide, __ATOMIC_ACQUIRE);
+  };
   if (kind == Kind::write) {
     const auto turn = take_turn();
     if (observer != nullptr) {
-      observer->reached(packet, *this, value);
+      const std::uint64_t sum = adds ? load() + value : value;
+      observer->reached(packet, *this, bytes == 4 ? sum & 0xffff'ffff : sum);
     }
     sanitizers::release(address);
-    if (bytes == 4) {
+    if (adds && bytes == 4) {
+      __atomic_fetch_add(narrow, static_cast<std::uint32_t>(value), __ATOMIC_RELEASE);
+    } else if (adds) {
+      __atomic_fetch_add(wide, value, __ATOMIC_RELEASE);
+    } else if (bytes == 4) {
       __atomic_store_n(narrow, static_cast<std::uint32_t>(value), __ATOMIC_RELEASE);
     } else {
       __atomic_store_n(wide, value, __ATOMIC_RELEASE);
@@ -44,8 +52,7 @@ void ValueOperation::run(const void* packet) const {
   constexpr std::chrono::microseconds longest_pause{1000};
   for (std::chrono::microseconds pause{1};; pause = std::min(2 * pause, longest_pause)) {
     auto turn = take_turn();
-    const std::uint64_t word =
-        bytes == 4 ? __atomic_load_n(narrow, __ATOMIC_ACQUIRE) : __atomic_load_n(wide, __ATOMIC_ACQUIRE);
+    const std::uint64_t word = load();
     if (ends_at(word)) {
       sanitizers::acquire(address);
       if (observer != nullptr) {

@@ -15,6 +15,7 @@ struct ValueOperation {
   std::size_t bytes;  // 4 or 8
   std::uint64_t value;
   std::uint64_t mask = ~std::uint64_t{0};
+  bool adds = false;  // A write adds its value to the word, atomically.
 
   /// Whether a wait ends when memory holds `word`.
   [[nodiscard]] bool ends_at(std::uint64_t word) const {
