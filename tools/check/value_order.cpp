@@ -52,7 +52,11 @@ void ValueOrder::reached(const void* id, const ValueOperation& operation, std::u
   }
   Pending& pending = entry->second;
   if (operation.kind == ValueOperation::Kind::write) {
-    remember(operation.address, {word, pending.start});
+    // A sum stands for the writes that went into it too.
+    const std::deque<Write>& writes = writes_[reinterpret_cast<std::uintptr_t>(operation.address)];
+    const bool joins = operation.adds && !writes.empty();
+    remember(operation.address,
+             {word, joins ? Timeline::after_both(writes.front().point, pending.start) : pending.start});
   } else {
     pending.writers.push_back(writer_of(operation, word));
   }
