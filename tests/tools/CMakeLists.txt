@@ -3,6 +3,7 @@ set_target_properties(virtual_gpu_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
 streamguard_target_kernels(virtual_gpu_plugin plugin.hip)
 
 add_subdirectory(programs)
+add_subdirectory(rocm10)
 
 streamguard_add_test(virtual_gpu_test NO_TAP
   SOURCES execution_test.cpp fences_test.cpp memory_test.cpp order_test.cpp process_test.cpp values_test.cpp
