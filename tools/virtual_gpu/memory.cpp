@@ -62,6 +62,10 @@ std::uint32_t global_flags(std::uint64_t kind) {
 
 int device_of(hsa_amd_memory_pool_t pool) { return device_of(hsa_agent_t{pool.handle / pool_kinds}); }
 
+bool can_hold_signals(hsa_amd_memory_pool_t pool) {
+  return device_of(pool) == host && pool.handle % pool_kinds != coarse;
+}
+
 bool charge(int device, std::size_t bytes) {
   auto& ledger = the<Ledger>();
   const std::lock_guard lock{ledger.mutex};
@@ -192,7 +196,7 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t memory_pool,
     case best_granule:
       return answer(value, page_size);
     case holds_signals:
-      return answer(value, false);
+      return answer(value, can_hold_signals(memory_pool));
     default:
       return unsupported("memory pool attribute " + std::to_string(number));
   }

@@ -9,6 +9,9 @@ namespace vgpu {
 
 int device_of(hsa_amd_memory_pool_t pool);
 
+/// Signals are always in the host's fine-grained memory.
+bool can_hold_signals(hsa_amd_memory_pool_t pool);
+
 /// Takes `bytes` from a device's capacity, or returns false if it has too little left.
 bool charge(int device, std::size_t bytes);
 void refund(int device, std::size_t bytes);

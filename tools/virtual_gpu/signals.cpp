@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "hip_module.hpp"
+#include "memory.hpp"
 #include "notes.hpp"
 #include "observer.hpp"
 #include "sanitizers.hpp"
@@ -214,6 +215,30 @@ void finalize_module(void* module) {
   }
   reinterpret_cast<void (*)(void*)>(find_next("__cxa_finalize"))(module);
 }
+
+// Each signal of a batch is destroyed on its own, so the batch itself holds nothing.
+hsa_status_t create_signal_batch(std::uint32_t count, const hsa_signal_value_t* values,
+                                 std::uint32_t consumer_count, const hsa_agent_t* consumers,
+                                 std::uint64_t attributes, hsa_amd_memory_pool_t pool, std::uint64_t* batch,
+                                 hsa_signal_t* signals) VGPU_EXPORT_AS(hsa_amd_signal_batch_create);
+hsa_status_t create_signal_batch(std::uint32_t count, const hsa_signal_value_t* values,
+                                 std::uint32_t consumer_count, const hsa_agent_t* consumers,
+                                 std::uint64_t attributes, hsa_amd_memory_pool_t pool, std::uint64_t* batch,
+                                 hsa_signal_t* signals) {
+  if (count == 0) {
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  if (!can_hold_signals(pool)) {
+    return unsupported("signals outside the host's fine-grained memory");
+  }
+  for (std::uint32_t i = 0; i < count; ++i) {
+    hsa_amd_signal_create(values[i], consumer_count, consumers, attributes, &signals[i]);
+  }
+  return answer(batch, signals[0].handle);
+}
+
+hsa_status_t destroy_signal_batch(std::uint64_t batch) VGPU_EXPORT_AS(hsa_amd_signal_batch_destroy);
+hsa_status_t destroy_signal_batch(std::uint64_t /*batch*/) { return ok; }
 
 extern "C" {
 

@@ -9,7 +9,8 @@ add_executable(rocm10_races races.cpp)
 target_link_libraries(rocm10_races PRIVATE rocm10_support)
 
 streamguard_add_test(rocm10_test NO_TAP
-  SOURCES batch_test.cpp builtins_test.cpp layouts_test.cpp queues_test.cpp races_test.cpp startup_test.cpp
+  SOURCES batch_test.cpp builtins_test.cpp layouts_test.cpp queues_test.cpp races_test.cpp signals_test.cpp
+    startup_test.cpp
   LIBRARIES rocm10_support
   LABELS tools)
 target_compile_definitions(rocm10_test PRIVATE

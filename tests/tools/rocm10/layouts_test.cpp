@@ -1,11 +1,6 @@
 // The layouts that the virtual GPUs restate. Each number is compared with HSA's own header too, if that is
 // new enough to have the structure.
-#include <hsa/amd_hsa_signal.h>
-
-#include "raw.hpp"
-
-namespace vgpu_test {
-namespace {
+#include "newer_calls.hpp"
 
 #if HSA_AMD_INTERFACE_VERSION_MINOR >= 31
 #define ALSO_IN_HEADER(condition) static_assert(condition)
@@ -61,26 +56,3 @@ AT(64, before, wait);
 AT(96, after, signal);
 #undef OURS
 #undef THEIRS
-
-TEST_CASE("A signal's handle points to an amd_signal_t, whose value can be read and written in place") {
-  const RawSignal signal{7};
-  auto& shared = *reinterpret_cast<amd_signal_t*>(static_cast<hsa_signal_t>(signal).handle);
-  CHECK(shared.kind == AMD_SIGNAL_KIND_USER);
-  CHECK(shared.event_id == 0);
-  CHECK(hsa_signal_value_t{shared.value} == 7);
-  shared.value = 1;
-  REQUIRE(hsa_signal_load_relaxed(signal) == 1);
-
-  char bytes[2] = {};
-  const auto request = copy_request(vgpu::CopyRequest::linear, &bytes[0], &bytes[1], 1, signal);
-  HSA_OK(copy_batch(&request, 1, 0, nullptr));
-  REQUIRE(signal.finishes());
-  hsa_amd_profiling_async_copy_time_t time{};
-  HSA_OK(hsa_amd_profiling_get_async_copy_time(signal, &time));
-  CHECK(hsa_signal_value_t{shared.value} == 0);
-  CHECK(shared.start_ts == time.start);
-  CHECK(shared.end_ts == time.end);
-}
-
-}  // namespace
-}  // namespace vgpu_test

@@ -11,6 +11,11 @@ hsa_status_t describe_queue(hsa_queue_t* queue, unsigned attribute,
                             void* value) __asm__("hsa_amd_queue_get_info");
 hsa_status_t copy_batch(const vgpu::CopyRequest* requests, std::uint32_t request_count, std::uint32_t count,
                         const hsa_signal_t* dependencies) __asm__("hsa_amd_memory_async_batch_copy");
+hsa_status_t create_signal_batch(std::uint32_t count, const hsa_signal_value_t* values,
+                                 std::uint32_t consumer_count, const hsa_agent_t* consumers,
+                                 std::uint64_t attributes, hsa_amd_memory_pool_t pool, std::uint64_t* batch,
+                                 hsa_signal_t* signals) __asm__("hsa_amd_signal_batch_create");
+hsa_status_t destroy_signal_batch(std::uint64_t batch) __asm__("hsa_amd_signal_batch_destroy");
 
 inline vgpu::QueueRequest queue_request(std::uint32_t packets, std::uint16_t flags = 0) {
   vgpu::QueueRequest request{};

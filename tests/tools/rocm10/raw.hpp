@@ -11,15 +11,28 @@
 
 namespace vgpu_test {
 
-inline hsa_agent_t gpu_agent(std::size_t number) {
+/// The CPU comes first.
+inline std::vector<hsa_agent_t> agents() {
   HSA_OK(hsa_init());
-  std::vector<hsa_agent_t> agents;
-  const auto keep = [](hsa_agent_t agent, void* all) {
-    static_cast<std::vector<hsa_agent_t>*>(all)->push_back(agent);
+  std::vector<hsa_agent_t> all;
+  const auto keep = [](hsa_agent_t agent, void* kept) {
+    static_cast<std::vector<hsa_agent_t>*>(kept)->push_back(agent);
     return HSA_STATUS_SUCCESS;
   };
-  HSA_OK(hsa_iterate_agents(keep, &agents));
-  return agents.at(number + 1);  // The CPU comes first.
+  HSA_OK(hsa_iterate_agents(keep, &all));
+  return all;
+}
+
+inline hsa_agent_t gpu_agent(std::size_t number) { return agents().at(number + 1); }
+
+inline hsa_amd_memory_pool_t first_pool(hsa_agent_t agent) {
+  hsa_amd_memory_pool_t pool{};
+  const auto keep = [](hsa_amd_memory_pool_t first, void* kept) {
+    *static_cast<hsa_amd_memory_pool_t*>(kept) = first;
+    return HSA_STATUS_INFO_BREAK;
+  };
+  hsa_amd_agent_iterate_memory_pools(agent, keep, &pool);
+  return pool;
 }
 
 class RawSignal {

@@ -39,21 +39,17 @@ TEST_CASE("The newer features are reported as absent, and not as errors") {
     CHECK_FALSE(answer_to<bool>([&](void* value) { return ask_system(attribute, value); }));
 }
 
-TEST_CASE("A pool recommends a granule, and holds no signals") {
-  hsa_amd_memory_pool_t pool{};
-  const auto keep_first = [](hsa_amd_memory_pool_t first, void* kept) {
-    *static_cast<hsa_amd_memory_pool_t*>(kept) = first;
-    return HSA_STATUS_INFO_BREAK;
-  };
-  hsa_amd_agent_iterate_memory_pools(gpu_agent(0), keep_first, &pool);
+TEST_CASE("A pool recommends a granule, and only the host's holds signals") {
+  const hsa_amd_memory_pool_t pool = first_pool(gpu_agent(0));
   CHECK(answer_to<std::size_t>([&](void* value) { return ask_pool(pool, 18, value); }) == 4096);
   CHECK_FALSE(answer_to<bool>([&](void* value) { return ask_pool(pool, 19, value); }));
+  CHECK(answer_to<bool>([&](void* value) { return ask_pool(first_pool(agents().front()), 19, value); }));
 }
 
 TEST_CASE("Newer functions that the virtual GPUs lack can be imported, whatever the headers, and fail") {
   for (const char* name :
        {"hsa_amd_agent_set_attribute", "hsa_amd_image_create_v2", "hsa_amd_interop_map_buffer_with_size",
-        "hsa_amd_portable_close_dmabuf", "hsa_amd_portable_export_dmabuf_v2", "hsa_amd_signal_batch_create",
+        "hsa_amd_portable_close_dmabuf", "hsa_amd_portable_export_dmabuf_v2",
         "hsa_amd_svm_discard_batch_async", "hsa_amd_vmem_export_fabric_handle", "hsa_ext_image_create_v2",
         "hsa_ext_image_mipmap_array_get_level", "hsa_ext_sampler_create_v3"}) {
     CAPTURE(name);
