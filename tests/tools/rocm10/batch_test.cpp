@@ -17,6 +17,7 @@ void run_alone(CopyRequest request) {
 
 TEST_CASE(
     "Each copy of a batch waits for all dependencies, keeps its lists, and counts its signal down once") {
+  const int first = GENERATE(0, 1);
   std::string from = "abcdefgh";
   std::string to = "........";
   const RawSignal held[2];
@@ -29,10 +30,10 @@ TEST_CASE(
   const hsa_signal_t dependencies[] = {held[0], held[1]};
   HSA_OK(copy_batch(requests, 2, 2, dependencies));
   sizes[1] = 0;
-  held[1].finish();
+  held[first].finish();
   CHECK(done.stays_unfinished());
   CHECK(to == "........");
-  held[0].finish();
+  held[1 - first].finish();
   REQUIRE(done.finishes());
   CHECK(to == "ab.c.efg");
 }
