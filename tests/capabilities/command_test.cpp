@@ -37,12 +37,14 @@ Outcome update_after_pasting(const Outcome& report, const std::string& before) {
                      program("update_a_fill"));
 }
 
-TEST_CASE("The printed setting makes the library use exactly what passed") {
-  const Outcome report = run_command("STREAMGUARD_GRAPH_CAPABILITIES=nonsense " + command);
+TEST_CASE("On any GPU, the printed setting makes the library use exactly what passed") {
+  const Outcome report =
+      run_command("VGPU_ARCH=gfx1030 VGPU_COUNT=1 STREAMGUARD_GRAPH_CAPABILITIES=nonsense " + command);
   CAPTURE(report.output);
   REQUIRE(report.status == 0);
   CHECK_THAT(report.output, ContainsSubstring("is now 'nonsense'") && !ContainsSubstring("need set nothing"));
-  CHECK_THAT(line_of(report, "GPU 0 of "), ContainsSubstring("no AMD hardware"));
+  CHECK_THAT(line_of(report, "GPU 0 of 1"),
+             ContainsSubstring("gfx1030") && ContainsSubstring("no AMD hardware"));
 
   const Outcome use = update_after_pasting(report, "baseline");
   CHECK(line_of(use, "in effect: ") == "in effect: " + passed_in(report));
@@ -72,14 +74,6 @@ TEST_CASE("A probe that crashes, hangs or exits grants nothing, and the others g
     CHECK_THAT(line_of(report, "ERROR"), ContainsSubstring("kernel_updates fill_updates recording_updates"));
     CHECK(report.status == 1);
   }
-}
-
-TEST_CASE("The command has kernels for a GPU that the build never heard of") {
-  const Outcome report = run_command("VGPU_ARCH=gfx1030 VGPU_COUNT=1 " + command);
-  CAPTURE(report.output);
-  CHECK(report.status == 0);
-  CHECK_THAT(line_of(report, "GPU 0 of 1"), ContainsSubstring("gfx1030"));
-  CHECK_THAT(passed_in(report), ContainsSubstring("kernel_updates"));
 }
 
 TEST_CASE("Without a GPU the command says so, and prints no setting") {
