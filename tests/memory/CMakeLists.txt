@@ -11,7 +11,7 @@ streamguard_add_test(memory_test SOURCES
   transfers_test.cpp
   LIBRARIES support_library)
 streamguard_add_run(memory_other_growth COMMAND memory_test "~A server*" ENVIRONMENT STREAMGUARD_TEST_OTHER_GROWTH=1)
-streamguard_add_run(memory_in_place_checked COMMAND memory_test "A pool grows*,In place*" CHECK)
+streamguard_add_run(memory_in_place_checked COMMAND memory_test "A pool grows*,In place*,What a forgotten stream*" CHECK)
 
 if(STREAMGUARD_RUNTIME STREQUAL cuda AND TARGET CUDA::cublas AND TARGET CUDA::curand)
   target_sources(memory_test PRIVATE nvidia_libraries_test.cpp)

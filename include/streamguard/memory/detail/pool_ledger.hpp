@@ -308,8 +308,11 @@ class PoolLedger {
     guard.unlock();
     for (Block* block : unsafe) {
       guard.lock();
-      held += block->free ? block->bytes : 0;
-      if (block->free) arena.heap.take(*block, block->bytes);
+      if (block->free) {
+        held += block->bytes;
+        arena.heap.take(*block, block->bytes);
+        Runtime::note_block(block->pointer(), block->bytes, true);  // It will be put back once more.
+      }
       guard.unlock();
       hold_for(lock, *block, common);
     }
