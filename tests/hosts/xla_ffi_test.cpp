@@ -162,6 +162,23 @@ GPU_TEST("An error pending before a handler is reported, and does not fail its l
   CHECK_THAT(reports[0].message(), ContainsSubstring("pending when an XLA handler began"));
 }
 
+GPU_TEST("A cache in a handler never captures XLA's stream, on which its other threads make raw calls") {
+  const test::Buffer<int> value{0};
+  const auto stream = xla_stream(0);
+  const auto cache = sg::GraphCache::create(DeviceId{0}).value();
+  const auto body = [&](sg::BorrowedStream on) {
+    CHECK_FALSE(stream.borrow().is_capturing().value());
+    return add(on, value.data(), 1);
+  };
+  for (int call = 0; call < 8; ++call) {
+    require_success(call_handler(
+        stream.get(), 0, [&](sg::BorrowedStream on) { return cache.run(sg::GraphKey{1}, on, body); }));
+    REQUIRE_OK(stream.sync());
+  }
+  CHECK(value[0] == 8);
+  CHECK(cache.counters().hits > 0);
+}
+
 GPU_TEST("Every Status reaches XLA with its category and message") {
   const std::vector<std::pair<XLA_FFI_Error_Code, std::vector<Errc>>> categories{
       {XLA_FFI_Error_Code_INVALID_ARGUMENT,

@@ -61,7 +61,7 @@ class GraphCache : public detail::Handle<detail::CacheState<Runtime>>, detail::M
   Status run(const GraphKey& key, BorrowedStream<Runtime> stream, Body&& body) const {
     if (!state_) return closed();
     const detail::BodyRef<Runtime> work{body};
-    const bool is_exclusive = state_->options.exclusive_streams;
+    const bool is_exclusive = state_->options.exclusive_streams && !detail::ref(stream).is_shared();
     typename State::SharedTurn turn;
     STREAMGUARD_TRY(state_->run_or_take_turn(key, detail::ref(stream), work, turn));
     return turn ? turn->run(work, is_exclusive) : Status{};

@@ -73,6 +73,7 @@ struct GraphCacheOptions {
   /// Whether the caller's stream itself is recorded, so that the work of library handles which are bound to
   /// it is in the graph. Other threads may use that stream only through the library. If this is false, the
   /// body gets a private stream while it is recorded, and work on any other stream is missing from the graph.
+  /// The stream of an XLA handler is always treated so.
   bool exclusive_streams = true;
   GraphChecks checks{};  ///< The checks that are made.
   /// The most bytes that the cache's graphs hold, in pools' blocks and in the runtime. 0 stands for a quarter

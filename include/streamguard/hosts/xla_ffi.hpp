@@ -70,6 +70,11 @@ constexpr ::xla::ffi::ErrorCode ffi_category(Errc code) noexcept {
   return Category::kUnknown;
 }
 
+template <class Runtime>
+BorrowedStream<Runtime> shared_view(BorrowedStream<Runtime> stream) noexcept {
+  return view<Runtime>({stream.get(), stream.device(), KnownIdentity::shared});
+}
+
 }  // namespace detail
 
 /// Returns the status with XLA's category and the text of `message()`, for a handler that returns an
@@ -98,9 +103,11 @@ namespace xla::ffi {
 /// the reason. An error that was pending on the thread goes to `Runtime::report`, not to the handler's
 /// launches.
 ///
+/// XLA's other threads make raw calls on this stream, so a GraphCache records a private stream in its place.
+///
 /// XLA's ordinal is a logical one, which in JAX is the runtime's device number. If your framework splits one
 /// GPU into several logical devices, bind `PlatformStream` and take the device from
-/// StreamValidator::device_of.
+/// StreamValidator::device_of. A cache then needs `exclusive_streams = false`.
 template <class Runtime>
 struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
   using Type = ::streamguard::BorrowedStream<Runtime>;  ///< What the handler gets.
@@ -116,7 +123,7 @@ struct CtxDecoding<::streamguard::BorrowedStream<Runtime>> {
     ::streamguard::detail::report_pending_error<Runtime>("an XLA handler");
     const auto stream =
         ::streamguard::StreamValidator<Runtime>{::streamguard::DeviceId{*ordinal}}.validate(*raw);
-    if (stream) return *stream;
+    if (stream) return ::streamguard::detail::shared_view(*stream);
     diagnostic.Emit("streamguard refused XLA's stream: ") << stream.error().message();
     return std::nullopt;
   }

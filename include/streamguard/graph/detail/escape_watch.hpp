@@ -193,7 +193,8 @@ class EscapeWatch {
     return error(Errc::not_replayable,
                  "stream %p had work that the capture left out; if that was the body's, %s",
                  watched.stream.address(),
-                 watched.is_shared ? "set exclusive_streams" : "such as a peer copy, make it an eager step");
+                 watched.is_shared ? "queue it on the stream that the body is given, or set exclusive_streams"
+                                   : "such as a peer copy, make it an eager step");
   }
 
   const CaptureContext<Runtime>& context_;

@@ -21,11 +21,19 @@ Stream stream_of(SpecialStream handle) noexcept {
 }
 
 /// The identity of an OwnedStream, which saves asking the runtime. The value is `owned` if the identity is
-/// not known or does not fit, and `recorded` in the view that a recording gives to its body.
-enum class KnownIdentity : std::uint32_t { unknown = 0, owned = UINT32_MAX - 1, recorded = UINT32_MAX };
+/// not known or does not fit, and `recorded` in the view that a recording gives to its body. It is `shared`
+/// for a framework's stream on which other threads make raw calls.
+enum class KnownIdentity : std::uint32_t {
+  unknown = 0,
+  shared = UINT32_MAX - 2,
+  owned = UINT32_MAX - 1,
+  recorded = UINT32_MAX
+};
 
 constexpr KnownIdentity as_known(std::uint64_t identity) noexcept {
-  return identity > 0 && identity < UINT32_MAX ? static_cast<KnownIdentity>(identity) : KnownIdentity::owned;
+  return identity > 0 && identity < static_cast<std::uint32_t>(KnownIdentity::shared)
+             ? static_cast<KnownIdentity>(identity)
+             : KnownIdentity::owned;
 }
 
 /// A BorrowedStream as the library sees it.
@@ -48,8 +56,11 @@ struct StreamRef {
 
   /// Returns whether this view has come from an OwnedStream.
   [[nodiscard]] bool is_owned() const noexcept {
-    return known_identity != KnownIdentity::unknown && !is_recorded();
+    return known_identity != KnownIdentity::unknown && !is_recorded() && !is_shared();
   }
+
+  /// Returns whether a recording of this stream could swallow another thread's call.
+  [[nodiscard]] bool is_shared() const noexcept { return known_identity == KnownIdentity::shared; }
 
   [[nodiscard]] const void* address() const noexcept { return handle; }
 
@@ -81,7 +92,7 @@ struct StreamRef {
   /// Gives the identity of the stream, which is not capturing. See `stream_identity` in the contract.
   STREAMGUARD_INLINE Status identify(std::uint64_t& identity) const noexcept {
     identity = static_cast<std::uint32_t>(known_identity);
-    if (identity != 0 && known_identity < KnownIdentity::owned) return {};
+    if (identity != 0 && known_identity < KnownIdentity::shared) return {};
     if (!special()) return Runtime::stream_identity(handle, identity);
     return identify_on(device, handle, identity);
   }
