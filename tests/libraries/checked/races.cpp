@@ -82,21 +82,25 @@ void multiply(const Scene& s) {
   s.b.read(s.edge(s.y + std::ptrdiff_t{101} * 37));
 
   s.begin("end of a transposed input with gaps");
-  must(rocblas_sgemm(s.a.blas, rocblas_operation_transpose, as_it_is, 64, 32, 48, &one, s.x, 100, s.w, 48, &zero, s.y, 64));
+  must(rocblas_sgemm(s.a.blas, rocblas_operation_transpose, as_it_is, 64, 32, 48, &one, s.x, 100, s.w, 48,
+                     &zero, s.y, 64));
   s.b.write(s.edge(s.x + std::ptrdiff_t{63} * 100 + 48));
 
   s.begin("end of the other input, transposed");
-  must(rocblas_sgemm(s.a.blas, as_it_is, rocblas_operation_transpose, 64, 32, 48, &one, s.x, 64, s.w, 100, &zero, s.y, 64));
+  must(rocblas_sgemm(s.a.blas, as_it_is, rocblas_operation_transpose, 64, 32, 48, &one, s.x, 64, s.w, 100,
+                     &zero, s.y, 64));
   s.b.write(s.edge(s.w + std::ptrdiff_t{47} * 100 + 32));
 
   s.begin("halves to floats");
-  must(rocblas_gemm_ex(s.a.blas, as_it_is, as_it_is, n, n, n, &one, s.x, rocblas_datatype_f16_r, n, s.w, rocblas_datatype_f16_r, n, &zero, s.y,
-                       rocblas_datatype_f32_r, n, s.y, rocblas_datatype_f32_r, n, rocblas_datatype_f32_r, rocblas_gemm_algo_standard, 0, 0));
+  must(rocblas_gemm_ex(s.a.blas, as_it_is, as_it_is, n, n, n, &one, s.x, rocblas_datatype_f16_r, n, s.w,
+                       rocblas_datatype_f16_r, n, &zero, s.y, rocblas_datatype_f32_r, n, s.y,
+                       rocblas_datatype_f32_r, n, rocblas_datatype_f32_r, rocblas_gemm_algo_standard, 0, 0));
   s.b.write(s.x + square / 2);
   s.b.read(s.edge(s.y + square));
 
   s.begin("strided batch");
-  must(rocblas_sgemm_strided_batched(s.a.blas, as_it_is, as_it_is, n, n, n, &one, s.x, n, square, s.w, n, 0, &zero, s.y, n, 2 * square, 3));
+  must(rocblas_sgemm_strided_batched(s.a.blas, as_it_is, as_it_is, n, n, n, &one, s.x, n, square, s.w, n, 0,
+                                     &zero, s.y, n, 2 * square, 3));
   s.b.read(s.y + square);
   s.b.read(s.edge(s.y + 5 * square));
 
@@ -104,7 +108,8 @@ void multiply(const Scene& s) {
   const std::array<float*, 6> matrices{s.x, s.x, s.w, s.w, s.y, s.z};
   auto** const table = new_array<float*>();
   must(hipMemcpyAsync(table, matrices.data(), sizeof matrices, hipMemcpyHostToDevice, s.a.stream));
-  must(rocblas_sgemm_batched(s.a.blas, as_it_is, as_it_is, n, n, n, &one, table, n, table + 2, n, &zero, table + 4, n, 2));
+  must(rocblas_sgemm_batched(s.a.blas, as_it_is, as_it_is, n, n, n, &one, table, n, table + 2, n, &zero,
+                             table + 4, n, 2));
   s.b.read(s.edge(s.z + square));
 
   s.begin("freed input");
@@ -119,7 +124,8 @@ void compute_otherwise(const Scene& s) {
   must(rocblas_sgemv(s.a.blas, as_it_is, n, n, &one, s.w, n, s.x, 1, &zero, s.y, 1));
   must(rocblas_sgemv(s.b.blas, as_it_is, n, n, &one, s.w, n, s.x, 1, &zero, out, 1));
   using Primitive = std::pair<const char*, decltype(&reduce)>;
-  for (const auto& [name, call] : {Primitive{"reduce", reduce}, Primitive{"scan", scan}, Primitive{"sort", sort}, Primitive{"fill", fill_with_thrust}}) {
+  for (const auto& [name, call] : {Primitive{"reduce", reduce}, Primitive{"scan", scan},
+                                   Primitive{"sort", sort}, Primitive{"fill", fill_with_thrust}}) {
     s.begin(name);
     must(call(s.a.stream, {s.x, s.y, s.a.spare, length}));
     must(call(s.b.stream, {s.x, out, s.b.spare, length}));

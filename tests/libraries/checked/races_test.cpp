@@ -7,12 +7,14 @@ namespace vgpu_test {
 namespace {
 
 Outcome check_program(const std::string& command) {
-  return run_command("unset LD_PRELOAD; '" VGPU_TEST_LAUNCHER "' --check --skip-unknown-kernels ./" + command);
+  return run_command("unset LD_PRELOAD; '" VGPU_TEST_LAUNCHER "' --check --skip-unknown-kernels ./" +
+                     command);
 }
 
 }  // namespace
 
-TEST_CASE("A forgotten wait around rocBLAS, rocPRIM and rocThrust is found, and shared inputs are not", "[libraries]") {
+TEST_CASE("A forgotten wait around rocBLAS, rocPRIM and rocThrust is found, and shared inputs are not",
+          "[libraries]") {
   const Outcome outcome = check_program("races wrong");
   check_all_found(outcome, 13, "races.cpp");
   CHECK_THAT(scenarios_of(outcome).at("shared weights"), ContainsSubstring("in rocblas_sgemm at librocblas"));

@@ -51,8 +51,8 @@ inline long kernel_runs(const char* name, int device) {
 /// values count too, and a release on any of the GPU's queues resets the count.
 ///
 /// The count ignores which memory a kernel wrote, its own fences and atomics, the scopes of acquires, and the
-/// copy engine. A kernel is counted just after its writes appear, so a thread that polls memory must also poll
-/// the count. After hipStreamWriteValue64 it is 1, for the write's own kernel, which a release precedes.
+/// copy engine. A kernel is counted just after its writes appear, so a thread that polls memory must also
+/// poll the count. After hipStreamWriteValue64 it is 1, for the write's own kernel, which a release precedes.
 inline long unreleased_kernels(int device) {
   const auto* api = detail::api();
   return api != nullptr ? api->unreleased_kernels(device) : 0;

@@ -5,7 +5,7 @@
 //
 // Note [Trust only what was shown]
 // Each of 6.3, 6.4 and 7.2 breaks graphs in its own way, so a list of defects would always be a release late.
-// A capability is therefore granted only to the exact releases on which its test in tests/capabilities has
+// A capability is therefore granted only to the exact releases on which its test in tools/capabilities has
 // passed, which hip_release.hpp tells apart. The opposite rule holds for quirks: each quirk enables a defence
 // that is harmless where it is not needed.
 
