@@ -86,6 +86,7 @@ class Cost:
 class Results:
     runtime: str
     hardware: str
+    virtual_gpus: bool
     figures: list[Figure]
 
     def cost(self, pattern: str) -> Cost | None:
@@ -95,7 +96,8 @@ class Results:
 
 def load(path: str) -> Results:
     data = json.loads(Path(path).read_text())
-    return Results(data["runtime"], data["hardware"], [Figure(**entry) for entry in data["figures"]])
+    figures = [Figure(**entry) for entry in data["figures"]]
+    return Results(data["runtime"], data["hardware"], data["virtual_gpus"], figures)
 
 
 def cost_of(one: Figure) -> Cost:
@@ -147,8 +149,9 @@ def missed_table(columns: list[Results]) -> str:
 def machines(columns: list[Results]) -> str:
     runtimes: dict[str, list[str]] = {}
     for results in columns:
-        runtimes.setdefault(results.hardware, []).append(results.runtime)
-    return "\n".join(f"- {' and '.join(names)}: {hardware}." for hardware, names in runtimes.items())
+        machine = f"virtual GPUs on {results.hardware}" if results.virtual_gpus else results.hardware
+        runtimes.setdefault(machine, []).append(results.runtime)
+    return "\n".join(f"- {' and '.join(names)}: {machine}." for machine, names in runtimes.items())
 
 
 def chart(columns: list[Results]) -> str:

@@ -17,7 +17,7 @@ STREAMGUARD_BEGIN_NAMESPACE
 ///
 /// Every member works from any thread, whatever its device, and all but `close` are thread-safe. Teardown
 /// never touches a user's stream, but the last holder of the queue waits for what was handed to the queue. It
-/// also destroys the provider's own streams, which waits on AMD, and frees the idle pinned blocks. To move
+/// also destroys the provider's own streams, which waits on HIP, and frees the idle pinned blocks. To move
 /// the other waits elsewhere, pass `create` a queue that you keep, and keep a copy of the allocator.
 template <class Runtime>
 class ProviderStreams : public detail::Handle<detail::ProviderState<Runtime>>, detail::MoveOnly {

@@ -12,7 +12,7 @@
 
 STREAMGUARD_BEGIN_NAMESPACE
 
-/// The sole owner of a stream. On AMD, destroying a stream waits for its queued work.
+/// The sole owner of a stream. On HIP, destroying a stream waits for its queued work.
 ///
 /// Once closed, released or moved from, the owner converts to false, its operations fail with
 /// `invalid_state`, and `get()` gives a handle that no runtime accepts, never the null stream.

@@ -85,7 +85,7 @@ class StreamPool {
     return detail::Access::make<StreamLease<Runtime>>(std::move(slot));
   }
 
-  /// Destroys the idle streams, which on AMD waits for their work. Leased streams are destroyed with their
+  /// Destroys the idle streams, which on HIP waits for their work. Leased streams are destroyed with their
   /// leases.
   Status close() noexcept {
     Status status;
