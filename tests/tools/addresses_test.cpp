@@ -28,7 +28,7 @@ Outcome with_declarations(const std::string& mode, const std::string& text) {
 
 TEST_CASE("An address is found in any argument, and the report says where", "[planted]") {
   const Outcome outcome = check_addresses("wrong");
-  check_all_found(outcome, 14, "addresses.hip");
+  check_all_found(outcome, 16, "addresses.hip");
   const auto found = scenarios_of(outcome);
   CHECK_THAT(found.at("member"), ContainsSubstring("may write it through byte 24 of argument 1"));
   CHECK_THAT(found.at("number"), ContainsSubstring("may write it through argument 2"));
@@ -43,9 +43,9 @@ TEST_CASE("Kernels that share only an input do not race, whatever its type") {
 TEST_CASE("The last line counts the launches that the checker could not see into", "[planted]") {
   const Outcome outcome = check_addresses("blind");
   CHECK_THAT(outcome.output,
-             ContainsSubstring("could not see into 8 launches of 4 kernels") &&
+             ContainsSubstring("could not see into 10 launches of 4 kernels") &&
                  ContainsSubstring("2 of addresses::through_variable()") &&
-                 Catch::Matchers::EndsWith("1 finding; it could not see into 8 of 8 launches\n"));
+                 Catch::Matchers::EndsWith("1 finding; it could not see into 10 of 10 launches\n"));
   // What a function does with the input is not known.
   CHECK_THAT(scenarios_of(outcome).at("calling"),
              ContainsSubstring("may write it through byte 16 of argument 1") &&
@@ -56,7 +56,7 @@ TEST_CASE("The declaration that a report advises drops that finding", "[planted]
   std::string advised;
   std::istringstream lines{check_addresses("wrong").output};
   for (std::string line; std::getline(lines, line);) {
-    if (line.rfind("      read ", 0) == 0) advised += line + "\n";
+    if (line.find(" of kernel ") != std::string::npos) advised += line + "\n";
   }
   CHECK_THAT(advised, ContainsSubstring("<...>#") || ContainsSubstring("addresses::call#"));
   const Outcome outcome = with_declarations("wrong", advised);
@@ -69,7 +69,8 @@ TEST_CASE("A declaration holds for what it names, however it is typed", "[plante
       "read argument 1 of kernel addresses::calling", "read bytes 16-23 of argument 1 of kernel *::call?ng\n",
       "\xef\xbb\xbf# Ours\r\n\r\n  Unchecked\tbyte 16 of argument 1 of kernel \"addresses::calling\"  # "
       "why\r\n",
-      "read memory from addresses::new_array", "read bytes 0 - 7 of memory from addresses.hip:*",
+      "read memory from addresses::new_array()", "read argument 1 of kernel calling",
+      "read bytes 0 - 7 of memory from addresses.hip:*",
       "written argument 1 of kernel addresses::calling\nread byte 16 of argument 1 of kernel "
       "addresses::calling");
   CAPTURE(text);
@@ -88,6 +89,14 @@ TEST_CASE("A declaration of something else changes nothing, and one that fits no
   CHECK(occurrences(outcome.output, finding) == 1);
   CHECK(occurrences(outcome.output, "warning: the declaration at") == 3);
   CHECK(occurrences(outcome.output, ".txt:1 ") == 0);
+}
+
+TEST_CASE("A use that is declared shared still races with one that is not", "[planted]") {
+  const auto found = scenarios_of(with_declarations(
+      "wrong",
+      "shared argument 2 of kernel addresses::not_const\nshared argument 1 of kernel addresses::count"));
+  CHECK_THAT(found.at("not_const"), !ContainsSubstring(finding));
+  CHECK_THAT(found.at("atomic"), ContainsSubstring(finding));
 }
 
 TEST_CASE("An argument can be declared written", "[planted]") {

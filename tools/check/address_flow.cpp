@@ -152,6 +152,10 @@ class Search {
             sets_.join(at(effect.from[0], i), sets_.join(at(effect.from[1], i), at(effect.from[2], i)));
         return effect.added != 0 && sets_.has(sum, Source::arguments_at) ? moved(sum, effect.added) : sum;
       });
+    } else if (effect.kind == Effect::Kind::difference) {
+      fill(effect.to, [&](int i) {
+        return moved(subtract(at(effect.from[0], i), at(effect.from[1], i)), std::nullopt);
+      });
     } else if (effect.kind == Effect::Kind::gather) {
       const int first = effect.from[0].first;
       fill(effect.to, [&](int) {
@@ -175,13 +179,21 @@ class Search {
     std::copy(results_.begin(), results_.end(), cells_.begin() + to.first);
   }
 
-  /// An offset that a loop moves meets its earlier self, and from then on counts as varying.
+  /// An offset that a loop moves meets its earlier self, and from then on counts as indexed.
   Id moved(Id id, std::optional<std::int64_t> added) {
-    const bool is_known = added && sets_[id].size() == 1 && sets_[id][0].offset >= 0;
+    const bool is_known = added && sets_[id].size() == 1;
     return sets_.map(id, [&](Origin origin) {
-      if (origin.kind == Source::arguments_at)
-        origin.offset = is_known ? origin.offset + static_cast<int>(*added) : -1;
+      if (origin.kind == Source::arguments_at && is_known) origin.offset += static_cast<int>(*added);
+      if (origin.kind == Source::arguments_at && !is_known) origin.kind = Source::arguments_from;
       return sets_.of(origin);
+    });
+  }
+
+  /// The distance between two addresses in the same memory is no address.
+  Id subtract(Id from, Id other) {
+    const Origins& gone = sets_[other];
+    return sets_.map(from, [&](Origin origin) {
+      return std::binary_search(gone.begin(), gone.end(), origin) ? 0 : sets_.of(origin);
     });
   }
 
@@ -217,9 +229,10 @@ class Search {
     if (base.kind == Source::runtime) return sets_.of(base);
     if (base.kind == Source::arguments) {
       return sets_.map(lower, [&](Origin origin) -> Id {
-        if (origin.kind != Source::arguments_at) return 0;
-        if (origin.offset >= 0 && !load.is_indexed) return argument_at(origin.offset + offset);
-        return shift % 8 == 0 ? sets_.of({Source::any_argument, std::max(origin.offset, 0) + offset}) : 0;
+        if (origin.kind == Source::arguments_at && !load.is_indexed)
+          return argument_at(origin.offset + offset);
+        const bool is_within = origin.kind == Source::arguments_at || origin.kind == Source::arguments_from;
+        return is_within && shift % 8 == 0 ? sets_.of({Source::element, origin.offset + offset}) : 0;
       });
     }
     if (shift % 8 != 0) return 0;
@@ -243,6 +256,7 @@ class Search {
     std::set<Dereference> all;
     for (const auto& [effect, id] : found_) {
       const auto kind = effect->kind == Effect::Kind::load    ? Dereference::Kind::read
+                        : effect->is_atomic                   ? Dereference::Kind::atomic
                         : effect->kind == Effect::Kind::store ? Dereference::Kind::write
                                                               : Dereference::Kind::unknown;
       if (effect->kind == Effect::Kind::call) all.insert({kind, {{Source::elsewhere}}});

@@ -16,13 +16,15 @@ struct Origin {
   enum class Kind : std::uint8_t {
     argument,      // the 8 bytes at `offset` of the arguments
     entry,         // the 8 bytes at `entry` behind the address that those hold
-    any_argument,  // from `offset` on, by an index that varies
+    element,       // of the array that begins at `offset` of the arguments
+    any_argument,  // which a called function can read
     variable,      // of the code object
     elsewhere,     // in memory
     runtime,       // a part of the launch, such as its packet
     // The rest occur only during the search.
-    arguments,     // the upper half of their address
-    arguments_at,  // the lower half of the address of their byte `offset`, which is negative if it varies
+    arguments,       // the upper half of their address
+    arguments_at,    // the lower half of the address of their byte `offset`
+    arguments_from,  // the same, with an index added
     stack,
     stash,  // whatever the kernel has put on its stack or in shared memory
   };
@@ -40,7 +42,7 @@ using Origins = std::vector<Origin>;  // sorted
 
 /// What a kernel does at an address that has one of these origins.
 struct Dereference {
-  enum class Kind : std::uint8_t { read, write, unknown };
+  enum class Kind : std::uint8_t { read, write, atomic, unknown };
 
   Kind kind;
   Origins origins;

@@ -62,18 +62,14 @@ void Captures::note_escape(StreamName stream, const Operation& operation) {
 }
 
 void Captures::captured(const std::string& symbol, Size threads, Size block, const Operation& operation) {
-  Size down{};
-  Size up{};
+  Size rounded{};
   for (std::size_t i = 0; i < threads.size(); ++i) {
-    down[i] = threads[i] - threads[i] % std::max(block[i], 1U);
-    up[i] = down[i] != threads[i] ? down[i] + block[i] : down[i];
+    rounded[i] = threads[i] - threads[i] % std::max(block[i], 1U);
   }
-  if (down == threads) {
+  if (rounded == threads) {
     whole_.emplace(symbol, threads);
-    return;
-  }
-  for (const Size& size : {down, up}) {
-    rounded_.insert_or_assign({symbol, size}, std::pair{threads, operation});
+  } else {
+    rounded_.insert_or_assign({symbol, rounded}, std::pair{threads, operation});
   }
 }
 

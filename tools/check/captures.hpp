@@ -33,7 +33,7 @@ class Captures {
   /// A thread turns to the relaxed mode to do something beside its captures.
   void mode_changed(bool is_relaxed);
 
-  /// For a launch whose size is given in threads, and that a capture has taken.
+  /// For a launch from a module that a capture has taken.
   void captured(const std::string& symbol, Size threads, Size block, const Operation& operation);
 
   void submitted(const Work& work, StreamName stream, const Operation& operation) {
@@ -58,7 +58,7 @@ class Captures {
   Findings& findings_;
   std::vector<Open> open_;
   std::atomic<bool> any_{false};
-  std::map<Shape, std::pair<Size, Operation>> rounded_;  // to whole blocks, with what was asked for
+  std::map<Shape, std::pair<Size, Operation>> rounded_;  // down to whole blocks, with what was asked for
   std::set<Shape> whole_;
 };
 

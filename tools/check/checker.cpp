@@ -65,8 +65,8 @@ Operation Checker::operation_of(const Call& call) {
 }
 
 // Not under the mutex, since a constructor may call HIP under the loader's lock.
-void Checker::loading_code(const std::string& target) {
-  static const Disassembler disassembler{target};
+void Checker::loading_code(const std::string& processor) {
+  static const Disassembler disassembler{processor};
   const std::lock_guard lock{mutex_};
   kernels_.use(disassembler);
 }
@@ -114,6 +114,13 @@ void Checker::submitted(const Work& work) {
   if (work.completion != nullptr && call->kind != Call::Kind::work) {
     completions_.emplace(work.completion, Completion{position, launch_number});
   }
+}
+
+void Checker::host_copied(const Transfer& transfer) {
+  Work work;
+  work.gpu = std::max(inspection_.gpu_holding(transfer.to.start), 0);
+  work.add(transfer);
+  submitted(work);
 }
 
 void Checker::note_memory_used(const Work& work, Call& call) {

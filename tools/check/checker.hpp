@@ -68,6 +68,8 @@ class Checker final : Observer {
 
   /// The end of the call's stream, as work submitted now would find it.
   Point mark(Call& call);
+  /// For a copy of the current call's that HIP has made without a GPU.
+  void host_copied(const Transfer& transfer);
   void graph_launched(Call& call);
   void graph_made(const void* graph);
   void graph_destroyed(const void* graph);
@@ -114,7 +116,7 @@ class Checker final : Observer {
     std::uint64_t hidden_from;  // the launch that is not to see it done
   };
 
-  void loading_code(const std::string& target) override;
+  void loading_code(const std::string& processor) override;
   void submitted(const Work& work) override;
   std::int64_t loaded(const void* signal, std::int64_t value) override;
   void awaits(const void* signal) override;

@@ -20,7 +20,7 @@ namespace vgpu::check {
 inline constexpr std::size_t most_declarations = 4096;
 
 struct Declaration {
-  enum class Use { read, written, unchecked };
+  enum class Use { read, written, shared, unchecked };
 
   Use use = Use::read;
   std::uint64_t first_byte = 0;  // of the argument or of the memory
@@ -37,9 +37,18 @@ struct Declaration {
   /// Throws std::runtime_error with the cause.
   static Declaration parse(const std::string& line, const std::string& place) {
     constexpr const char* grammar =
-        "^((read)|(written)|unchecked) +(bytes? +([0-9]{1,18})( *- *([0-9]{1,18}))? +of +)?"
+        "^((read)|(written)|(shared)|unchecked) +(bytes? +([0-9]{1,18})( *- *([0-9]{1,18}))? +of +)?"
         "(argument +([0-9]{1,4}) +of +kernel|memory +from) +[\"']?([^\"']+)[\"']?$";
-    enum Part : std::uint8_t { read = 2, written = 3, first = 5, last = 7, number = 9, named = 10, parts };
+    enum Part : std::uint8_t {
+      read = 2,
+      written = 3,
+      shared = 4,
+      first = 6,
+      last = 8,
+      number = 10,
+      named = 11,
+      parts
+    };
     regex_t pattern{};
     std::array<regmatch_t, parts> found{};
     const bool fits = regcomp(&pattern, grammar, REG_EXTENDED | REG_ICASE) == 0 &&
@@ -50,7 +59,8 @@ struct Declaration {
     };
     if (!fits) {
       throw refusal(
-          "is no declaration; expected 'read', 'written' or 'unchecked', then perhaps 'bytes 8-15 of', then "
+          "is no declaration; expected 'read', 'written', 'shared' or 'unchecked', then perhaps 'bytes 8-15 "
+          "of', then "
           "'argument 2 of kernel NAME' or 'memory from FUNCTION'");
     }
     const auto has = [&](Part part) { return found[part].rm_so >= 0; };
@@ -58,7 +68,10 @@ struct Declaration {
       return std::string{&line.c_str()[found[part].rm_so], &line.c_str()[found[part].rm_eo]};
     };
     Declaration made;
-    made.use = has(read) ? Use::read : has(written) ? Use::written : Use::unchecked;
+    made.use = has(read)      ? Use::read
+               : has(written) ? Use::written
+               : has(shared)  ? Use::shared
+                              : Use::unchecked;
     made.name = text(named);
     made.place = place;
     if (has(first)) {

@@ -8,6 +8,18 @@
 
 namespace vgpu::check {
 
+namespace {
+
+/// People leave out a namespace, and the space behind a comma.
+bool names(std::string pattern, const KernelName& kernel) {
+  replace_all(pattern, ", ", ",");
+  replace_all(pattern, ",", ", ");
+  return kernel.is(pattern) || matches("*::" + pattern, kernel.plain) ||
+         matches("*::" + pattern, kernel.plain.substr(0, kernel.plain.find('<')));
+}
+
+}  // namespace
+
 Declared::Declared() {
   try {
     all_ = read_declarations(settings::lines_of(settings::declare));
@@ -26,7 +38,7 @@ std::optional<Declaration::Use> Declared::use_of(const KernelName& kernel, unsig
                                                  std::uint64_t byte) const {
   std::optional<Declaration::Use> use;
   for (std::size_t i = 0; i < all_.size(); ++i) {
-    if (all_[i].argument == argument && all_[i].covers(byte, sizeof(void*)) && kernel.is(all_[i].name)) {
+    if (all_[i].argument == argument && all_[i].covers(byte, sizeof(void*)) && names(all_[i].name, kernel)) {
       use = apply(i);
     }
   }

@@ -11,6 +11,14 @@
 
 namespace vgpu::check {
 
+/// Changes a kernel's use as a declaration says, if there is one. Returns whether it is still to be checked.
+inline bool amend(std::optional<Declaration::Use> declared, bool& writes, Route& route) {
+  using Said = Declaration::Use;
+  writes = declared == Said::written || (writes && declared != Said::read);
+  route.is_shared = declared ? declared == Said::shared : route.is_shared;
+  return declared != Said::unchecked;
+}
+
 class Declared {
  public:
   /// A file that cannot be read ends the process.

@@ -25,12 +25,12 @@ void ignore_address(std::uint64_t /*address*/, void* /*data*/) {}
 }  // namespace
 
 // No header of the library's is used, since ROCm's versions keep it in different places.
-Disassembler::Disassembler(const std::string& target) {
+Disassembler::Disassembler(const std::string& processor) {
   constexpr const char* library = "/libamd_comgr";
   using Create =
       int (*)(const char*, decltype(&give_bytes), decltype(&take_text), decltype(&ignore_address), void*);
   const auto create = reinterpret_cast<Create>(find_in(library, "amd_comgr_create_disassembly_info"));
-  const std::string name = "amdgcn-amd-amdhsa--" + target;
+  const std::string name = "amdgcn-amd-amdhsa--" + processor;
   if (create != nullptr && create(name.c_str(), give_bytes, take_text, ignore_address, &info_) == 0) {
     disassemble_ =
         reinterpret_cast<decltype(disassemble_)>(find_in(library, "amd_comgr_disassemble_instruction"));

@@ -16,8 +16,8 @@ struct Instruction {
 
 class Disassembler {
  public:
-  /// Takes the loader's lock. `target` is as in "gfx90a:xnack-".
-  explicit Disassembler(const std::string& target);
+  /// Takes the loader's lock. `processor` is as in "gfx90a".
+  explicit Disassembler(const std::string& processor);
 
   /// Returns nothing if the process has no disassembler. Only one thread at a time may call it.
   [[nodiscard]] std::vector<Instruction> read(std::string_view code) const;

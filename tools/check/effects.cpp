@@ -132,6 +132,7 @@ class Translator {
     if (!stores && !line.has("_load_") && !line.is("ds_read")) return false;
     Effect effect{stores ? EffectKind::store : EffectKind::load};
     effect.offset = static_cast<int>(line.offset());
+    effect.is_atomic = line.has("_atomic_");
     const bool to_shared = line.has("_lds") || line.modifier("lds");
     if (line.is("s_")) {
       (stores ? effect.from[0] : effect.to) = line.cells(0);
@@ -149,7 +150,7 @@ class Translator {
       }
     } else if (line.is("global_", "flat_", "scratch_", "ds_")) {
       const std::size_t plain_operands = line.is("flat_") ? 2 : 3;
-      const bool returns = stores ? line.has("_atomic_") && line.operands() > plain_operands : !to_shared;
+      const bool returns = stores ? effect.is_atomic && line.operands() > plain_operands : !to_shared;
       const std::size_t address_at = returns ? 1 : 0;
       const std::size_t base_at = address_at + (stores ? 2 : 1);
       effect.to = returns ? line.cells(0) : Cells{};
@@ -230,7 +231,7 @@ class Translator {
     } else if (is_sum) {
       carry(to, {one, other}, line.number(one.count != 0 ? at + 1 : at));
     } else if (is_difference) {
-      carry(to, {line.has("rev") ? other : one}, std::nullopt);
+      add({EffectKind::difference, to, {line.has("rev") ? other : one, line.has("rev") ? one : other}});
     } else if (line.is("s_and_b", "v_and_b", "v_dual_and", "v_add3", "v_or3", "v_and_or")) {
       carry(to, {one, other, last}, std::nullopt);
     } else if (line.is("v_lshl_add_u64") && line.number(2) == 0) {

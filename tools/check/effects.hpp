@@ -28,9 +28,10 @@ struct Cells {
 
 struct Effect {
   enum class Kind : std::uint8_t {
-    carry,    // Each cell of `to` gets the same cell of all `from`.
-    gather,   // `to` gets one of the registers from `from[0]` on.
-    counter,  // `to` gets the program counter.
+    carry,       // Each cell of `to` gets the same cell of all `from`.
+    difference,  // The same, for `from[0]` less `from[1]`.
+    gather,      // `to` gets one of the registers from `from[0]` on.
+    counter,     // `to` gets the program counter.
     load,
     store,  // It stores `from`, and an atomic also loads.
     call,
@@ -50,6 +51,7 @@ struct Effect {
   Space space = Space::global;
   Cells address{};  // the lower and the upper half
   int offset = 0;
+  bool is_atomic = false;
   bool is_indexed = false;  // whether a register is added too
   Cells slots{};            // on the stack, if the offset is constant
 

@@ -28,18 +28,18 @@ namespace vgpu::check {
 // Kernels. A dim3 takes two words.
 VGPU_CALL_AND_SPT(hipLaunchKernel, launch(r, 7))
 VGPU_CALL_AND_SPT(hipLaunchCooperativeKernel, launch(r, 7))
-VGPU_CALL(hipModuleLaunchKernel, launch(r, 8))
+VGPU_CALL(hipModuleLaunchKernel, launch_from_module(r, false))
 VGPU_CALL(hipModuleLaunchCooperativeKernel, launch(r, 8))
 VGPU_CALL(hipLaunchKernelExC, launch_with_config(r))
 VGPU_CALL(hipDrvLaunchKernelEx, launch_with_config(r))
 VGPU_CALL(hipExtLaunchKernel, launch_with_events(r, 7, 8))
-VGPU_CALL(hipExtModuleLaunchKernel, launch_threads(r))
-VGPU_CALL(hipHccModuleLaunchKernel, launch_threads(r))
+VGPU_CALL(hipExtModuleLaunchKernel, launch_from_module(r, true))
+VGPU_CALL(hipHccModuleLaunchKernel, launch_from_module(r, true))
 // Older headers give these two the linkage of C++.
 VGPU_DEFINE(_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j,
-            hipExtModuleLaunchKernel, false, launch_threads(r))
+            hipExtModuleLaunchKernel, false, launch_from_module(r, true))
 VGPU_DEFINE(_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_,
-            hipHccModuleLaunchKernel, false, launch_threads(r))
+            hipHccModuleLaunchKernel, false, launch_from_module(r, true))
 
 // Captures and graphs.
 VGPU_CALL_AND_SPT(hipStreamBeginCapture, begin_capture(r))

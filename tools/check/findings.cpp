@@ -10,25 +10,43 @@
 namespace vgpu::check {
 namespace {
 
+bool is_guess(const Use& use) { return use.route.argument != 0 && use.route.basis == Route::Basis::guess; }
+
+std::string declaration(const std::string& verb, const Use& use) {
+  return "\n      " + verb + " " + use.route.name() + " of kernel " + use.operation.kernel->brief;
+}
+
 /// Names the declarations that drop a race which may be a false one.
 std::string advise_declaring(const Use& earlier, const Use& later) {
-  const auto may_only_read = [](const Use& use) {
-    return !use.writes || (use.route.argument != 0 && use.route.basis == Route::Basis::guess);
+  const auto lines = [&](const char* verb, const auto& applies) {
+    const std::string one = applies(earlier) ? declaration(verb, earlier) : "";
+    const std::string other = applies(later) ? declaration(verb, later) : "";
+    return "put this in a file for --declare:" + one + (other != one ? other : "");
   };
-  const auto may_keep_apart = [](const Use& use) {
+  const auto may_only_read = [](const Use& use) { return !use.writes || is_guess(use); };
+  const auto has_one_byte = [](const Use& use) {
     return use.route.argument != 0 && use.route.basis != Route::Basis::convention;
   };
-  const auto declaration = [](const Use& use) {
-    return use.writes ? "\n      read " + use.route.name() + " of kernel " + use.operation.kernel->brief : "";
-  };
-  const bool may_read = may_only_read(earlier) && may_only_read(later);
-  if (!may_read && !(may_keep_apart(earlier) && may_keep_apart(later))) {
-    return "";
+  if (may_only_read(earlier) && may_only_read(later)) {
+    return "\n    The code does not show whether it writes, as at -O0 or behind a call. If both only read, "
+           "pass a pointer\n    to const, or " +
+           lines("read", [](const Use& use) { return use.writes; });
   }
-  return std::string{"\n    If "} +
-         (may_read ? "both only read" : "they use atomics, or each a part of its own") +
-         ", put this in a file for --declare:" + declaration(earlier) +
-         (declaration(later) != declaration(earlier) ? declaration(later) : "");
+  if (has_one_byte(earlier) && has_one_byte(later)) {
+    return "\n    If each keeps to a part of its own, " +
+           lines("shared", [](const Use& use) { return !use.route.is_shared; });
+  }
+  if (has_one_byte(earlier) || has_one_byte(later)) {
+    return "\n    If the kernel keeps to another part, pass it that part's address, or " +
+           lines("unchecked", has_one_byte);
+  }
+  return "";
+}
+
+std::string advise_if_unused(const Use& use) {
+  return is_guess(use) ? "\n    If the kernel does not use that address, put this in a file for --declare:" +
+                             declaration("unchecked", use)
+                       : "";
 }
 
 /// `is_reused` says whether a pool has given the memory out again between the two.
@@ -38,8 +56,7 @@ std::string cure_for_race(const Use& earlier, const Use& later, bool is_reused) 
   if (is_reused) {
     return "the pool gave the block out again while " + stream_of(first) +
            " could still use it. Before the free, call the pool's\n    use_on with that stream, or make the "
-           "stream "
-           "that frees wait for it.";
+           "stream that frees wait for it.";
   }
   std::string cure;
   if (first.graph_launch != 0 && first.graph_launch == second.graph_launch) {
@@ -120,7 +137,7 @@ void Findings::use_after_free(const Use& use, const Allocation& allocation, cons
     print("use of freed memory" + describe(use) + "\n  after it was freed by " +
               (&freed == &allocation.life ? freed.freed->call : "its pool") + stack_of(*freed.freed) +
               describe(allocation, freed, address),
-          cure_for_freed(use.operation));
+          cure_for_freed(use.operation) + advise_if_unused(use));
   }
 }
 
@@ -132,8 +149,8 @@ void Findings::new_owner(const Use& use, const Allocation& allocation, const Lif
               "\n  the graph was made for another that lay there, and that has been freed" +
               stack_of(former.made),
           "keep that memory for as long as the graph, or record or update the graph again.\n    If the new "
-          "owner is "
-          "meant, declare it in the graph's key, or call streamguard_check_meant.");
+          "owner is meant, declare it in a cache's key, rebind a command buffer, or call "
+          "streamguard_check_meant.");
   }
 }
 
@@ -144,7 +161,7 @@ void Findings::wrong_gpu(const Use& use, const Allocation& allocation, std::uint
     print("a kernel uses the memory of another GPU without peer access" + describe(use) +
               describe(allocation, allocation.owner_at(address), address),
           "launch on a stream of GPU " + home + ", allocate on GPU " + user +
-              ", or call hipDeviceEnablePeerAccess(" + home + ", 0) there.");
+              ", or call hipDeviceEnablePeerAccess(" + home + ", 0) there." + advise_if_unused(use));
   }
 }
 
@@ -157,14 +174,13 @@ void Findings::left_out(const Operation& work, bool was_capturing, const Operati
   if (was_capturing) {
     print("a capture leaves out a call" + both,
           std::string{"this HIP does not capture "} + work.call +
-              ". Make the call between graphs, as an eager step,\n    or use "
-              "one that is captured, such as hipMemcpyAsync for a copy.");
+              ". Make the call between graphs, as an eager step,\n    or use one that is captured, such as "
+              "hipMemcpyAsync for a copy.");
   } else {
     print("a capturing thread sends work to a stream that is not capturing" + both,
           "queue it on the capturing stream. A library's handle needs that stream too, as by "
-          "rocblas_set_stream.\n    If it is "
-          "to run only once, do it before the capture, in a StreamLocal, or in the relaxed mode of\n    "
-          "hipThreadExchangeStreamCaptureMode.");
+          "rocblas_set_stream.\n    If it is to run only once, do it before the capture or in a StreamLocal, "
+          "or turn to the relaxed mode\n    during the capture, with hipThreadExchangeStreamCaptureMode.");
   }
 }
 

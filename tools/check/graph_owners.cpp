@@ -35,43 +35,56 @@ void GraphOwners::mean(Range range) {
 
 void GraphOwners::graph_made(const void* graph, std::uint64_t tick) {
   graph_destroyed(graph);
-  ticks_.emplace(graph, tick);
-  by_tick_.try_emplace(tick);
+  graphs_.emplace(graph, Graph{tick});
+  made_.insert(tick);
 }
 
 void GraphOwners::graph_destroyed(const void* graph) {
-  if (const auto found = ticks_.find(graph); found != ticks_.end()) {
-    by_tick_.erase(found->second);
-    ticks_.erase(found);
+  if (const auto found = graphs_.find(graph); found != graphs_.end()) {
+    made_.erase(found->second.made);
+    graphs_.erase(found);
   }
 }
 
-void GraphOwners::put(Owners& owners, const Life& life) {
-  auto each = owners.upper_bound(life.range.begin);
-  while (each != owners.end() && each->second.range.begin < life.range.end) each = owners.erase(each);
-  owners.emplace(life.range.end, life);
+bool GraphOwners::has_graph_within(const Life& life) const {
+  const auto next = made_.upper_bound(life.made.tick);
+  return next != made_.end() && life.freed && *next < life.freed->tick;
 }
 
 void GraphOwners::freed(const Life& life) {
-  for (auto graph = by_tick_.upper_bound(life.made.tick); graph != by_tick_.end(); ++graph) {
-    put(graph->second, life);
-    any_freed_ = true;
+  if (!has_graph_within(life)) return;
+  freed_.emplace(life.range.begin, life);
+  largest_ = std::max(largest_, life.range.end - life.range.begin);
+  if (freed_.size() <= crowded_above_) return;
+  for (auto each = freed_.begin(); each != freed_.end();) {
+    each = has_graph_within(each->second) ? std::next(each) : freed_.erase(each);
   }
+  crowded_above_ = 2 * freed_.size();
+}
+
+const Life* GraphOwners::freed_owner(std::uintptr_t address, std::uint64_t tick) const {
+  for (auto each = std::make_reverse_iterator(freed_.upper_bound(address));
+       each != freed_.rend() && address - each->first < largest_; ++each) {
+    const Life& life = each->second;
+    if (address < life.range.end && life.made.tick < tick && life.freed && tick < life.freed->tick)
+      return &life;
+  }
+  return nullptr;
 }
 
 const Life* GraphOwners::find(const Operation& launch, const Allocation& allocation, std::uintptr_t address) {
-  const auto tick = ticks_.find(launch.graph);
-  if (tick == ticks_.end()) return nullptr;
-  Owners& owners = by_tick_[tick->second];
-  const auto former = owners.upper_bound(address);
-  if (former == owners.end() || former->second.range.begin > address) return nullptr;
+  const auto graph = graphs_.find(launch.graph);
   const Life& present = allocation.owner_at(address);
-  if (present.made.tick == former->second.made.tick) return nullptr;
+  if (graph == graphs_.end() || present.made.tick < graph->second.made) return nullptr;
+  const auto [entry, is_new] = graph->second.owners.try_emplace(address, present);
+  Life& owner = entry->second;
+  if (const Life* const first = is_new ? freed_owner(address, graph->second.made) : nullptr) owner = *first;
+  if (owner.made.tick == present.made.tick) return nullptr;
   const std::vector<Range>& meant = meant_[std::this_thread::get_id()];
   const bool is_meant = std::any_of(
       meant.begin(), meant.end(), [&](Range range) { return range.begin <= address && address < range.end; });
-  if (!is_meant && !has_same_purpose(former->second, present, launch)) return &former->second;
-  put(owners, present);
+  if (!is_meant && !has_same_purpose(owner, present, launch)) return &owner;
+  owner = present;
   return nullptr;
 }
 

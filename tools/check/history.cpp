@@ -12,10 +12,19 @@ void drop(std::vector<Record>& records, const Predicate& predicate) {
   records.erase(std::remove_if(records.begin(), records.end(), predicate), records.end());
 }
 
+bool conflict(const Use& one, const Use& other) {
+  return (one.writes || other.writes) && !(one.route.is_shared && other.route.is_shared);
+}
+
+/// Whether whatever conflicts with `other` also conflicts with `one`.
+bool is_as_strict(const Use& one, const Use& other) {
+  return (one.writes || !other.writes) && (!one.route.is_shared || other.route.is_shared);
+}
+
 /// Whether whatever races with `other` also races with `one`.
 bool outdoes(const Record& one, const Record& other) {
   return one.moment.chain == other.moment.chain && one.moment.tick >= other.moment.tick &&
-         (one.use.writes || !other.use.writes);
+         is_as_strict(one.use, other.use);
 }
 
 void merge(std::vector<Record>& records, const Record& added) {
@@ -55,16 +64,15 @@ History::Pieces::iterator History::tile(Range range) {
 }
 
 void History::access(Range range, const Record& record, const Clock& past, std::vector<Race>& races) {
-  const bool writes = record.use.writes;
   const auto first = tile(range);
   for (auto piece = first;; ++piece) {
     std::vector<Record>& records = piece->second.records;
     // One that this races with stays, for its other races may be the ones that are not suppressed.
     drop(records, [&](const Record& earlier) {
       if (past.covers(earlier.moment)) {
-        return writes || !earlier.use.writes;
+        return is_as_strict(record.use, earlier.use);
       }
-      if (writes || earlier.use.writes) {
+      if (conflict(record.use, earlier.use)) {
         races.push_back({earlier.use, piece->first});
       }
       return false;

@@ -1,6 +1,7 @@
 #include "kernel_uses.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <set>
 #include <utility>
@@ -15,17 +16,30 @@ using Place = std::pair<int, int>;  // a slot's offset and entry
 using Places = std::set<Place>;
 constexpr int word_bytes = sizeof(void*);
 
-/// The word at that offset and each that follows, if it lies within one argument.
-Places words_from(const KernelInfo& kernel, int first) {
+/// The word at `first` and each that follows before `end`, if it lies within one argument.
+Places words_from(const KernelInfo& kernel, int first, int end = INT_MAX) {
   Places words;
   for (std::size_t i = 0; i < kernel.offsets.size(); ++i) {
     const auto begin = static_cast<int>(kernel.offsets[i]);
     while (first < begin) first += word_bytes;
-    for (; first + word_bytes <= begin + static_cast<int>(kernel.sizes[i]); first += word_bytes) {
+    for (; first + word_bytes <= std::min(end, begin + static_cast<int>(kernel.sizes[i]));
+         first += word_bytes) {
       words.emplace(first, KernelUses::direct);
     }
   }
   return words;
+}
+
+/// An array ends where its argument does, or where another begins.
+std::set<int> find_array_bounds(const KernelInfo& kernel, const std::set<Dereference>& dereferences) {
+  std::set<int> bounds{kernel.offsets.begin(), kernel.offsets.end()};
+  bounds.insert(INT_MAX);
+  for (const Dereference& each : dereferences) {
+    for (const Origin origin : each.origins) {
+      if (origin.kind == Origin::Kind::element) bounds.insert(origin.offset);
+    }
+  }
+  return bounds;
 }
 
 Route route_to(const KernelInfo& kernel, Place place) {
@@ -39,10 +53,11 @@ Route route_to(const KernelInfo& kernel, Place place) {
 /// What the machine code says.
 struct Learnt {
   std::map<Place, bool> writes;
-  Places stored_to;  // for certain
+  std::set<std::pair<Place, bool>> certain;  // with whether it is written
+  Places plainly_written;                    // and not only by atomics
   std::set<std::pair<Places, bool>> choices;
 
-  void add(const KernelInfo& kernel, const Dereference& dereference) {
+  void add(const KernelInfo& kernel, const std::set<int>& bounds, const Dereference& dereference) {
     const bool may_write = dereference.kind != Dereference::Kind::read;
     Places places;
     bool elsewhere = dereference.origins.empty();
@@ -50,12 +65,20 @@ struct Learnt {
     for (const Origin origin : dereference.origins) {
       if (origin.kind == Origin::Kind::argument) places.emplace(origin.offset, KernelUses::direct);
       if (origin.kind == Origin::Kind::entry) places.emplace(origin.offset, origin.entry);
-      if (origin.kind == Origin::Kind::any_argument) places.merge(words_from(kernel, origin.offset));
+      if (origin.kind == Origin::Kind::any_argument) places.merge(words_from(kernel, 0));
+      if (origin.kind == Origin::Kind::element) {
+        const Places elements = words_from(kernel, origin.offset, *bounds.upper_bound(origin.offset));
+        places.insert(elements.begin(), elements.end());
+        elsewhere = elsewhere || elements.empty();
+      }
       elsewhere = elsewhere || origin.kind == Origin::Kind::elsewhere ||
                   (origin.kind == Origin::Kind::variable && may_write);
       is_runtimes = is_runtimes || origin.kind == Origin::Kind::runtime;
     }
-    if (dereference.kind == Dereference::Kind::write && places.size() == 1) stored_to.insert(*places.begin());
+    if (dereference.kind != Dereference::Kind::unknown && places.size() == 1)
+      certain.emplace(*places.begin(), may_write);
+    if (may_write && dereference.kind != Dereference::Kind::atomic)
+      plainly_written.insert(places.begin(), places.end());
     for (const Place& place : places) writes[place] = writes[place] || may_write;
     if (elsewhere || !(is_runtimes || places.empty())) choices.emplace(std::move(places), elsewhere);
   }
@@ -64,11 +87,17 @@ struct Learnt {
 Learnt learn(const KernelInfo& kernel, const Disassembler& disassembler) {
   const auto dereferences = find_dereferences(kernel, disassembler.read(kernel.code));
   Learnt learnt;
-  for (const Dereference& each : dereferences.value_or(std::set<Dereference>{})) learnt.add(kernel, each);
-  const bool has_lost_track = !dereferences || dereferences->count({Dereference::Kind::write, {}}) != 0;
+  if (dereferences) {
+    const std::set<int> bounds = find_array_bounds(kernel, *dereferences);
+    for (const Dereference& each : *dereferences) learnt.add(kernel, bounds, each);
+  }
+  const bool has_lost_track = !dereferences || dereferences->count({Dereference::Kind::write, {}}) +
+                                                       dereferences->count({Dereference::Kind::atomic, {}}) !=
+                                                   0;
   // A kernel that uses no memory stands for one that a test has not written, or that has a stand-in.
   if (has_lost_track || dereferences->empty()) {
-    for (const Place& place : words_from(kernel, 0)) learnt.writes[place] = true;
+    learnt.plainly_written = words_from(kernel, 0);
+    for (const Place& place : learnt.plainly_written) learnt.writes[place] = true;
   }
   if (has_lost_track) learnt.choices.emplace(Places{}, true);
   return learnt;
@@ -81,9 +110,13 @@ KernelUses::KernelUses(const KernelName& kernel, const Disassembler& disassemble
   if (gemm || is_rccl) return;
   const KernelInfo& info = kernel.info;
   Learnt learnt = learn(info, disassembler);
+  // A pointer that the code leaves alone may be the end of a range, which is the start of another block.
+  const bool has_gaps =
+      std::any_of(learnt.choices.begin(), learnt.choices.end(), [](const auto& each) { return each.second; });
   for (const Place& place : words_from(info, 0)) {
     const Route route = route_to(info, place);
-    if (info.pointers[route.argument - 1U] || declared.use_of(kernel, route.argument, route.byte)) {
+    if ((has_gaps && info.pointers[route.argument - 1U]) ||
+        declared.use_of(kernel, route.argument, route.byte)) {
       learnt.writes.emplace(place, false);
     }
   }
@@ -91,16 +124,19 @@ KernelUses::KernelUses(const KernelName& kernel, const Disassembler& disassemble
   for (auto each = learnt.writes.begin(); each != learnt.writes.end(); ++each) {
     const auto& [place, written] = *each;
     Route route = route_to(info, place);
-    if (learnt.stored_to.count(place) != 0) route.basis = Route::Basis::code;
-    const bool is_table = std::next(each) != learnt.writes.end() &&
-                          std::next(each)->first.first == place.first && !route.in_table;
+    const bool is_last =
+        std::next(each) == learnt.writes.end() || std::next(each)->first.first != place.first;
+    const bool is_table = !is_last && !route.in_table;
     bool writes = written && (route.in_table || !kernel.read_only[route.argument - 1U]);
-    const auto use = declared.use_of(kernel, route.argument, route.byte);
+    if (learnt.certain.count({place, writes}) != 0) route.basis = Route::Basis::code;
+    route.is_shared = writes && learnt.plainly_written.count(place) == 0;
+    auto use = declared.use_of(kernel, route.argument, route.byte);
     // To declare a table written is to speak of what it points to.
-    if (use) writes = use == Declaration::Use::written && (writes || !is_table);
+    if (is_table && use == Declaration::Use::written) use.reset();
+    const bool is_checked = amend(use, writes, route);
     indices[place] = slots.size();
-    slots.push_back({static_cast<std::uint32_t>(place.first), place.second, route, writes,
-                     use != Declaration::Use::unchecked});
+    slots.push_back({static_cast<std::uint32_t>(place.first), place.second, route, writes, is_checked,
+                     is_last && route.in_table});
   }
   for (const auto& [places, elsewhere] : learnt.choices) {
     Choice& choice = choices.emplace_back(Choice{{}, elsewhere});

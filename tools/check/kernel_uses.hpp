@@ -22,6 +22,7 @@ struct KernelUses {
     Route route;
     bool writes;
     bool is_checked;
+    bool is_last_entry;  // of those that are known of its table
   };
 
   /// A load or store of the kernel's, whose address comes from one of these slots.

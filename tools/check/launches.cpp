@@ -49,6 +49,7 @@ void Launches::admit(const Work& work, Deed& deed) {
 
 bool Launches::admit_slots(const KernelUses& uses, const char* arguments, Deed& deed) {
   found_.clear();
+  bool has_more_entries = false;
   for (const KernelUses::Slot& slot : uses.slots) {
     const std::uintptr_t word = word_at(arguments + slot.offset);
     const bool is_address = could_be_address(word);
@@ -58,14 +59,17 @@ bool Launches::admit_slots(const KernelUses& uses, const char* arguments, Deed& 
     const bool is_known = !slot.is_checked || (is_address && memory_.admit({address, address + 1},
                                                                            slot.writes, slot.route, deed));
     found_.push_back(is_known ? Found::known_memory : is_address ? Found::other_memory : Found::nothing);
+    has_more_entries = has_more_entries || (slot.is_last_entry && slot.is_checked && is_address &&
+                                            memory_.table_goes_on(word + static_cast<unsigned>(slot.entry)));
   }
-  return std::all_of(uses.choices.begin(), uses.choices.end(), [&](const KernelUses::Choice& choice) {
-    const auto finds = [&](Found what) {
-      return std::any_of(choice.slots.begin(), choice.slots.end(),
-                         [&](std::size_t i) { return found_[i] == what; });
-    };
-    return finds(Found::known_memory) || (!choice.or_elsewhere && !finds(Found::other_memory));
-  });
+  return !has_more_entries &&
+         std::all_of(uses.choices.begin(), uses.choices.end(), [&](const KernelUses::Choice& choice) {
+           const auto finds = [&](Found what) {
+             return std::any_of(choice.slots.begin(), choice.slots.end(),
+                                [&](std::size_t i) { return found_[i] == what; });
+           };
+           return finds(Found::known_memory) || (!choice.or_elsewhere && !finds(Found::other_memory));
+         });
 }
 
 // To note each column of a matrix with gaps would take far longer than the launch.
@@ -74,11 +78,11 @@ bool Launches::admit_gemm(const Gemm& gemm, const Work& work, Deed& deed) {
   constexpr std::size_t most_columns = 3;
   bool found_all = true;
   for (Gemm::Matrices each : gemm.matrices(work.arguments)) {
-    const auto use = memory_.declared.use_of(*work.kernel, each.argument, 0);
-    if (each.count == 0 || use == Declaration::Use::unchecked) continue;
-    const bool writes = use ? use == Declaration::Use::written : each.is_written;
-    const Route route{static_cast<std::uint16_t>(each.argument), 0, false, gemm.has_tables(),
-                      Route::Basis::convention};
+    Route route{static_cast<std::uint16_t>(each.argument), 0, false, gemm.has_tables(),
+                Route::Basis::convention};
+    if (each.count == 0 ||
+        !amend(memory_.declared.use_of(*work.kernel, each.argument, 0), each.is_written, route))
+      continue;
     const std::uintptr_t first = word_at(work.arguments + work.kernel->info.offsets[each.argument - 1]);
     if (each.column_stride == each.column_bytes) each.column_bytes *= std::exchange(each.columns, 1);
     if (gemm.has_tables()) {
@@ -91,7 +95,8 @@ bool Launches::admit_gemm(const Gemm& gemm, const Work& work, Deed& deed) {
           gemm.has_tables() ? memory_.table_entry(first + index * sizeof first) : first + index * each.stride;
       sample(each.columns, most_columns, [&](std::size_t column) {
         const std::uintptr_t begin = matrix + each.offset + column * each.column_stride;
-        found_all = memory_.admit({begin, begin + each.column_bytes}, writes, route, deed) && found_all;
+        found_all =
+            memory_.admit({begin, begin + each.column_bytes}, each.is_written, route, deed) && found_all;
       });
     });
   }
@@ -100,12 +105,11 @@ bool Launches::admit_gemm(const Gemm& gemm, const Work& work, Deed& deed) {
 
 bool Launches::admit_rccl(const Work& work, Deed& deed) {
   const auto buffers = find_rccl_buffers({work.arguments, work.kernel->info.sizes.front()});
-  for (const RcclBuffer& buffer : buffers) {
-    const auto use = memory_.declared.use_of(*work.kernel, 1, buffer.offset);
+  for (RcclBuffer buffer : buffers) {
+    Route route{1, buffer.offset, true, false, Route::Basis::convention};
     const std::uintptr_t address = word_at(work.arguments + buffer.offset);
-    if (use != Declaration::Use::unchecked) {
-      memory_.admit({address, address + 1}, use ? use == Declaration::Use::written : buffer.is_written,
-                    {1, buffer.offset, true, false, Route::Basis::convention}, deed);
+    if (amend(memory_.declared.use_of(*work.kernel, 1, buffer.offset), buffer.is_written, route)) {
+      memory_.admit({address, address + 1}, buffer.is_written, route, deed);
     }
   }
   return !buffers.empty();

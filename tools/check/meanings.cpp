@@ -55,6 +55,11 @@ Error transfer(const Request& request, CopyForm form, std::size_t stream_at, con
   // Work that moves no data through a GPU is a copy within the host, for which HIP first drains the stream.
   if (error == success &&
       (call.moved_data ? blocks(call) : surely_has_work(request, form) && took_effect(call))) {
+    if (!call.moved_data && form == CopyForm::linear) {
+      checker().host_copied({{reinterpret_cast<char*>(request.words[0])},
+                             {reinterpret_cast<char*>(request.words[1])},
+                             {request.words[2]}});
+    }
     checker().host_waited_for({checker().mark(call)});
   }
   return error;
@@ -123,20 +128,21 @@ Error launch_with_events(const Request& request, std::size_t stream_at, std::siz
   return error;
 }
 
-// (function, the grid in threads, the block)
-Error launch_threads(const Request& request) {
-  const Error error = launch_with_events(request, 8, 11);
+// (function, the grid, the block)
+Error launch_from_module(const Request& request, bool is_in_threads) {
+  const Error error = is_in_threads ? launch_with_events(request, 8, 11) : launch(request, 8);
   if (error != success || !checker().has_captures()) {
     return error;
   }
   const Call call = begin(Kind::other, request, stream_of(request, 8));
-  const auto size_at = [&](std::size_t at) {
-    const Words& words = request.words;
-    return Captures::Size{static_cast<unsigned>(words[at]), static_cast<unsigned>(words[at + 1]),
-                          static_cast<unsigned>(words[at + 2])};
-  };
+  Captures::Size threads{};
+  Captures::Size block{};
+  for (std::size_t i = 0; i < threads.size(); ++i) {
+    block[i] = static_cast<unsigned>(request.words[4 + i]);
+    threads[i] = static_cast<unsigned>(request.words[1 + i]) * (is_in_threads ? 1 : block[i]);
+  }
   if (is_capturing(call.stream_name)) {
-    checker().launch_captured(call, symbol_of(request.words[0]), size_at(1), size_at(4));
+    checker().launch_captured(call, symbol_of(request.words[0]), threads, block);
   }
   return error;
 }

@@ -21,7 +21,7 @@ inline constexpr std::size_t on_default_stream = std::tuple_size_v<Words>;
 
 Error launch(const Request& request, std::size_t stream_at);
 Error launch_with_events(const Request& request, std::size_t stream_at, std::size_t start_event_at);
-Error launch_threads(const Request& request);
+Error launch_from_module(const Request& request, bool is_in_threads);
 Error launch_with_config(const Request& request);
 Error call_back(const Request& request, bool with_status);
 

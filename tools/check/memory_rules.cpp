@@ -61,11 +61,9 @@ bool MemoryRules::admit(Range range, bool writes, Route route, Deed& deed) {
   }
   const Operation& operation = deed.operation;
   const bool is_kernel = operation.kind == Work::Kind::kernel;
-  const auto use = is_kernel ? declared.use_of(*allocation, range) : std::nullopt;
-  if (use == Declaration::Use::unchecked) {
+  if (is_kernel && !amend(declared.use_of(*allocation, range), writes, route)) {
     return true;
   }
-  writes = use ? use == Declaration::Use::written : writes;
   if (const Life* const freed = allocation->freed_in(range)) {
     findings_.use_after_free({operation, writes, route}, *allocation, *freed,
                              std::max(range.begin, freed->range.begin));
@@ -132,11 +130,10 @@ void MemoryRules::block_freed(Range range, const Operation& operation) {
     findings_.use_after_free({operation, true}, *allocation, *block, range.begin);
     return;
   }
-  if (block != nullptr) {
-    graph_owners.freed(*block);
-  }
+  const Life life{range, block != nullptr ? block->made : operation, operation};
+  allocation->set_block(life);
+  graph_owners.freed(life);
   tables_.overwritten(range);
-  allocation->set_block({range, block != nullptr ? block->made : operation, operation});
   // The next owner may divide it differently.
   allocation->history.spread_kernels(range);
 }

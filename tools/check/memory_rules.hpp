@@ -36,6 +36,8 @@ class MemoryRules {
     return tables_.entry(place, allocations);
   }
 
+  [[nodiscard]] bool table_goes_on(std::uintptr_t place) const { return tables_.goes_on(place, allocations); }
+
   void allocated(const std::shared_ptr<Allocation>& allocation);
 
   /// `forgettable` may be null.

@@ -36,6 +36,7 @@ struct Route {
   bool in_struct = false;
   bool in_table = false;  // to which the argument points
   Basis basis = Basis::guess;
+  bool is_shared = false;  // Two such uses do not race, as two with atomics do not.
 
   [[nodiscard]] std::string name() const {
     return (in_struct ? "byte " + std::to_string(byte) + " of " : "") + "argument " +

@@ -77,6 +77,7 @@ std::string short_name(std::string function) {
   replace_all(name, " const", "");
   replace_all(name, "::::", "::");
   name.erase(name.find_last_not_of(" &") + 1);
+  if (matches("*operator", name)) name += "()";
   return name == "??" ? "" : name.substr(name.rfind(' ') + 1);
 }
 
@@ -174,7 +175,9 @@ const std::vector<SourceLine>& source_lines(const Site& site) {
 }
 
 // Debug information may name an inlined function without its namespace, and so may a user.
-bool passes_through(const Site& site, const std::string& pattern) {
+bool passes_through(const Site& site, std::string pattern) {
+  if (matches("*()", pattern) && !matches("*operator()", pattern)) pattern.resize(pattern.size() - 2);
+  if (matches("./*", pattern)) pattern.erase(0, 2);
   const std::vector<SourceLine>& lines = source_lines(site);
   const std::string last_name = pattern.substr(pattern.rfind(':') + 1);
   return std::any_of(lines.begin(), lines.end(), [&](const SourceLine& line) {

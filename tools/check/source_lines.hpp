@@ -20,6 +20,6 @@ struct SourceLine {
 const std::vector<SourceLine>& source_lines(const Site& site);
 
 /// Whether the pattern names one of the site's functions, or one of its lines as "file:line".
-bool passes_through(const Site& site, const std::string& pattern);
+bool passes_through(const Site& site, std::string pattern);
 
 }  // namespace vgpu::check

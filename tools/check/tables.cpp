@@ -3,6 +3,9 @@
 namespace vgpu::check {
 namespace {
 
+constexpr std::size_t entry_bytes = sizeof(std::uintptr_t);
+constexpr std::size_t longest_gap = 16 * entry_bytes;
+
 /// Queued work may be writing there, and then the word is as good as any other.
 __attribute__((no_sanitize("address", "thread", "undefined"), noinline)) std::uintptr_t peek(
     const void* place) {
@@ -13,9 +16,8 @@ __attribute__((no_sanitize("address", "thread", "undefined"), noinline)) std::ui
 
 // The search ends after a stretch without addresses, so ordinary data costs next to nothing.
 void Tables::note_upload(Range to, const char* from, const Allocations& allocations) {
-  constexpr std::size_t word = sizeof(std::uintptr_t);
-  constexpr std::size_t longest_gap = 16 * word;
-  for (std::size_t at = 0, limit = longest_gap; at < limit && to.begin + at + word <= to.end; at += word) {
+  for (std::size_t at = 0, limit = longest_gap; at < limit && to.begin + at + entry_bytes <= to.end;
+       at += entry_bytes) {
     if (const std::uintptr_t address = peek(from + at); allocations.at(address) != nullptr) {
       entries_[to.begin + at] = address;
       limit = at + longest_gap;
@@ -32,6 +34,13 @@ std::uintptr_t Tables::entry(std::uintptr_t place, const Allocations& allocation
   const bool is_pinned = holder != nullptr && holder->gpu < 0 && !holder->life.freed &&
                          place + sizeof place <= holder->life.range.end;
   return is_pinned ? peek(reinterpret_cast<const void*>(place)) : 0;
+}
+
+bool Tables::goes_on(std::uintptr_t place, const Allocations& allocations) const {
+  for (std::uintptr_t at = place + entry_bytes; at < place + longest_gap; at += entry_bytes) {
+    if (allocations.at(entry(at, allocations)) != nullptr) return true;
+  }
+  return false;
 }
 
 }  // namespace vgpu::check

@@ -21,6 +21,8 @@ class Tables {
 
   /// Returns the address that lies at `place`, or 0 if that is not known.
   [[nodiscard]] std::uintptr_t entry(std::uintptr_t place, const Allocations& allocations) const;
+  /// Whether another address follows that place closely.
+  [[nodiscard]] bool goes_on(std::uintptr_t place, const Allocations& allocations) const;
 
  private:
   std::map<std::uintptr_t, std::uintptr_t> entries_;  // by place

@@ -1,7 +1,7 @@
 #include "wording.hpp"
 
 #include <algorithm>
-#include <array>
+#include <initializer_list>
 
 #include "messages.hpp"
 #include "source_lines.hpp"
@@ -9,15 +9,22 @@
 namespace vgpu::check {
 namespace {
 
+bool is_from(const SourceLine& line, std::initializer_list<std::string> headers) {
+  return std::any_of(headers.begin(), headers.end(), [&](const std::string& name) {
+    return line.function.rfind(name + "::", 0) == 0 ||
+           line.place.find("/include/" + name + "/") != std::string::npos;
+  });
+}
+
+bool is_from_amds_headers(const SourceLine& line) {
+  return is_from(line, {"rocprim", "thrust", "hipcub", "rocrand"});
+}
+
 /// Frames of headers that stand between the program and HIP, and those that start a thread.
 bool is_plumbing(const SourceLine& line) {
-  constexpr std::array names{"streamguard", "std", "c++", "hip", "rocprim", "thrust", "hipcub", "rocrand"};
   return matches("*/libc.so*", line.library) || matches("*/libstdc++.so*", line.library) ||
          line.function.find("__device_stub__") != std::string::npos ||
-         std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-           return line.function.rfind(name + "::", 0) == 0 ||
-                  line.place.find("/include/" + name + "/") != std::string::npos;
-         });
+         is_from(line, {"streamguard", "std", "c++", "hip"}) || is_from_amds_headers(line);
 }
 
 /// Of a library's frames in a row, only the outermost that has a name is kept.
@@ -65,8 +72,18 @@ std::string stream_of(const Operation& operation) {
 }
 
 std::vector<std::string> signature_of(const Operation& operation) {
-  std::vector<std::string> signature{name_of(operation)};
+  // All the work of one call of a library counts as one, if the program's own line tells the calls apart.
+  const std::vector<SourceLine>& lines = source_lines(*operation.site);
+  const auto own = std::find_if(lines.begin(), lines.end(), [](const SourceLine& line) {
+    return line.library.empty() && !is_plumbing(line);
+  });
+  const bool is_one_call = own != lines.end() && own->exact && operation.graph_launch == 0 &&
+                           std::any_of(lines.begin(), own, [](const SourceLine& line) {
+                             return !line.library.empty() || is_from_amds_headers(line);
+                           });
+  std::vector<std::string> signature{is_one_call ? "" : name_of(operation)};
   for (const SourceLine& line : callers_of(operation)) {
+    if (is_one_call && !line.library.empty()) continue;
     signature.push_back(line.exact || line.function.empty() ? line.place : line.function);
   }
   return signature;

@@ -187,7 +187,7 @@ void sum_up(const vgpu::check::Tally& tally, const std::vector<vgpu::check::Decl
   for (std::size_t i = 0; i < declarations.size(); ++i) {
     if (!tally.applied[i]) {
       vgpu::say("warning: the declaration at " + declarations[i].place +
-                " fits no address that a kernel was given");
+                " fits nothing that ran; check its name and numbers");
     }
   }
   if (!tally.saw_work) {
@@ -228,6 +228,7 @@ int main(int /*argc*/, char** argv) {
   } catch (const fs::filesystem_error& error) {
     fail(cannot_start, error.what());
   } catch (const std::runtime_error& error) {
-    fail(bad_usage, error.what());
+    vgpu::say(std::string{"error: "} + error.what());
+    return bad_usage;
   }
 }

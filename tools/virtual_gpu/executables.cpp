@@ -67,7 +67,7 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t executable, 
   end_if_placeholder(image);
   loaded.device = device_of(agent);
   if (observer != nullptr) {
-    observer->loading_code(architecture().target);
+    observer->loading_code(std::string{architecture().processor.name});
   }
   try {
     for (const KernelInfo& info : read_kernels(image, observer != nullptr)) {

@@ -63,8 +63,8 @@ class Observer {
  public:
   // These come on the thread that called HIP, within that call.
 
-  /// Before a code object is loaded for GPUs of that target.
-  virtual void loading_code(const std::string& target) = 0;
+  /// Before a code object is loaded for that processor.
+  virtual void loading_code(const std::string& processor) = 0;
   /// Before the work can start.
   virtual void submitted(const Work& work) = 0;
   /// Returns the value that HIP gets to see.

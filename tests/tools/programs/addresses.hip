@@ -45,6 +45,11 @@ struct Many {
   float* out;
 };
 
+struct Sides {
+  float* outs[8];  // NOLINT(modernize-avoid-c-arrays)
+  float* ins[8];   // NOLINT(modernize-avoid-c-arrays)
+};
+
 template <class Arrays>
 __global__ void twice(Arrays arrays) {
   for (int i = static_cast<int>(threadIdx.x); i < arrays.count; i += 64) arrays.out[i] = 2 * arrays.in[i];
@@ -74,6 +79,14 @@ __global__ void through_shared(Pair pair) {
 }
 
 __global__ void gather(Many many) { many.out[threadIdx.x] = *many.ins[blockIdx.x]; }
+
+__global__ void scatter(Sides sides, float* factor) {
+  *sides.outs[blockIdx.x] = *sides.ins[blockIdx.x] * *factor;
+}
+
+__global__ void by_range(float* begin, const float* end, float* out) {
+  for (float* each = begin + threadIdx.x; each < end; each += 64) out[each - begin] = *each;
+}
 
 __global__ void batched(float* const* ins, float* const* outs) {
   outs[blockIdx.x][threadIdx.x] = ins[blockIdx.x][threadIdx.x];
@@ -122,6 +135,8 @@ void play(const char* name, const Launch& launch) {
 }
 
 void play_seen() {
+  float* const freed = new_array();
+  must(hipFree(freed));
   play("member", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(pair); });
   play("packed", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(Packed{64, pair.in, pair.out}); });
   play("closure", [](hipStream_t on, Pair pair) {
@@ -140,15 +155,22 @@ void play_seen() {
   play("indexed", [](hipStream_t on, Pair pair) {
     gather<<<2, 64, 0, on>>>({{pair.in, pair.in}, pair.out});
   });
+  play("two_arrays", [](hipStream_t on, Pair pair) {
+    scatter<<<1, 1, 0, on>>>({{pair.out}, {pair.in}}, pair.in);
+  });
+  play("range", [freed](hipStream_t on, Pair pair) { by_range<<<1, 64, 0, on>>>(pair.in, freed, pair.out); });
   play("table", [](hipStream_t on, Pair pair) {
     batched<<<1, 64, 0, on>>>(upload(pair.in, on), upload(pair.out, on));
   });
   play("pinned_table",
        [](hipStream_t on, Pair pair) { batched<<<1, 64, 0, on>>>(pin(pair.in), pin(pair.out)); });
   play("uploaded_struct", [](hipStream_t on, Pair pair) { pointed_to<<<1, 64, 0, on>>>(upload(pair, on)); });
-  play("atomic", [](hipStream_t on, Pair pair) { count<<<1, 64, 0, on>>>(pair); });
-  float* const freed = new_array();
-  must(hipFree(freed));
+  float* const sum = new_array();
+  int launches = 0;
+  play("atomic", [&](hipStream_t on, Pair pair) {
+    if (is_wrong && ++launches == 2) return not_const<<<1, 1, 0, on>>>(sum, pair.out);
+    count<<<1, 64, 0, on>>>(Pair{64, nullptr, pair.in, sum});
+  });
   play("freed", [&](hipStream_t on, Pair pair) {
     twice<<<1, 64, 0, on>>>(Pair{64, freed, is_wrong ? freed : pair.in, new_array()});
   });
@@ -161,6 +183,9 @@ void play_blind() {
     float** const table = upload(pair.in, on);
     must(hipMemsetAsync(table, 0, sizeof *table, on));
     batched<<<1, 64, 0, on>>>(upload(pair.in, on), table);
+  });
+  play("long_table", [](hipStream_t on, Pair pair) {
+    batched<<<2, 64, 0, on>>>(upload(Sides{{pair.in, pair.in}, {}}, on)->outs, upload(pair.out, on));
   });
   play("pageable", [](hipStream_t on, Pair pair) {
     float local = 0;

@@ -52,14 +52,15 @@ MISTAKE(partial_block) {
   hipFunction_t function = test::module_add();
   int by = 1;
   std::array<void*, 2> arguments{&s.data, &by};
-  const auto capture = [&](unsigned threads) {
-    return s.capture(s.a, [&] {
-      must(hipExtModuleLaunchKernel(function, threads, 1, 1, 4, 1, 1, 0, s.a, arguments.data(), nullptr,
-                                    nullptr, nullptr, 0));
-    });
+  hipGraphExec_t partial = s.capture(s.a, [&] {
+    must(hipExtModuleLaunchKernel(function, 10, 1, 1, 4, 1, 1, 0, s.a, arguments.data(), nullptr, nullptr,
+                                  nullptr, 0));
+  });
+  if (!s.mended) return must(hipGraphLaunch(partial, s.a));
+  const auto whole = [&] {
+    must(hipModuleLaunchKernel(function, 2, 1, 1, 4, 1, 1, 0, s.a, arguments.data(), nullptr));
   };
-  hipGraphExec_t partial = capture(10);
-  must(hipGraphLaunch(s.mended ? capture(12) : partial, s.a));
+  must(hipGraphLaunch(s.capture(s.a, whole), s.a));
 }
 
 }  // namespace mistakes

@@ -104,7 +104,6 @@ MISTAKE(command_buffer_has_new_owner) {
   unsigned* const first = new_block(pool, stream);
   const auto fill = value_of(buffer.add_memset(first, 7U, 64));
   must_be_ok(buffer.finalize());
-  must_be_ok(buffer.submit(stream));
   must_be_ok(pool.free(stream, first));
   unsigned* const second = new_block(pool, stream);
   if (s.mended) {

@@ -290,7 +290,7 @@ class BufferState {
   Status finalize() {
     if (state == CommandBufferState::finalized)
       return {Errc::invalid_state, "the buffer is already finalized"};
-    is_fresh_.store(true, std::memory_order_relaxed);
+    is_fresh_.store(state == CommandBufferState::update, std::memory_order_relaxed);
     return state == CommandBufferState::create ? finish_creation() : finish_update();
   }
 
@@ -432,8 +432,7 @@ class BufferState {
   /// The buffer of each `add_child` command.
   std::unordered_map<Index, std::shared_ptr<BufferState>> children_;
   std::unique_ptr<BufferGraph<Runtime>> graph_;
-  mutable std::atomic<bool> is_fresh_{
-      false};  ///< Whether no checked submit has followed the last `finalize`.
+  mutable std::atomic<bool> is_fresh_{false};  ///< Whether no checked submit has followed the last update.
 };
 
 }  // namespace detail
