@@ -97,7 +97,8 @@ inline std::vector<Declaration> read_declarations(const std::vector<std::string>
       replace_all(line, "\xef\xbb\xbf", "");
       replace_all(line, "\t", " ");
       // A kernel's name may hold a '#', but not behind a space.
-      line = trimmed(line.substr(0, (' ' + line).find(" #")));
+      line.insert(0, " ");
+      line = trimmed(line.substr(0, line.find(" #")));
       if (!line.empty()) all.push_back(Declaration::parse(line, place));
     }
     if (!file.eof()) throw std::runtime_error{"cannot read " + path + ": " + std::strerror(errno)};

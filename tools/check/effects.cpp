@@ -210,6 +210,7 @@ class Translator {
         (line.is("ds_") && !line.has("_rtn"))) {
       return;  // The first operand is an input.
     }
+    if (line.has("_f16") || line.has("_f32") || line.has("_f64")) return carry(to);
     const bool is_sum =
         line.is("v_add_", "v_addc_", "v_dual_add_nc", "s_add_", "s_addc_", "s_or_b", "v_or_b");
     const bool is_difference = line.is("v_sub", "s_sub");
@@ -219,10 +220,7 @@ class Translator {
     const Cells one = line.cells(at);
     const Cells other = line.cells(at + 1);
     const Cells last = line.cells(line.operands() - 1);
-    if (line.has("_f16") || line.has("_f32") || line.has("_f64")) {
-      carry(to);
-    } else if (line.is("s_mov_", "v_mov_", "v_dual_mov", "v_accvgpr", "v_readfirstlane", "s_sext",
-                       "v_permlane")) {
+    if (line.is("s_mov_", "v_mov_", "v_dual_mov", "v_accvgpr", "v_readfirstlane", "s_sext", "v_permlane")) {
       carry(to, {one});
     } else if (line.is("s_cselect", "v_cndmask", "v_dual_cndmask")) {
       carry(to, {one, other});
