@@ -51,7 +51,6 @@ class PoolHeap final : public PoolLedger<Runtime>, BlockOwner {
   PoolHeap& operator=(const PoolHeap&) = delete;
   ~PoolHeap() {
     listing_.close();
-    wait_for_visitors();
     if (PoolLock lock = this->lock(); extents_.needs_wait())
       report<Runtime>(with_retry([&] { return without_throwing([&] { return this->settle(lock); }); }));
     segments.for_each([&](const Segment& segment) {

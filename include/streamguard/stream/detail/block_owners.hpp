@@ -1,12 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "streamguard/core/detail/liveness.hpp"
-#include "streamguard/core/detail/scope_exit.hpp"
 #include "streamguard/core/types.hpp"
 #include "streamguard/stream/detail/directory.hpp"
 
@@ -36,32 +33,8 @@ class BlockOwner {
   /// whether there was any. The call may wait for the device, and is made with no lock of a pool or a list.
   virtual bool give_back_idle(DeviceId device, const void* asker) noexcept = 0;
 
-  /// Calls `give_back_idle` for each of the pools.
-  static bool give_back_all_idle(const Directory<BlockOwner*>& pools, DeviceId device, const void* asker) {
-    std::vector<BlockOwner*> visited;
-    const ScopeExit leave{[&] {
-      for (BlockOwner* pool : visited) --pool->visitors_;
-    }};
-    pools.for_each([&](const auto& link) {
-      visited.push_back(link.item);
-      ++link.item->visitors_;
-    });
-    bool any = false;
-    for (; !visited.empty(); visited.pop_back()) {
-      any = visited.back()->give_back_idle(device, asker) || any;
-      --visited.back()->visitors_;
-    }
-    return any;
-  }
-
  protected:
   ~BlockOwner() = default;
-
-  /// Waits for the calls of `give_back_idle`. A pool's destructor does so once it has closed its listing.
-  void wait_for_visitors() const noexcept { wait_for_none(visitors_); }
-
- private:
-  std::atomic<std::size_t> visitors_{0};
 };
 
 using BlockOwners = Directory<BlockOwner*>;

@@ -12,14 +12,6 @@
 STREAMGUARD_BEGIN_NAMESPACE
 namespace detail {
 
-/// Waits until no thread is calling an item that it found before the item's listing was closed.
-inline void wait_for_none(const std::atomic<std::size_t>& visitors) noexcept {
-  static_cast<void>(Deadline{}.poll("another thread's call", [&](bool& done) {
-    done = visitors == 0;
-    return Status{};
-  }));
-}
-
 /// Lists items for the code that made this object and for the code that calls it, which may be two shared
 /// objects. The class is thread-safe. See Note [Finding a recording].
 template <class Item>
@@ -33,6 +25,7 @@ class Directory {
     List* list = nullptr;
     Link* next = nullptr;
     Link** from = nullptr;  ///< The pointer that leads to this link.
+    std::atomic<std::size_t>* visitors = nullptr;
   };
 
   struct List {
@@ -55,13 +48,14 @@ class Directory {
       for (List* list : directory.lists()) {
         if (!list) continue;
         const std::lock_guard<std::mutex> lock{list->mutex};
-        *link = {item, ++list->last_number, list, list->first, &list->first};
+        *link = {item, ++list->last_number, list, list->first, &list->first, &visitors_};
         if (link->next) link->next->from = &link->next;
         list->first = link++;
         ++list->size;
       }
     }
 
+    /// Waits for the visits that `for_each_unlocked` has begun.
     void close() noexcept {
       for (Link& link : links_) {
         if (!link.list) continue;
@@ -71,10 +65,16 @@ class Directory {
         --link.list->size;
         link = {};
       }
+      if (visitors_ == 0) return;
+      static_cast<void>(Deadline{}.poll("another thread's call", [&](bool& done) {
+        done = visitors_ == 0;
+        return Status{};
+      }));
     }
 
    private:
     Link links_[2];
+    std::atomic<std::size_t> visitors_{0};
   };
 
   /// Returns the list of the code that made this object.
@@ -92,6 +92,27 @@ class Directory {
       if (!list || list->size.load(std::memory_order_relaxed) == 0) continue;
       const std::lock_guard<std::mutex> lock{list->mutex};
       for (const Link* link = list->first; link; link = link->next) visit(*link);
+    }
+  }
+
+  /// Calls `visit(item)` once or twice for each item, with no lock held, so the call may block. It must not
+  /// throw, or close the item's listing.
+  template <class Visit>
+  void for_each_unlocked(const Visit& visit) const noexcept {
+    for (List* list : lists()) {
+      if (!list || list->size.load(std::memory_order_relaxed) == 0) continue;
+      for (std::uint64_t before = UINT64_MAX;;) {
+        std::unique_lock<std::mutex> lock{list->mutex};
+        const Link* next = list->first;  // The newest comes first.
+        while (next && next->number >= before) next = next->next;
+        if (!next) break;
+        const Link link = *next;
+        before = link.number;
+        ++*link.visitors;
+        lock.unlock();
+        visit(link.item);
+        --*link.visitors;
+      }
     }
   }
 

@@ -174,7 +174,9 @@ class Relief {
       report<Runtime>(queue->drain({}));
     }
     if (shortage_.is_within_pool) return freed;
-    return BlockOwner::give_back_all_idle(holders_.pools, shortage_.device, shortage_.pool) || freed;
+    holders_.pools.for_each_unlocked(
+        [&](BlockOwner* pool) { freed = pool->give_back_idle(shortage_.device, shortage_.pool) || freed; });
+    return freed;
   }
 
   bool drop_one() noexcept {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -33,18 +31,7 @@ class StreamObserver {
 
   /// Tells all the observers, with no lock held, since the runtime may block a call on the stream.
   static void tell_all(const ClosingStream& stream) noexcept {
-    for (std::uint64_t before = UINT64_MAX;;) {
-      StreamObserver* next = nullptr;
-      Observers{}.for_each([&](const auto& link) {  // The newest comes first.
-        if (next || link.number >= before) return;
-        before = link.number;
-        next = link.item;
-        ++next->visitors_;
-      });
-      if (!next) return;
-      next->note_closing(stream);
-      --next->visitors_;
-    }
+    Observers{}.for_each_unlocked([&](StreamObserver* observer) { observer->note_closing(stream); });
   }
 
  protected:
@@ -53,16 +40,12 @@ class StreamObserver {
   void observe() noexcept { listing_.open(this, {}); }
 
   /// The derived class's destructor calls this function first.
-  void stop_observing() noexcept {
-    listing_.close();
-    wait_for_none(visitors_);
-  }
+  void stop_observing() noexcept { listing_.close(); }
 
  private:
   using Observers = Directory<StreamObserver*>;
 
   Observers::Listing listing_;
-  std::atomic<std::size_t> visitors_{0};
 };
 
 /// Calls `close(stream, identity)` for an observer of `device`, unless the stream is another's or is
