@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -37,6 +38,16 @@ void expect_addition() {
   CHECK(value[0] == 2);
 }
 
+void add_due_handler(hsa_amd_signal_handler handler, void* argument) {
+  const auto create =
+      reinterpret_cast<decltype(&hsa_signal_create)>(dlsym(RTLD_DEFAULT, "hsa_signal_create"));
+  const auto add = reinterpret_cast<decltype(&hsa_amd_signal_async_handler)>(
+      dlsym(RTLD_DEFAULT, "hsa_amd_signal_async_handler"));
+  hsa_signal_t signal{};
+  create(0, 0, nullptr, &signal);
+  add(signal, HSA_SIGNAL_CONDITION_EQ, 0, handler, argument);
+}
+
 /// Adds a handler that is due at once, but that takes a while before it asks HIP about a GPU.
 void add_slow_handler() {
   const auto slow = [](hsa_signal_value_t /*value*/, void* /*argument*/) {
@@ -45,13 +56,7 @@ void add_slow_handler() {
     if (hipDeviceTotalMem(&bytes, 0) == hipSuccess && bytes > 0) std::fputs("HIP answered.\n", stderr);
     return false;
   };
-  const auto create =
-      reinterpret_cast<decltype(&hsa_signal_create)>(dlsym(RTLD_DEFAULT, "hsa_signal_create"));
-  const auto add = reinterpret_cast<decltype(&hsa_amd_signal_async_handler)>(
-      dlsym(RTLD_DEFAULT, "hsa_amd_signal_async_handler"));
-  hsa_signal_t signal{};
-  create(0, 0, nullptr, &signal);
-  add(signal, HSA_SIGNAL_CONDITION_EQ, 0, slow, nullptr);
+  add_due_handler(slow, nullptr);
 }
 
 /// Constructed before HIP starts, so it is destroyed after the exit handlers of HIP and of the virtual GPUs.
@@ -63,6 +68,26 @@ struct LateHandler {
 } late_handler;
 
 }  // namespace
+
+TEST_CASE("TSan sees that a free follows the work that only a handler has seen end") {
+  const auto note = [](hsa_signal_value_t /*value*/, void* flag) {
+    static_cast<std::atomic<bool>*>(flag)->store(true, std::memory_order_relaxed);
+    return false;
+  };
+  void* memory = nullptr;
+  HIP_OK(hipMalloc(&memory, 1));
+  static std::atomic<bool> handled;
+  handled = false;
+  int result = 0;
+  std::thread work{[&] {
+    result = 1;
+    add_due_handler(note, &handled);
+  }};
+  while (!handled.load(std::memory_order_relaxed)) std::this_thread::yield();
+  CHECK(hipFree(memory) == hipSuccess);
+  CHECK(result == 1);
+  work.join();
+}
 
 TEST_CASE("Child: exit with handlers due", "[.handlers]") {
   expect_addition();

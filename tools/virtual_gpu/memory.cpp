@@ -9,6 +9,7 @@
 #include "address_space.hpp"
 #include "agents.hpp"
 #include "capacity.hpp"
+#include "signals.hpp"
 
 namespace vgpu {
 namespace {
@@ -238,6 +239,7 @@ hsa_status_t hsa_amd_memory_pool_free(void* ptr) {
     say("error: the runtime freed memory that is not allocated");
     return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   }
+  follow_handled_work();
   remove_mappings(ptr, block->size);
   refund(block->device, block->size);
   give_back_pages(ptr, block->size);

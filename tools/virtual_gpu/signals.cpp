@@ -39,6 +39,7 @@ struct HandlerThread : Worker {
 
 std::atomic<long> handlers_run{0};
 thread_local bool in_handler = false;
+char handled_work;  // Only the address is used.
 
 void seen_done(const Signal& signal) {
   sanitizers::acquire(&signal);
@@ -70,6 +71,7 @@ void add_handler(Signal& signal, Condition condition, hsa_amd_signal_handler han
       first();
     }
     seen_done(signal);
+    sanitizers::release(&handled_work);  // See follow_handled_work.
     if (handler(signal.load(), argument)) {
       add_handler(signal, condition, handler, argument);
     }
@@ -203,6 +205,8 @@ void settle_handlers() {
     reached->get_future().wait();
   }
 }
+
+void follow_handled_work() { sanitizers::acquire(&handled_work); }
 
 long count_signals() { return live_signals.load(std::memory_order_relaxed); }
 

@@ -95,6 +95,10 @@ class alignas(64) Signal {
 /// Returns once the handlers that are due have run.
 void settle_handlers();
 
+/// Tells TSan that this thread follows the work whose handlers have begun. A free in HIP waits for every
+/// stream. It reads no signal of work that a handler has marked as done, but a status that TSan cannot see.
+void follow_handled_work();
+
 long count_signals();
 
 }  // namespace vgpu
