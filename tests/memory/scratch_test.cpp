@@ -107,9 +107,9 @@ GPU_TEST("A cache's graph takes the blocks of its warm-up, which its stream may 
   CHECK((s.pool.stats().reserved == 20 * mib && s.pool.stats().held == 20 * mib));
   // A graph that may be launched anywhere does not.
   void* const busy = s.touch(s.a, 20 * mib);
-  must(s.record([&](sg::Recording& recording) {
-          CHECK(s.touch(recording.stream(), 20 * mib) != busy);
-        }).error());
+  // The graph outlasts the wait at the gate, since on HIP 5 destroying it waits for a hardware queue.
+  const auto graph =
+      must(s.record([&](sg::Recording& recording) { CHECK(s.touch(recording.stream(), 20 * mib) != busy); }));
   gate.open();
   must(s.b.sync());
   CHECK(s.words[0] == 10);
