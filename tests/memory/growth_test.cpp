@@ -24,6 +24,17 @@ GPU_TEST("A pool grows in place by default only where the runtime is trusted wit
   CHECK(code(sg::MemoryPool::create(gpu0, options)) == Errc::invalid_argument);
 }
 
+GPU_TEST("In place, a block can be filled across its mappings, or else it is refused by name") {
+  const Scene s{in_place()};
+  const auto buffer = s.pool.make_buffer(s.a, 40 * mib);
+  if (can_map_memory()) {
+    CHECK_OK(s.a.fill(buffer.value().data(), std::uint32_t{0}, 40 * mib / sizeof(std::uint32_t)));
+  } else {
+    CHECK(code(buffer) == Errc::unsupported);
+    CHECK(s.pool.stats().reserved == 0);
+  }
+}
+
 GPU_TEST("In place, freed neighbours merge whenever they were mapped, and kernels reach across the seams") {
   NEED_MAPPING();
   const Scene s{in_place()};

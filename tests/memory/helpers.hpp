@@ -29,9 +29,9 @@ struct Span {
   std::uintptr_t end;
 };
 
-/// Older releases of HIP have the calls for virtual memory, but cannot map it.
+/// Older releases of HIP have the calls for virtual memory, but a pool refuses to grow in place there.
 #define NEED_MAPPING() \
-  if (!test::can_map_memory()) SKIP("this runtime has no virtual memory")
+  if (!test::can_map_memory()) SKIP("a pool cannot grow in place on this runtime")
 
 /// With STREAMGUARD_TEST_OTHER_GROWTH=1 a pool that leaves the choice open grows in the way that is not the
 /// runtime's default.

@@ -85,7 +85,8 @@ inline GPU(Stream_t) legacy_stream() { return reinterpret_cast<GPU(Stream_t)>(1)
 
 inline GPU(Stream_t) per_thread_stream() { return reinterpret_cast<GPU(Stream_t)>(2); }
 
-/// Whether the runtime can map memory into addresses that it has reserved.
-inline bool can_map_memory() { return is_cuda || runtime_version() >= 603; }
+/// Whether the runtime can map memory into addresses that it has reserved, and use neighbouring mappings as
+/// one.
+inline bool can_map_memory() { return is_cuda || runtime_version() >= 604; }
 
 }  // namespace test

@@ -244,6 +244,7 @@ struct MappingContract {
 
   /// Tells whether a pool may use the other functions without being asked to.
   static Status is_trusted(DeviceId device, bool& trusted) noexcept;
+  /// Fails with `unsupported` if the runtime's mappings cannot serve a pool.
   static Status page_size(DeviceId device, std::size_t& bytes) noexcept;
   static Status can_access(DeviceId peer, DeviceId device, bool& can) noexcept;
   static Status reserve(void*& start, std::size_t bytes) noexcept;
