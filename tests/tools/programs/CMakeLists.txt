@@ -18,6 +18,11 @@ streamguard_target_kernels(addresses addresses.hip OPTIONS -Xarch_host -g1 -Xarc
 add_executable(by_name by_name.cpp)
 target_link_libraries(by_name PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(by_name PRIVATE LINKER:--no-as-needed) # as for `machine`
+if(NOT STREAMGUARD_TEST_ROOT)
+  # HIP may need the newer C++ library that lies beside it, as that of conda-forge does.
+  get_filename_component(hip_folder "${STREAMGUARD_HIP_LIBRARY}" DIRECTORY)
+  set_property(TARGET by_name APPEND PROPERTY BUILD_RPATH "${hip_folder}")
+endif()
 
 foreach(program awkward ordinary)
   add_executable(${program})
