@@ -5,6 +5,7 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <deque>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -17,6 +18,7 @@ namespace {
 
 constexpr std::size_t most_frames = 1024;
 constexpr std::size_t most_stacks = 16384;
+constexpr std::size_t most_latest = 64;
 
 /// A return address, and the word of the stack that held it.
 struct Return {
@@ -45,6 +47,7 @@ struct Known {
   std::mutex mutex;
   std::unordered_multimap<std::uintptr_t, Stack> stacks;
   std::map<Site::Frames, Site> sites;
+  std::deque<const Site*> latest;
 };
 
 /// The frames above `frame`, which is the address of one.
@@ -106,7 +109,10 @@ __attribute__((noinline)) const Site& Site::here(const void* caller) {
   Stack stack{unwind_above(frame)};
   const Frames frames = locate(stack.returns);
   const std::lock_guard lock{known.mutex};
-  const Site& site = known.sites.try_emplace(frames, Site{frames}).first->second;
+  const auto [entry, is_new] = known.sites.try_emplace(frames, Site{frames});
+  const Site& site = entry->second;
+  if (is_new) known.latest.push_back(&site);
+  if (known.latest.size() > most_latest) known.latest.pop_front();
   if (known.stacks.size() == most_stacks) {
     known.stacks.clear();
   }
@@ -115,6 +121,12 @@ __attribute__((noinline)) const Site& Site::here(const void* caller) {
     known.stacks.emplace(key, std::move(stack));
   }
   return site;
+}
+
+std::vector<const Site*> Site::latest() {
+  auto& known = the<Known>();
+  const std::lock_guard lock{known.mutex};
+  return {known.latest.begin(), known.latest.end()};
 }
 
 }  // namespace vgpu::check

@@ -23,6 +23,9 @@ struct Site {
   /// address on the stack that tells sites apart.
   static const Site& here(const void* caller);
 
+  /// The few that were met last for the first time.
+  static std::vector<const Site*> latest();
+
   Frames frames;
 };
 

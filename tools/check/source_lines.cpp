@@ -153,6 +153,14 @@ const std::vector<SourceLine>& source_lines(const Site& site) {
       unknown[frame.module].push_back(frame);
     }
   }
+  // Each start of addr2line may take seconds, and the other sites of a finding are mostly recent ones.
+  for (const Site* const other : Site::latest()) {
+    for (const Site::Frame& frame : other->frames) {
+      if (unknown.count(frame.module) != 0 && known.try_emplace(frame).second) {
+        unknown[frame.module].push_back(frame);
+      }
+    }
+  }
   for (const auto& [module, frames] : unknown) {
     look_up(frames, known);
   }
