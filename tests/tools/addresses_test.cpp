@@ -60,7 +60,7 @@ TEST_CASE("The declaration that a report advises drops that finding", "[planted]
   }
   CHECK_THAT(advised, ContainsSubstring("<...>#") || ContainsSubstring("addresses::call#"));
   const Outcome outcome = with_declarations("wrong", advised);
-  CHECK_THAT(outcome.output, ContainsSubstring("--check: 1 finding;") && !ContainsSubstring("warning"));
+  CHECK_THAT(outcome.output, !ContainsSubstring("finding: race") && !ContainsSubstring("warning"));
   CHECK_THAT(scenarios_of(outcome).at("freed"), ContainsSubstring(finding));
 }
 

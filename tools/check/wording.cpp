@@ -72,12 +72,12 @@ std::string stream_of(const Operation& operation) {
 }
 
 std::vector<std::string> signature_of(const Operation& operation) {
-  // All the work of one call of a library counts as one, if the program's own line tells the calls apart.
+  // All the work of one call of a library counts as one, if the program itself has made the call.
   const std::vector<SourceLine>& lines = source_lines(*operation.site);
   const auto own = std::find_if(lines.begin(), lines.end(), [](const SourceLine& line) {
     return line.library.empty() && !is_plumbing(line);
   });
-  const bool is_one_call = own != lines.end() && own->exact && operation.graph_launch == 0 &&
+  const bool is_one_call = own != lines.end() && operation.graph_launch == 0 &&
                            std::any_of(lines.begin(), own, [](const SourceLine& line) {
                              return !line.library.empty() || is_from_amds_headers(line);
                            });

@@ -3,8 +3,8 @@ add_executable(mistakes
   mistakes.cpp call_mistakes.cpp capture_mistakes.cpp graph_mistakes.cpp library_mistakes.cpp memory_mistakes.cpp
   stream_mistakes.cpp value_mistakes.cpp)
 set_target_properties(mistakes PROPERTIES UNITY_BUILD ${STREAMGUARD_UNITY})
-# With the library's code in its unit, each line of a report takes addr2line ten times as long.
-set_source_files_properties(library_mistakes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The lines of a unit with the library's code would take addr2line seconds in each report.
+set_source_files_properties(library_mistakes.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -g0)
 target_compile_options(mistakes PRIVATE -g1) # for the lines in reports
 target_link_libraries(mistakes PRIVATE deep support_kernels ${CMAKE_DL_LIBS})
 

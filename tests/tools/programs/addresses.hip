@@ -4,10 +4,12 @@
 // in the second. In the third, each launch uses memory that the checker cannot know of.
 #include <hip/hip_runtime.h>
 
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <vector>
 
 namespace addresses {
 
@@ -15,16 +17,15 @@ void must(hipError_t error) {
   if (error != hipSuccess) std::abort();
 }
 
+/// What the program has made, for the end.
+std::vector<void*> allocations;
+std::array<hipStream_t, 2> streams;
+
 float* new_array() {
   float* array = nullptr;
   must(hipMalloc(&array, 4096));
+  allocations.push_back(array);
   return array;
-}
-
-hipStream_t new_stream() {
-  hipStream_t stream = nullptr;
-  must(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
-  return stream;
 }
 
 struct Pair {
@@ -106,8 +107,7 @@ __global__ void through_variable() { *global_out = 1; }
 
 template <class T>
 T* upload(const T& value, hipStream_t stream) {
-  T* copy = nullptr;
-  must(hipMalloc(&copy, sizeof value));
+  auto* const copy = reinterpret_cast<T*>(new_array());
   must(hipMemcpyAsync(copy, &value, sizeof value, hipMemcpyHostToDevice, stream));
   return copy;
 }
@@ -116,6 +116,7 @@ template <class T>
 T* pin(const T& value) {
   T* copy = nullptr;
   must(hipHostMalloc(&copy, sizeof value));
+  allocations.push_back(copy);
   return &(*copy = value);
 }
 
@@ -125,18 +126,17 @@ bool is_wrong = false;
 template <class Launch>
 void play(const char* name, const Launch& launch) {
   static_cast<void>(std::fprintf(stderr, "scenario %s\n", name));
-  static hipStream_t first = new_stream();
-  static hipStream_t second = new_stream();
   float* const in = new_array();
   float* const out = new_array();
-  launch(first, Pair{64, nullptr, in, out});
-  launch(second, Pair{64, nullptr, in, is_wrong ? out : new_array()});
+  launch(streams[0], Pair{64, nullptr, in, out});
+  launch(streams[1], Pair{64, nullptr, in, is_wrong ? out : new_array()});
   must(hipDeviceSynchronize());
 }
 
 void play_seen() {
   float* const freed = new_array();
   must(hipFree(freed));
+  allocations.pop_back();
   play("member", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(pair); });
   play("packed", [](hipStream_t on, Pair pair) { twice<<<1, 64, 0, on>>>(Packed{64, pair.in, pair.out}); });
   play("closure", [](hipStream_t on, Pair pair) {
@@ -196,13 +196,12 @@ void play_blind() {
 }  // namespace addresses
 
 int main(int argc, char** argv) {
+  using namespace addresses;
   const std::string mode = argc == 2 ? argv[1] : "";
-  addresses::is_wrong = mode == "wrong";
-  if (mode == "blind") {
-    addresses::play_blind();
-  } else if (mode == "wrong" || mode == "right") {
-    addresses::play_seen();
-  } else {
-    return 2;
-  }
+  if (mode != "wrong" && mode != "right" && mode != "blind") return 2;
+  is_wrong = mode == "wrong";
+  for (hipStream_t& stream : streams) must(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  mode == "blind" ? play_blind() : play_seen();
+  for (void* const each : allocations) must(hipFree(each));
+  for (hipStream_t stream : streams) must(hipStreamDestroy(stream));
 }
