@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "streamguard/core/detail/macros.hpp"
 #include "streamguard/graph/graph_key.hpp"
 
 STREAMGUARD_BEGIN_NAMESPACE
