@@ -85,8 +85,7 @@ inline GPU(Stream_t) legacy_stream() { return reinterpret_cast<GPU(Stream_t)>(1)
 
 inline GPU(Stream_t) per_thread_stream() { return reinterpret_cast<GPU(Stream_t)>(2); }
 
-/// Whether the runtime can map memory into addresses that it has reserved, and use neighbouring mappings as
-/// one.
-inline bool can_map_memory() { return is_cuda || runtime_version() >= 604; }
+/// Whether the runtime can map memory into addresses that it has reserved, well enough for a pool.
+inline bool can_map_memory() { return is_cuda || runtime_version() >= 700; }
 
 }  // namespace test

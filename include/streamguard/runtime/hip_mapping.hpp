@@ -20,8 +20,8 @@ struct HipMapping {
   }
 
   static Status page_size(DeviceId device, std::size_t& bytes) noexcept {
-    if (Hip::quirks().cannot_join_mappings)
-      return {Errc::unsupported, "a pool cannot grow in place before HIP 6.4; leave grows_in_place unset"};
+    if (Hip::quirks().mappings_fail)
+      return {Errc::unsupported, "a pool cannot grow in place before HIP 7; leave grows_in_place unset"};
     const hipMemAllocationProp properties = properties_of(device);
     return Hip::check(hipMemGetAllocationGranularity(&bytes, &properties, hipMemAllocationGranularityMinimum),
                       "hipMemGetAllocationGranularity");

@@ -93,9 +93,9 @@ struct HipQuirks {
   bool values_crash_per_thread = before(5, 7);
   /// Unregistering memory aborts if a GPU sees it at the host's address. This was seen on 5.2.
   bool unpinning_aborts = before(5, 7);
-  /// Mapped memory cannot serve as a pool's blocks. 5.2 and 5.7 map none, and 6.3 refuses a fill that reaches
-  /// from one mapping into the next.
-  bool cannot_join_mappings = before(6, 4);
+  /// Mapped memory cannot serve as a pool's blocks. 5.2 and 5.7 map none, 6.3 refuses a fill that reaches
+  /// from one mapping into the next, and 6.4 now and then crashes when reserved addresses are freed.
+  bool mappings_fail = before(7, 0);
 
   // Capture
 
